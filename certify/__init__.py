@@ -1,0 +1,1 @@
+"""Certify the recall and retention of a few-shot kernel corrector."""

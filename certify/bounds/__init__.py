@@ -1,0 +1,1 @@
+"""Pure mathematics on numbers: no samples, files or printing."""
