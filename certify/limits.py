@@ -15,6 +15,7 @@ MAP_FEATURES = 20_000
 DIGITS = 10_000
 EPISODES = 1_000_000_000
 CHECK_EPISODES = 1_000_000
+JOBS = 1_024
 
 
 def require_at_most(what: str, value: int, limit: int, remedy: str) -> None:

@@ -1,0 +1,123 @@
+"""One pass over a sample: each block is read, checked, digested and handed to a function."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from certify.arrays import Floats
+from certify.errors import InputError
+from certify.files.sample import Sample
+from certify.files.shards import HeldShard, Shard, block_rows
+from certify.files.values import Labels
+from certify.parallel import Workers
+from certify.progress import progress
+
+Result = TypeVar("Result")
+_BLOCKS_PER_TASK, _BLOCKS_PER_REMOTE_TASK = 4, 32
+
+
+def map_blocks(
+    sample: Sample, function: Callable[[int, Floats], Result], workers: Workers
+) -> tuple[list[Result], tuple[str, ...]]:
+    """`function(start, rows)` for each block in row order, and each shard's digest.
+
+    `start` counts rows over all shards. The function must leave the rows unchanged, and on Dask
+    it must be picklable. Neither the blocks nor the digests depend on the format or the workers.
+    """
+    results: list[Result] = []
+    hashes = [_start_digest(shard.count, shard.width) for shard in sample.shards]
+    parts = _parts(sample, remote=workers.dask is not None)
+    with progress(f"Reading {sample.name}", sample.count) as advance:
+        for number, count, blocks in workers.map(partial(_process, function), parts):
+            for result, digest in blocks:
+                results.append(result)
+                hashes[number].update(digest)
+            advance(count)
+    digests = tuple(state.hexdigest() for state in hashes)
+    _require_distinct(sample.shards, digests)
+    return results, digests
+
+
+def digest_rows(rows: np.ndarray) -> str:
+    """The SHA-256 of the shape and of each block's SHA-256, for N × n finite rows."""
+    state, step = _start_digest(*rows.shape), block_rows(max(1, rows.shape[1]))
+    for start in range(0, len(rows), step):
+        state.update(_digest_block(rows[start : start + step]))
+    return state.hexdigest()
+
+
+def digest_labels(labels: Labels) -> str:
+    state = hashlib.sha256(json.dumps(labels.names).encode())
+    state.update(np.ascontiguousarray(labels.codes, "<i4").data)
+    return state.hexdigest()
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some blocks of a shard, to be read by whoever processes them."""
+
+    number: int  # of the shard
+    position: int  # of its first row in the sample
+    shard: Shard
+    start: int
+    stop: int
+
+
+def _parts(sample: Sample, *, remote: bool) -> Iterator[_Part]:
+    position = 0
+    for number, shard in enumerate(sample.shards):
+        for piece, start, stop in _pieces(shard, remote):
+            yield _Part(number, position, piece, start, stop)
+            position += stop - start
+
+
+def _pieces(shard: Shard, remote: bool) -> Iterator[tuple[Shard, int, int]]:
+    # A stream can't be shared among threads, and a cluster can't see this process's arrays.
+    if isinstance(shard, HeldShard) if remote else not shard.seekable:
+        for rows in shard.blocks(0, shard.count):
+            yield HeldShard.of(rows, shard.name), 0, len(rows)
+    elif shard.seekable:
+        step = block_rows(shard.width) * (_BLOCKS_PER_REMOTE_TASK if remote else _BLOCKS_PER_TASK)
+        for start in range(0, shard.count, step):
+            yield shard, start, min(start + step, shard.count)
+    else:
+        yield shard, 0, shard.count
+
+
+def _process(
+    function: Callable[[int, Floats], Result], part: _Part
+) -> tuple[int, int, list[tuple[Result, bytes]]]:
+    blocks, position = [], part.position
+    for rows in part.shard.blocks(part.start, part.stop):
+        digest = _digest_block(rows)
+        blocks.append((function(position, rows), digest))
+        position += len(rows)
+    return part.number, part.stop - part.start, blocks
+
+
+def _start_digest(count: int, width: int) -> "hashlib._Hash":
+    return hashlib.sha256(f"rows {count} {width}\n".encode())
+
+
+def _digest_block(rows: np.ndarray) -> bytes:
+    """Of the values as little-endian float32 if that holds them all, else as float64."""
+    with np.errstate(all="ignore"):
+        single = np.ascontiguousarray(rows, "<f4")
+    exact = np.can_cast(rows.dtype, np.float32) or np.array_equal(single, rows)
+    return hashlib.sha256((single if exact else np.ascontiguousarray(rows, "<f8")).data).digest()
+
+
+def _require_distinct(shards: Iterable[Shard], digests: Iterable[str]) -> None:
+    seen: dict[str, Shard] = {}
+    for shard, digest in zip(shards, digests, strict=True):
+        if shard.count and digest in seen:
+            raise InputError(
+                f"{shard.name} holds the same rows as {seen[digest].name}, so they would count "
+                "twice. Give each file once."
+            )
+        seen[digest] = shard

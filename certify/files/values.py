@@ -1,0 +1,274 @@
+"""Users' values as rows, numbers, text and labels. Each is checked here, once."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certify import limits
+from certify.arrays import Floats
+from certify.errors import InputError
+
+LABELS_AT_ONCE = 2**16
+_DECIMAL = re.compile(r"[-+]?\d{1,20}\.\d+([eE][-+]?\d{1,2})?", re.ASCII)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One class per row: that of row i is names[codes[i]]. The names are sorted."""
+
+    codes: NDArray[np.int32]
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+def as_rows(value: object, name: str, width: int | None = None) -> Floats:
+    """Finite, C-contiguous N × n rows: float32 if the type converts to it exactly, else float64.
+
+    >>> as_rows([3, 4], "support")
+    array([[3., 4.]])
+    """
+    rows = as_floats(as_matrix(value, name, width))
+    require_finite(rows, name)
+    return rows
+
+
+def as_matrix(value: object, name: str, width: int | None = None) -> np.ndarray:
+    """N × n numbers in their own type, not yet checked to be finite."""
+    array = _as_array(value, name)
+    if array.dtype.hasobject:  # as from a DataFrame with a column of lists, or of mixed types
+        array = _as_array(array.tolist(), name)
+    require_numbers(array.dtype, name)
+    return array.reshape(row_shape(array.shape, name, width))
+
+
+def as_floats(array: np.ndarray) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.ascontiguousarray(array, float_type(array.dtype))
+
+
+def float_type(dtype: np.dtype) -> type[np.floating[Any]]:
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def row_shape(shape: tuple[int, ...], name: str, width: int | None) -> tuple[int, int]:
+    """The count and width of the rows in an array of this shape: a row per leading index."""
+    if not shape:
+        raise InputError(f"{name} is a single value. Give an array with one row per example.")
+    if len(shape) > 1:
+        count, found = shape[0], math.prod(shape[1:])
+    elif shape[0] == 0 or width == 1:
+        count, found = shape[0], width or 1
+    else:
+        count, found = 1, shape[0]
+    if found == 0:
+        raise InputError(f"{name} has shape {shape}, so no features. Give one row per example.")
+    if width is not None and found != width:
+        remedy = "Transpose it." if count == width else "Embed all rows in the same way."
+        raise InputError(
+            f"{name} has {found:,} features from row 0 on (shape {shape}), but the other rows "
+            f"have {width:,}. {remedy}"
+        )
+    limits.require_at_most(
+        f"The width of {name}", found, limits.FEATURES, "Give one row per example."
+    )
+    limits.require_at_most(
+        f"The number of rows in {name}", count, limits.SAMPLE_ROWS, "Give a random subset."
+    )
+    return count, found
+
+
+def require_numbers(dtype: np.dtype, name: str) -> None:
+    require_plain(dtype, name)
+    if dtype.kind not in "biuf":
+        held = "text" if dtype.kind in "SUT" else f"{dtype.name} values"
+        raise InputError(
+            f"{name} holds {held}, not real numbers. Give the features alone, as float32 or "
+            "float64."
+        )
+
+
+def require_plain(dtype: np.dtype, name: str) -> None:
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds Python objects (a dict, None, pandas text or rows of unequal length), "
+            "which are never unpickled. Leave it out, or give a plain array: "
+            "numpy.asarray(value, dtype=float) for numbers, dtype=str for text."
+        )
+    if dtype.names is not None:
+        raise InputError(
+            f"{name} is a structured array. Save its fields as plain arrays, for instance with "
+            "numpy.lib.recfunctions.structured_to_unstructured."
+        )
+    if dtype.kind == "V":
+        raise InputError(
+            f"{name} holds raw bytes, which is how numpy saves bfloat16. Save it as float32."
+        )
+
+
+def require_finite(rows: Floats, name: str, start: int = 0) -> None:
+    """Refuse NaN and infinity. `start` is the number of the first of these rows."""
+    finite = np.isfinite(rows)
+    if not finite.all():
+        row, feature = np.unravel_index(finite.argmin(), rows.shape)
+        value = "NaN or a missing value" if np.isnan(rows[row, feature]) else "an infinity"
+        raise InputError(
+            f"{name} has {value} in row {start + row}, feature {feature} (counting from 0). "
+            "Mend or remove such rows."
+        )
+
+
+def require_loadable(name: str, size: int) -> None:
+    limits.require_at_most(
+        f"The size in bytes of {name}, which has to be held whole,",
+        size,
+        limits.LOADED_BYTES,
+        "Give a random subset of the rows.",
+    )
+
+
+def as_number(value: object, name: str, *, as_typed: bool = False) -> float:
+    """A finite number. With `as_typed` a float32 0.99 is 0.99; without, it keeps its exact value.
+
+    >>> as_number(np.float32([[0.99]]), "min_recall", as_typed=True)
+    0.99
+    """
+    item = _only_item(value, name)
+    if isinstance(item, bytes) or (as_typed and isinstance(item, np.floating)):
+        item = _text(item)
+    try:
+        number = math.nan if isinstance(item, np.bool_ | np.complexfloating) else float(item)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        remedy = "Give the number itself."
+        if _text(item).lower() in ("scale", "auto"):
+            remedy = (
+                "That depends on the data that scikit-learn was fitted to: give the number that "
+                "it stood for (a fitted SVC has it as `_gamma`)."
+            )
+        raise InputError(f"{name} is {_text(item)[:80]!r}, not a finite number. {remedy}")
+    return number
+
+
+def as_integer(value: object, name: str) -> int:
+    item = _only_item(value, name)
+    if isinstance(item, int | np.integer) and not isinstance(item, np.timedelta64):
+        return int(item)
+    number = as_number(item, name)
+    if not number.is_integer():
+        raise InputError(f"{name} is {number!r}. Give a whole number.")
+    return int(number)
+
+
+def as_text(value: object, name: str) -> str:
+    """Text without the spaces around it, in its own letter case."""
+    item = _only_item(value, name)
+    if not isinstance(item, str | bytes):
+        raise InputError(f"{name} is {item}, but must be text. Save it as a string.")
+    return _text(item)
+
+
+def label_text(value: object) -> str:
+    """The name of a class: 3, 3.0, "3" and "3.0" are all "3". A missing label is ""."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.flat[0]
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return ""
+        return str(int(value)) if value.is_integer() else str(value)
+    text = _text(value)
+    if _DECIMAL.fullmatch(text) and float(text).is_integer() and abs(float(text)) < 2**53:
+        return str(int(float(text)))
+    return text
+
+
+def as_labels(value: object, name: str, count: int | None = None) -> Labels:
+    """One label per row, from integers, text or bytes.
+
+    >>> as_labels([10, "b", 10.0], "y").names
+    ('10', 'b')
+    """
+    if isinstance(value, Labels):
+        labels = value
+    else:
+        # A list is kept as objects: numpy would turn the NaN in ["a", NaN] into text.
+        array = _as_array(value, name, object if isinstance(value, list | tuple) else None)
+        require_label_shape(array.shape, name)
+        flat = array.reshape(-1)
+        starts = range(0, len(flat), LABELS_AT_ONCE)
+        labels = collect_labels((flat[at : at + LABELS_AT_ONCE] for at in starts), name)
+    if count is not None and len(labels) != count:
+        raise InputError(
+            f"{name} has {len(labels):,} labels for {count:,} rows, so they part at row "
+            f"{min(len(labels), count)}. Give one label per row, in the rows' order."
+        )
+    return labels
+
+
+def require_label_shape(shape: tuple[int, ...], name: str) -> None:
+    if sum(length != 1 for length in shape) > 1:
+        raise InputError(
+            f"{name} has shape {shape}. Give one label per row: argmax(axis=1) makes labels of "
+            "one-hot rows or probabilities."
+        )
+
+
+def collect_labels(runs: Iterable[np.ndarray], name: str) -> Labels:
+    """Labels from consecutive 1-D runs of raw values, holding one run at a time."""
+    seen: dict[str, int] = {}
+    parts = [np.empty(0, np.int32)]
+    for run in runs:
+        if run.dtype.hasobject:
+            run = np.array([label_text(item) for item in run], str)
+        require_plain(run.dtype, name)
+        values, inverse = np.unique(run, return_inverse=True)
+        known = [seen.setdefault(label_text(value), len(seen)) for value in values]
+        codes = np.array(known, np.int32)[inverse]
+        if "" in seen:
+            row = sum(map(len, parts)) + int(np.argmax(codes == seen[""]))
+            raise InputError(
+                f"{name} has no label in row {row} (counting from 0). Give every row one; "
+                '"unknown" will do.'
+            )
+        limits.require_at_most(
+            f"The number of classes in {name}", len(seen), limits.CLASSES, "Give classes, not ids."
+        )
+        parts.append(codes)
+    names = tuple(sorted(seen))
+    ranks = np.argsort([seen[text] for text in names]).astype(np.int32)
+    return Labels(np.concatenate([ranks[part] for part in parts]), names)
+
+
+def _as_array(value: Any, name: str, dtype: type | None = None) -> np.ndarray:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked values. Fill them in, or remove their rows.")
+    if hasattr(value, "toarray"):  # scipy's sparse matrices
+        require_loadable(name, 8 * math.prod(value.shape))
+        value = value.toarray()
+    try:
+        return np.asarray(value, dtype)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{name} cannot be made an array: {error} Give rows of equal length, as a numpy array."
+        ) from error
+
+
+def _only_item(value: object, name: str) -> Any:
+    array = _as_array(value, name)
+    if array.size != 1:
+        raise InputError(f"{name} has shape {array.shape}. Give a single value.")
+    return array.flat[0]
+
+
+def _text(item: object) -> str:
+    text = item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item)
+    return text.encode(errors="backslashreplace").decode().strip()  # no lone surrogates
