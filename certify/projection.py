@@ -23,7 +23,8 @@ class ExplicitProjection:
     ) -> None:
         examples = through(steps, Rounded.exact(support))
         width = examples.values.shape[1]
-        centre, rest, origin_error = np.zeros(width), np.zeros(width), 0.0
+        centre: Floats = np.zeros(width)
+        rest, origin_error = centre, 0.0
         if len(origin):
             # o is kept as centre + rest, so that data far from zero keeps its digits.
             reference = through(steps, Rounded.exact(origin))
