@@ -11,15 +11,17 @@ from certify.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynom
 from certify.space import Space
 
 KERNELS = ("linear", "cosine", "polynomial", "gaussian", "laplacian")
-_ALIASES = {"rbf": "gaussian", "poly": "polynomial"}
-_PARAMETERS = {
+ALIASES = {"rbf": "gaussian", "poly": "polynomial"}
+PARAMETERS = {
     "linear": (),
     "cosine": (),
     "polynomial": ("degree", "gamma", "coef0"),
     "gaussian": ("sigma", "gamma"),
     "laplacian": ("sigma", "gamma", "norm"),
 }
-KEYS = ("kernel", "sigma", "gamma", "norm", "degree", "coef0")
+NORMS = ("l2", "l1")
+KERNEL_KEYS = ("kernel", "sigma", "gamma", "norm", "degree", "coef0")
+KEYS = KERNEL_KEYS
 
 
 def read_space(fields: Fields, width: int, custom: Any = None) -> Space:
@@ -29,22 +31,26 @@ def read_space(fields: Fields, width: int, custom: Any = None) -> Space:
 
 
 def read_kernel(fields: Fields) -> Kernel:
-    name = fields.choice("kernel", (*KERNELS, *_ALIASES))
+    name = fields.choice("kernel", (*KERNELS, *ALIASES))
     if name is None:
         raise InputError(f"The model has no `kernel`. Give one of: {', '.join(KERNELS)}.")
-    name = _ALIASES.get(name, name)
-    for key in KEYS[1:]:
-        if key in fields and key not in _PARAMETERS[name]:
+    name = ALIASES.get(name, name)
+    for key in KERNEL_KEYS[1:]:
+        if key in fields and key not in PARAMETERS[name]:
             fields.warnings.append(f"`{key}` has no effect on the {name} kernel.")
     match name:
         case "gaussian":
             return Gaussian(_decay_rate(fields, name))
         case "laplacian":
-            return Laplacian(_decay_rate(fields, name), fields.choice("norm", ("l2", "l1")) or "l2")
+            return Laplacian(_decay_rate(fields, name), fields.choice("norm", NORMS) or "l2")
         case "polynomial":
             coef0 = fields.positive("coef0", zero=True)  # below 0 there is no feature space
             gamma = fields.positive("gamma") or 1.0
-            return Polynomial(_degree(fields), gamma, 1.0 if coef0 is None else coef0)
+            if (degree := read_degree(fields, "degree")) is None:
+                raise InputError(
+                    "The polynomial kernel needs `degree`. Give a whole number, such as 2."
+                )
+            return Polynomial(degree, gamma, 1.0 if coef0 is None else coef0)
     return Cosine() if name == "cosine" else Linear()
 
 
@@ -63,11 +69,11 @@ def _decay_rate(fields: Fields, name: str) -> float:
     return gamma
 
 
-def _degree(fields: Fields) -> int:
-    if "degree" not in fields:
-        raise InputError("The polynomial kernel needs `degree`. Give a whole number, such as 2.")
-    degree = as_integer(fields.array("degree"), "degree")
+def read_degree(fields: Fields, key: str) -> int | None:
+    if key not in fields:
+        return None
+    degree = as_integer(fields.array(key), key)
     if degree < 1:
-        raise InputError(f"`degree` is {degree}. Give a whole number that is 1 or more.")
-    limits.require_at_most("`degree`", degree, limits.DEGREE, "Use a lower degree.")
+        raise InputError(f"`{key}` is {degree}. Give a whole number that is 1 or more.")
+    limits.require_at_most(f"`{key}`", degree, limits.DEGREE, "Use a lower degree.")
     return degree
