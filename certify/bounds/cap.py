@@ -1,0 +1,125 @@
+"""The cap condition, on which every bound of the paper rests. Proof: docs/proofs/cap.md."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from flint import arb
+
+from certify.bounds.quantile import descend_to_quantile
+from certify.bounds.rounding import exact, float_above, precision
+from certify.errors import InputError
+
+Number = float | Fraction
+BITS = 128
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A class lies within `radius` of its centre c, and for each unit vector u
+
+        P(⟨u, φ(x) − c⟩ ≥ radius·s) ≤ G(s) = min(1, C·A·(1 − s²)^(alpha/2))    for 0 < s < 1.
+
+    `linear` promises more: φ is linear, `alpha` is the dimension, and the density is at most A
+    times the uniform one on the ball. C and A may be infinite.
+    """
+
+    radius: Number
+    alpha: Number
+    C: Number = 1.0
+    A: Number = 1.0
+    linear: bool = False
+
+    def __post_init__(self) -> None:
+        finite = 0 <= self.radius < math.inf and 0 < self.alpha < math.inf
+        if not (finite and self.C > 0 and self.A > 0):
+            raise InputError(f"{self} needs a finite radius and alpha, and positive values.")
+        if self.linear and not (self.alpha >= 1 and self.C >= 1 and self.A >= 1):
+            raise InputError(f"{self} is linear, so its alpha, C and A must be at least 1.")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A lower bound on a probability. A vacuous one is 0, and has a reason."""
+
+    lower: float
+    reason: str | None = None
+
+
+def tail_upper(cap: Cap, s: Number) -> float:
+    """G(s), rounded up; for a linear cap, A times the exact share of the ball beyond s.
+
+    >>> tail_upper(Cap(1, 2), 0.5), round(tail_upper(Cap(1, 3, linear=True), 0.5), 9)
+    (0.75, 0.15625)
+    """
+    with precision(BITS):
+        return min(1.0, float_above(best_tail(cap, exact(s))))
+
+
+def constant(cap: Cap) -> arb:
+    """K = C·A, which may be far beyond the range of a float."""
+    return exact(cap.C) * exact(cap.A)
+
+
+def power_tail(cap: Cap, s: arb) -> arb:
+    """Enclose the paper's G over the whole ball s. G falls, so the ball's ends suffice."""
+    if not s.is_finite():
+        return arb(0).union(arb(1))
+    return _power_tail_at(cap, s.lower()).union(_power_tail_at(cap, s.upper()))
+
+
+def power_quantile(cap: Cap, p: arb) -> arb:
+    """Enclose the least s ≥ 0 beyond which the paper's G is at most p, for 0 < p < 1."""
+    if not constant(cap).is_finite():
+        return arb(1)
+    exponent = 2 * (p / constant(cap)).log() / exact(cap.alpha)
+    return (-exponent.expm1()).nonnegative_part().sqrt()
+
+
+def best_tail(cap: Cap, s: arb) -> arb:
+    """A ball whose upper end bounds the mass beyond any point of s, by the exact cap if linear."""
+    edge = s.lower()
+    if not (cap.linear and -1 < edge < 1):
+        return power_tail(cap, s)
+    mass = constant(cap) * _ball_share(exact(cap.alpha), edge)
+    return mass if mass < 1 else arb(1)
+
+
+def best_quantile(cap: Cap, p: arb) -> arb:
+    """A point in [0, 1] beyond which lies a mass of at most p, by the exact cap if linear."""
+    s = at_most_one(power_quantile(cap, p))
+    if cap.linear and s < 1:
+        n = exact(cap.alpha)
+        s = descend_to_quantile(
+            lambda x: _ball_share(n, x), lambda x: _ball_density(n, x), p / constant(cap), s
+        )
+    return s if s > 0 else arb(0)
+
+
+def at_most_one(ball: arb) -> arb:
+    """The ball's upper end, for a quantity that cannot exceed 1. NaN gives 1."""
+    return ball.upper() if ball < 1 else arb(1)
+
+
+def _power_tail_at(cap: Cap, s: arb) -> arb:
+    if s >= 1:
+        return arb(0)
+    if s <= 0 or not constant(cap).is_finite():
+        return arb(1)
+    mass = constant(cap) * ((1 - s) * (1 + s)) ** (exact(cap.alpha) / 2)
+    if mass > 1:
+        return arb(1)
+    return mass if mass.is_finite() else arb(0).union(arb(1))
+
+
+def _ball_share(n: arb, s: arb) -> arb:
+    """The share of the unit ball in n dimensions whose first coordinate exceeds the point s."""
+    half = ((1 - s) * (1 + s)).beta_lower((n + 1) / 2, 0.5, regularized=True) / 2
+    if not half.is_finite():  # 1 − s² reaches Arb's branch point when s is tiny
+        half = (1 - (s * s).beta_lower(0.5, (n + 1) / 2, regularized=True)) / 2
+    return half if s >= 0 else 1 - half
+
+
+def _ball_density(n: arb, s: arb) -> arb:
+    scale = ((n / 2 + 1).lgamma() - ((n + 1) / 2).lgamma()).exp() / arb.pi().sqrt()
+    return scale * ((1 - s) * (1 + s)) ** ((n - 1) / 2)

@@ -1,0 +1,57 @@
+"""Theorem 2, corrected. Proof: docs/proofs/theorem.md.
+
+The corrector fires when ⟨u, φ(x) − o⟩ ≥ θ, with u the direction from the origin o to the mean of
+the examples. The caller ensures that φ and o do not depend on the examples, and that the cap
+condition holds. θ may be any real, and may depend on anything.
+"""
+
+from flint import arb, ctx
+from mpmath import workprec
+
+from certify.bounds import reference
+from certify.bounds.cap import BITS, Bound, Cap, Number, power_tail
+from certify.bounds.lemma import delta_ball, rho_ball
+from certify.bounds.rounding import exact, precision
+from certify.bounds.vacuous import recall_bound, retention_bound
+
+
+def recall_lower(cap: Cap, shots: int, mean_norm: Number, theta: Number, eta: Number) -> Bound:
+    """recall ≥ 1 − G((D − ρ − θ)/r), with confidence 1 − η over the draw of the examples.
+
+    D is `mean_norm`, the distance from o to their mean, and ρ is Theorem 1's. Needs 0 < η < 1.
+
+    >>> round(recall_lower(Cap(1, 200), 10, 1.0, 0.25, 0.05).lower, 4)
+    0.9374
+    """
+    with precision(BITS), workprec(2 * BITS):
+        margin = margin_ball(cap, shots, mean_norm, delta_ball(cap, shots, exact(eta)))
+        miss = miss_ball(cap, margin, theta)
+        delta = reference.delta(cap, shots, eta)
+        reference.require_enclosed(reference.miss(cap, shots, mean_norm, theta, delta), miss)
+        return recall_bound(cap, mean_norm, theta, margin, miss)
+
+
+def retention_lower(cap: Cap, theta: Number, offset: Number) -> Bound:
+    """retention ≥ 1 − G((θ − b)/r), always. The `offset` b is at least ‖c − o‖.
+
+    >>> retention_lower(Cap(1, 2), 0.75, 0.25)
+    Bound(lower=0.25, reason=None)
+    """
+    with precision(BITS):
+        return retention_bound(cap, theta, offset, false_alarm_ball(cap, theta, offset))
+
+
+def margin_ball(cap: Cap, shots: int, mean_norm: Number, delta: arb) -> arb:
+    """Δ = D − ρ, the least score of the new class's centre."""
+    return exact(mean_norm) - rho_ball(cap, shots, delta)
+
+
+def miss_ball(cap: Cap, margin: arb, theta: Number) -> arb:
+    return power_tail(cap, (margin - exact(theta)) / exact(cap.radius))
+
+
+def false_alarm_ball(cap: Cap, theta: Number, offset: Number) -> arb:
+    ball = power_tail(cap, (exact(theta) - exact(offset)) / exact(cap.radius))
+    with workprec(2 * ctx.prec):
+        reference.require_enclosed(reference.false_alarm(cap, theta, offset), ball)
+    return ball
