@@ -1,0 +1,7 @@
+"""Recall from the support alone, calibrated on the legacy classes (docs/transfer.md)."""
+
+from certify.transfer.bound import ASSUMES, Transfer, has_inputs, transfer_bound
+from certify.transfer.calibration import calibrate
+from certify.transfer.rows import choose_rows
+
+__all__ = ["ASSUMES", "Transfer", "calibrate", "choose_rows", "has_inputs", "transfer_bound"]

@@ -1,0 +1,67 @@
+"""What the certificate stores, and the bound that follows from it alone."""
+
+from fractions import Fraction
+from typing import Literal
+
+from certify.bounds import conformal
+from certify.records import Bound, Record
+from certify.transfer.rows import TEST_ROWS
+
+FEWEST_CLASSES = 2  # at any confidence: a class is compared with the others
+ASSUMES = (
+    "The new class is like a random one of the legacy classes, and its examples are random draws. "
+    "The confidence is an average over classes, not a promise for this one."
+)
+
+
+class Transfer(Record, frozen=True, kw_only=True):
+    """The legacy classes' episodes, in brief. `prediction` and `errors` are in probits."""
+
+    shots: int  # different rows in the support
+    classes: int  # legacy classes that took part
+    large_classes: int  # those with enough rows, read or not
+    class_limit: int  # the most that are read at this width and size of support
+    episodes: int = 0  # for each class
+    thresholds: Literal["calibrated", "any"] | None = None  # those that the bound holds for
+    prediction: float | None = None
+    errors: tuple[float, ...] = ()  # the largest, in falling order
+    reason: str | None = None  # why no number of classes would do
+    warning: str | None = None
+
+
+def has_inputs(transfer: Transfer, eta: Fraction) -> bool:
+    """Whether there is a bound at this error rate. No score affects the answer."""
+    return _missing(transfer, eta) is None
+
+
+def transfer_bound(transfer: Transfer, eta: Fraction) -> Bound:
+    """Φ(prediction − a conformal quantile of the errors): wrong with probability at most eta."""
+    missing = _missing(transfer, eta)
+    if missing or transfer.prediction is None or not transfer.errors or transfer.episodes < 1:
+        reason = missing or "no episodes were recorded"
+        return Bound(lower=0.0, basis="transfer", status="unavailable", reason=reason)
+    allowed = conformal.errors_allowed(transfer.classes, transfer.episodes, eta)
+    error = transfer.errors[min(allowed, len(transfer.errors) - 1)]
+    lower = conformal.recall_lower(transfer.prediction, error)
+    if lower:
+        return Bound(lower=lower, eta=float(eta), basis="transfer", status="ok")
+    reason = (
+        "too many legacy classes that looked this promising had a low recall; "
+        "more examples or a lower θ would help"
+    )
+    return Bound(lower=0.0, eta=float(eta), basis="transfer", status="vacuous", reason=reason)
+
+
+def _missing(transfer: Transfer, eta: Fraction) -> str | None:
+    needed = max(FEWEST_CLASSES, conformal.classes_needed(eta))
+    if transfer.reason or transfer.classes >= needed:
+        return transfer.reason
+    if transfer.class_limit < needed <= transfer.large_classes:
+        return (
+            f"it needs {needed:,} legacy classes, but at most {transfer.class_limit:,} are read at "
+            "this width and number of examples; lower the confidence, or hold out rows"
+        )
+    return (
+        f"it needs {needed:,} legacy classes with at least {transfer.shots + TEST_ROWS:,} "
+        f"different rows each; there are {transfer.large_classes:,}"
+    )

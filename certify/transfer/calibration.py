@@ -1,0 +1,222 @@
+"""Let each legacy class play the new one, and record how far the prediction overshot."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from msgspec.structs import replace
+
+from certify.arrays import Floats, Integers
+from certify.bounds import conformal
+from certify.files.values import Labels
+from certify.kernels import Laplacian
+from certify.model import Model
+from certify.space import Space
+from certify.transfer.bound import FEWEST_CLASSES, Transfer
+from certify.transfer.episodes import Episodes, Stage
+from certify.transfer.predict import Outlook, outlook, predict
+from certify.transfer.rows import TEST_ROWS, allowance, by_class, distinct, like_traffic
+
+EPISODES = 20  # for each class
+_SPARE_ROWS = 20  # a class's supports come from this many rows more than one needs
+_TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
+_DEFAULT_RETENTION = 0.99
+_PLACES = 10**4
+
+
+@dataclass(frozen=True, eq=False)
+class Played:
+    """A class's episodes, and what each row adds to the hits if it fires, or to the misses."""
+
+    episodes: Episodes
+    credit: Integers
+    blame: Integers
+
+    def moments(self) -> tuple[float, float]:
+        """The mean and variance of the scores outside the support."""
+        scores = self.episodes.scores[self.credit > 0].reshape(len(self.credit), -1)
+        scores = np.where(np.isfinite(scores), scores, 0)
+        return scores.mean(), scores.var(axis=1).mean()
+
+
+def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: int) -> Transfer:
+    """Replay the making of `model`'s one corrector on the legacy classes.
+
+    `rows` are those that `choose_rows` named, and `codes` their codes in `model.legacy.labels`.
+    """
+    assert model.legacy is not None
+    assert model.legacy.labels is not None
+    corrector, labels = model.corrector, model.legacy.labels
+    rng = np.random.default_rng([seed, 0x7B])
+    firsts, copies = distinct(corrector.support)
+    shots, weights = len(firsts), copies / corrector.shots
+    counts = np.bincount(labels.codes, minlength=len(labels.names))
+    read = by_class(codes)
+    classes = _usable(rows, read, shots, rng)
+    large = int((counts >= corrector.shots + TEST_ROWS).sum())
+    transfer = Transfer(
+        shots=shots,
+        classes=len(classes),
+        large_classes=large - (len(read) - len(classes)),
+        class_limit=allowance(large, corrector.shots, corrector.width)[0],
+        reason=_obstacle(model),
+    )
+    if transfer.reason or len(classes) < FEWEST_CLASSES:
+        return transfer
+
+    size = min(len(rows), _traffic_rows(corrector.space, corrector.support))
+    level, calibrated = _threshold_rule(model, theta, size)
+    traffic = like_traffic(codes, counts, size, rng)
+    with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
+        stage = Stage(corrector, _origin_codes(model, labels), rows[traffic], codes[traffic])
+        played = [
+            _play(stage, rows[at], repeats, code, weights, level, rng)
+            for code, (at, repeats) in classes.items()
+        ]
+        real = stage.play(corrector.support[firsts], None, np.arange(shots)[None], weights, level)
+        moments = np.array([one.moments() for one in played])
+        errors = class_errors(played, moments, calibrated, rng)
+        anchor = np.array([theta]) if calibrated else real.anchor
+        view = outlook(real.left_out, anchor, *np.median(moments, axis=0))
+    largest = np.sort(errors, axis=None)[::-1][: 2 * len(classes)]
+    return replace(
+        transfer,
+        episodes=EPISODES,
+        thresholds="calibrated" if calibrated else "any",
+        prediction=float(np.floor(predict(view, np.array([[theta]]))[0, 0] * _PLACES) / _PLACES),
+        errors=tuple((np.ceil(largest * _PLACES) / _PLACES).tolist()),
+        warning=_oddity(real, [one.episodes for one in played]),
+    )
+
+
+def class_errors(
+    played: list[Played], moments: Floats, calibrated: bool, rng: np.random.Generator
+) -> Floats:
+    """Classes × episodes errors: at each episode's own θ if `calibrated`, else at the worst θ."""
+    gamma = conformal.detection(len(played))
+    counted = []
+    for at, one in enumerate(played):
+        typical = np.median(np.delete(moments, at, axis=0), axis=0)
+        view = outlook(one.episodes.left_out, one.episodes.anchor, *typical)
+        counted.append((_at_anchor if calibrated else _at_every_threshold)(one, view))
+    predictions, hits, misses = (np.hstack(part) for part in zip(*counted, strict=True))
+    if calibrated:
+        limits = conformal.rate_limits(hits, misses, 1 - rng.random(hits.shape), gamma)
+    else:
+        limits = _plain_limits(hits, misses, gamma)
+    starts = np.cumsum([0] + [part[0].shape[1] for part in counted[:-1]])
+    return np.maximum.reduceat(conformal.errors_upper(predictions, limits), starts, axis=1).T
+
+
+def _at_anchor(one: Played, view: Outlook) -> tuple[Floats, Integers, Integers]:
+    fires = one.episodes.scores > view.anchor
+    hits, misses = (one.credit * fires).sum(axis=1), (one.blame * ~fires).sum(axis=1)
+    return predict(view, view.anchor), hits[:, None], misses[:, None]
+
+
+def _at_every_threshold(one: Played, view: Outlook) -> tuple[Floats, Integers, Integers]:
+    """The counts change only at the scores, and the prediction is highest just above each."""
+    order = np.argsort(one.episodes.scores, axis=1)
+    scores, credit, blame = (
+        np.pad(np.take_along_axis(part, order, axis=1), ((0, 0), (1, 0)))
+        for part in (one.episodes.scores, one.credit, one.blame)
+    )
+    scores[:, 0] = -np.inf
+    lost = credit.cumsum(axis=1)
+    return predict(view, scores), lost[:, -1:] - lost, blame.cumsum(axis=1)
+
+
+def _plain_limits(hits: Integers, misses: Integers, gamma: Fraction) -> Floats:
+    base = misses.max() + 1
+    pairs, where = np.unique(hits * base + misses, return_inverse=True)
+    limits = conformal.rate_limits(pairs // base, pairs % base, np.ones(len(pairs)), gamma)
+    return limits[where].reshape(hits.shape)
+
+
+def _usable(
+    rows: Floats, members: dict[int, Integers], shots: int, rng: np.random.Generator
+) -> dict[int, tuple[Integers, Integers]]:
+    """For each class with enough different rows: their positions, shuffled, and their copies."""
+    classes = {}
+    for code, at in members.items():
+        firsts, copies = distinct(rows[at])
+        if len(firsts) >= shots + TEST_ROWS:
+            order = rng.permutation(len(firsts))
+            classes[code] = at[firsts[order]], copies[order]
+    return classes
+
+
+def _play(
+    stage: Stage,
+    rows: Floats,
+    copies: Integers,
+    code: int,
+    weights: Floats,
+    level: float,
+    rng: np.random.Generator,
+) -> Played:
+    shots = len(weights)
+    supports = rng.random((EPISODES, shots + _SPARE_ROWS)).argsort(axis=1)[:, :shots]
+    credit = np.ones((EPISODES, len(rows)), np.int64)
+    np.put_along_axis(credit, supports, 0, axis=1)
+    return Played(stage.play(rows, code, supports, weights, level), credit, credit + copies - 1)
+
+
+def _obstacle(model: Model) -> str | None:
+    if model.provenance and model.provenance.record.space_saw_support:
+        return (
+            "the feature space was chosen by looking at the examples, which flatters them; "
+            "fit again and name the kernel"
+        )
+    return None
+
+
+def _threshold_rule(model: Model, theta: float, traffic_rows: int) -> tuple[float, bool]:
+    """The anchor's retention, and whether θ is known to be the score at that retention."""
+    level = model.requirements.get("min_retention", _DEFAULT_RETENTION)
+    record = model.provenance and model.provenance.record
+    if not record or not record.calibration:
+        return level, False
+    rank, trials = record.calibration.rank, record.calibration.trials
+    if not 0 < rank <= trials:
+        return level, False
+    level = rank / (trials + 1)
+    untouched = (record.score_digest, record.theta) == (model.score_digest, theta)
+    in_reach = 2 * traffic_rows >= trials or (1 - level) * traffic_rows >= _TAIL_ROWS
+    return level, untouched and in_reach and not record.after
+
+
+def _traffic_rows(space: Space, support: Floats) -> int:
+    """As many as the kernel's cost allows."""
+    if space.explicit:
+        return min(8_000, 20_000_000 // space.embed(support[:1]).shape[1])
+    slow = isinstance(space.kernel, Laplacian) and space.kernel.norm == "l1"
+    return 2_000 if slow else 4_000
+
+
+def _origin_codes(model: Model, labels: Labels) -> Integers:
+    if model.origin_labels is None:
+        return np.full(len(model.corrector.origin), -1)
+    known = {name: code for code, name in enumerate(labels.names)}
+    codes = np.array([known.get(name, -1) for name in model.origin_labels.names], np.int64)
+    return codes[model.origin_labels.codes]
+
+
+def _oddity(real: Episodes, legacy: list[Episodes]) -> str | None:
+    """A warning if the support is more extreme than every one drawn from a legacy class."""
+    traits = {
+        "spread": ("are closer together", "are more scattered"),
+        "mean_norm": ("lie nearer the origin", "lie farther from the origin"),
+    }
+    for trait, words in traits.items():
+        if trait == "spread" and real.left_out.shape[1] == 1:
+            continue
+        value = getattr(real, trait)[0]
+        values = np.concatenate([getattr(episodes, trait) for episodes in legacy])
+        for odd, phrase in zip((value < values, value > values), words, strict=True):
+            if odd.all() and not np.isclose(value, values, rtol=1e-6, atol=0).any():
+                return (
+                    f"The examples {phrase} than any drawn from a legacy class, so the transfer "
+                    "bound may not apply. Check it on held-out rows of the new class."
+                )
+    return None

@@ -1,0 +1,50 @@
+"""A guess at recall from the support alone. A poor guess loosens the bound but cannot break it.
+
+The constants were chosen on half of CLINC150's intents; reports/transfer.py uses the other half.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.arrays import Floats
+
+_MEAN_PRIOR, _VARIANCE_PRIOR = 2, 4  # a typical class counts as this many examples
+_SLOPE, _PLATEAU = 0.85, 2.0  # past the plateau, outliers decide recall and the margin does not
+_RISE_FROM, _RISE_SLOPE, _RISE = 3.0, 0.2, 0.6  # until the margin is very wide
+_PENALTY_SLOPE, _PENALTY = 1.5, 1.25  # in standard deviations, for a θ above the anchor
+_LOWEST = -8.0
+
+
+class Outlook(NamedTuple):
+    """For each episode: its class's expected scores, and the θ that retention would set."""
+
+    mean: Floats
+    deviation: Floats
+    anchor: Floats
+
+
+def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> Outlook:
+    """Shrink episodes × k leave-one-out scores toward a typical class's mean and variance."""
+    shots = left_out.shape[1]
+    if shots == 1:  # nothing is left to score the one example with
+        centre, spread = np.full((2, len(anchor)), [[mean], [variance]])
+    else:
+        centre = (left_out.sum(axis=1) + _MEAN_PRIOR * mean) / (shots + _MEAN_PRIOR)
+        squares = shots * left_out.var(axis=1) + _VARIANCE_PRIOR * variance
+        spread = squares / (shots - 1 + _VARIANCE_PRIOR)
+    return Outlook(centre[:, None], np.sqrt(spread)[:, None], anchor[:, None])
+
+
+def predict(view: Outlook, theta: Floats) -> Floats:
+    """Recall in probits at episodes × T thresholds. It is finite, and never rises with θ.
+
+    Guessing low away from the anchor leaves most of the error budget to thresholds near it.
+    """
+    with np.errstate(all="ignore"):
+        margin = (view.mean - view.anchor) / view.deviation
+        above = (theta - view.anchor) / view.deviation
+        margin = margin - np.maximum(above, above / 2)
+        z = _SLOPE * (margin - np.clip(_PENALTY_SLOPE * above, 0, _PENALTY))
+        z = np.minimum(z, _PLATEAU) + np.clip(_RISE_SLOPE * (z - _RISE_FROM), 0, _RISE)
+    return np.fmax(z, _LOWEST)

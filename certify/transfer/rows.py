@@ -1,0 +1,59 @@
+"""Which legacy rows the episodes use. Labels and counts decide it, never a score."""
+
+import numpy as np
+
+from certify.arrays import Floats, Integers
+from certify.files.values import Labels
+
+TEST_ROWS = 20  # a class takes part if it has this many rows besides a support
+_MOST_ROWS, _MOST_VALUES = 24_000, 15_000_000
+_MOST_CLASSES, _ENOUGH_CLASSES = 400, 200
+_FEWEST_READ, _MOST_READ = 40, 500  # rows to read from a class, besides a support
+
+
+def allowance(classes: int, shots: int, width: int) -> tuple[int, int]:
+    """How many of that many classes to read, and the most rows from each."""
+    budget = min(_MOST_ROWS, _MOST_VALUES // width)
+    even = budget // max(1, min(classes, _ENOUGH_CLASSES))
+    each = min(max(even, shots + _FEWEST_READ), shots + _MOST_READ)
+    return min(classes, _MOST_CLASSES, budget // each), each
+
+
+def choose_rows(labels: Labels, shots: int, width: int, seed: int) -> Integers:
+    """Sorted indices of random rows from random classes, among those that are large enough."""
+    rng = np.random.default_rng([seed, 0x7A])
+    counts = np.bincount(labels.codes, minlength=len(labels.names))
+    large = np.flatnonzero(counts >= shots + TEST_ROWS)
+    classes, each = allowance(len(large), shots, width)
+    chosen = np.zeros(len(counts), bool)
+    chosen[rng.choice(large, classes, replace=False)] = True
+    indices = np.flatnonzero(chosen[labels.codes])
+    picks = [
+        indices[rng.choice(members, min(each, len(members)), replace=False)]
+        for members in by_class(labels.codes[indices]).values()
+    ]
+    return np.sort(np.concatenate([indices[:0], *picks]))
+
+
+def by_class(codes: Integers) -> dict[int, Integers]:
+    """The positions of each code."""
+    order = np.argsort(codes, kind="stable")
+    present, starts = np.unique(codes[order], return_index=True)
+    return dict(zip(present.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def distinct(rows: Floats) -> tuple[Integers, Integers]:
+    """Where each different row first occurs, in order, and how often it occurs."""
+    seen: dict[bytes, int] = {}
+    firsts = [seen.setdefault(row.tobytes(), at) for at, row in enumerate(rows + 0.0)]
+    return np.unique(firsts, return_counts=True)
+
+
+def like_traffic(
+    codes: Integers, counts: Integers, size: int, rng: np.random.Generator
+) -> Integers:
+    """`size` positions in `codes`, spread evenly but with class c in proportion to counts[c]."""
+    order = rng.permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    edges = np.cumsum((counts[codes] / np.bincount(codes)[codes])[order])
+    return order[np.searchsorted(edges, (np.arange(size) + 0.5) * edges[-1] / size)]
