@@ -1,0 +1,27 @@
+"""The default γ, which makes each kernel indifferent to the rows' unit."""
+
+import math
+
+import numpy as np
+
+from certify.arrays import Floats
+from certify.roundoff import squared_norms
+
+_ROWS = 300
+
+
+def default_gamma(kernel: str, rows: Floats, norm: str | None = None) -> float | None:
+    """1 over the median of d² (Gaussian), d (Laplacian) or ‖x‖² (polynomial), zeros left out.
+
+    The rows are float64, in random order. None if they give no scale.
+    """
+    from scipy.spatial.distance import pdist
+
+    if kernel == "polynomial":
+        sizes = squared_norms(rows[:_ROWS])
+    elif kernel == "gaussian":
+        sizes = pdist(rows[:_ROWS], "sqeuclidean")
+    else:
+        sizes = pdist(rows[:_ROWS], "cityblock" if norm == "l1" else "euclidean")
+    gamma = 1 / float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+    return gamma if 0 < gamma < math.inf else None

@@ -1,0 +1,40 @@
+"""The steps that a model can store, and the exact corrector that an explicit map stands for."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from certify.corrector import Corrector
+from certify.errors import InputError
+from certify.space import Space, Step
+
+if TYPE_CHECKING:
+    from certify.model import Model
+
+# The kernels that each explicit map approximates.
+MAPS = {
+    "fourier": ("gaussian",),
+    "sketch": ("polynomial",),
+    "nystroem": ("gaussian", "laplacian", "polynomial", "custom"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class MappedSpace(Space):
+    """`steps` are `before` and then the explicit map's."""
+
+    before: tuple[Step, ...] = ()
+
+
+def exact_twin(model: "Model") -> Corrector | None:
+    """The model's corrector with the exact kernel in place of its explicit map.
+
+    None if it has no such map, or if the exact corrector overflows or has no direction.
+    """
+    corrector, space = model.corrector, model.corrector.space
+    if not isinstance(space, MappedSpace):
+        return None
+    try:
+        exact = Space(space.kernel, space.before)
+        return Corrector(exact, corrector.support, corrector.origin, corrector.groups)
+    except InputError:
+        return None

@@ -1,0 +1,205 @@
+"""The user's own kernel or feature map: a Python callable, which a model never stores.
+
+Its rounding cannot be bounded from outside, so it is assumed (docs/proofs/maps.md).
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from certify import limits
+from certify.arrays import Floats
+from certify.errors import InputError
+from certify.files.values import as_rows, require_numbers
+from certify.kernels import Kernel, KernelValues
+from certify.maps.stored import Stored
+from certify.roundoff import Rounded, norms_above
+from certify.space import Step
+
+KEYS = ("custom_rows", "custom_values")
+PROBE_ROWS = 8  # from the support, and as many from the origin
+_TESTED_ROWS = 128  # likewise
+_DOUBLE_ERROR, _SINGLE_ERROR = 2.0**-24, 2.0**-16
+_DIAGONAL_STEP = 64
+
+
+@dataclass(frozen=True, eq=False)
+class CustomKernel(Kernel):
+    """Each value is assumed right to within `tolerance`·max(`size`, the largest in its row)."""
+
+    name = "custom"
+    function: Callable[..., Any]
+    tolerance: float
+    size: float
+
+    @property
+    def formula(self) -> str:
+        return "a Python callable"
+
+    def enclose(self, rows: Rounded, anchors: Rounded) -> KernelValues:
+        values = _call(self.function, "kernel", rows.values, anchors.values)
+        error = self.tolerance * np.abs(values).max(axis=1, initial=self.size)
+        values, error = _in_precision_of(rows, values, error)
+        return KernelValues(values, np.zeros(len(values)), error)
+
+    def diagonal(self, rows: Floats) -> Floats:
+        blocks = np.split(rows, range(_DIAGONAL_STEP, len(rows), _DIAGONAL_STEP))
+        return np.concatenate([self.gram(block, block).diagonal() for block in blocks])
+
+
+@dataclass(frozen=True, eq=False)
+class CustomMap(Step):
+    """Each row is assumed right to within `tolerance`·max(`size`, its length)."""
+
+    function: Callable[..., Any]
+    tolerance: float
+    size: float
+    features: int
+
+    def apply(self, rows: Rounded) -> Rounded:
+        values = _call(self.function, "feature map", rows.values, columns=self.features)
+        error = self.tolerance * np.maximum(norms_above(values), self.size)
+        return Rounded(*_in_precision_of(rows, values, error))
+
+
+def read_custom_map(stored: Stored, width: int, function: Any) -> CustomMap:
+    _require_callable(function, "feature map")
+    probe = _probe_rows(stored, width)
+    raw = _raw(function, "feature map", probe)
+    tolerance, features = _tolerance(raw), raw.shape[1]
+    limits.require_at_most("The feature map's width", features, limits.FEATURES, "Give fewer.")
+    values = _call(function, "feature map", probe)
+    step = CustomMap(function, tolerance, float(norms_above(values).mean()), features)
+    allowed = 2 * step.apply(Rounded.exact(probe)).error[:, None]
+    alone = [_call(function, "feature map", row[None], columns=features) for row in probe]
+    _require_repeatable(np.concatenate(alone), values, allowed, "feature map")
+    _require_same(stored, values, allowed, "feature map")
+    return step
+
+
+def read_custom_kernel(
+    stored: Stored, width: int, function: Any, prepare: Callable[[Floats], Floats]
+) -> CustomKernel:
+    """`prepare` applies the steps that come before the kernel."""
+    _require_callable(function, "kernel")
+    probe = prepare(_probe_rows(stored, width))
+    values = _call(function, "kernel", probe, probe)
+    tolerance = _tolerance(_raw(function, "kernel", probe, probe))
+    kernel = CustomKernel(function, tolerance, float(np.abs(values).max()))
+    allowed = 2 * tolerance * kernel.size
+    alone = [_call(function, "kernel", row[None], probe) for row in probe]
+    _require_repeatable(np.concatenate(alone), values, allowed, "kernel")
+    _require_same(stored, values, allowed, "kernel")
+    rows = np.concatenate([probe, prepare(_first_rows(stored, width, _TESTED_ROWS))])
+    _require_inner_product(kernel.gram(rows, rows), tolerance)
+    return kernel
+
+
+def _require_callable(function: Any, what: str) -> None:
+    if not callable(function):
+        raise InputError(
+            f"The model uses a Python callable as its {what}, and a file never stores one. "
+            "Read it in Python, with certify.load(path, custom=the_callable)."
+        )
+
+
+def _first_rows(stored: Stored, width: int, count: int) -> Floats:
+    keys = [key for key in ("support", "origin") if key in stored.fields]
+    parts = [as_rows(stored.fields.array(key), key, width)[:count] for key in keys]
+    return np.concatenate([np.empty((0, width)), *parts])
+
+
+def _probe_rows(stored: Stored, width: int) -> Floats:
+    if any(key in stored.fields for key in KEYS):
+        return stored.read("custom_rows", None, width)
+    return stored.arrays.setdefault("custom_rows", _first_rows(stored, width, PROBE_ROWS))
+
+
+def _require_repeatable(alone: Floats, together: Floats, allowed: Any, what: str) -> None:
+    if (np.abs(alone - together) > allowed).any():
+        raise InputError(
+            f"The {what} gives a row other values alone than among other rows. It must not be "
+            "random, nor learn from the rows that it is given. If it computes in float32, let it "
+            "return float32, which is allowed more rounding."
+        )
+
+
+def _require_same(stored: Stored, values: Floats, allowed: Any, what: str) -> None:
+    if "custom_values" not in stored.fields:
+        stored.arrays["custom_values"] = values
+        return
+    saved = stored.arrays["custom_values"] = as_rows(
+        stored.fields.array("custom_values"), "custom_values"
+    ).astype(np.float64)
+    if saved.shape != values.shape or (np.abs(saved - values) > allowed).any():
+        raise InputError(
+            f"This callable is not the {what} that the model was made with: its values on the "
+            "stored rows differ. Pass the original, or fit again."
+        )
+
+
+def _require_inner_product(gram: Floats, tolerance: float) -> None:
+    allowed = tolerance * np.abs(gram).max()
+    if np.abs(gram - gram.T).max() > 2 * allowed:
+        raise InputError("The kernel is not symmetric. Give one with κ(x, y) = κ(y, x).")
+    if (least := np.linalg.eigvalsh(gram)[0]) < -len(gram) * allowed:
+        raise InputError(
+            "The kernel is not positive semi-definite: on the support and origin rows it has the "
+            f"eigenvalue {least:.3g}, so it has no feature space. Give a kernel that is an inner "
+            "product, not a distance."
+        )
+
+
+def _tolerance(raw: np.ndarray) -> float:
+    return _SINGLE_ERROR if raw.dtype.kind == "f" and raw.itemsize < 8 else _DOUBLE_ERROR
+
+
+def _in_precision_of(rows: Rounded, values: Floats, error: Floats) -> tuple[Floats, Floats]:
+    if rows.values.dtype == np.float64:
+        return values, error
+    # The callable's slope is unknown, so rows that float32 has changed are redone in float64.
+    cast = values.astype(np.float32)
+    return cast, np.where(rows.error > 0, math.inf, error + np.abs(values - cast).sum(axis=1))
+
+
+def _call(function: Any, what: str, *arguments: Floats, columns: int | None = None) -> Floats:
+    """The callable's values as a new float64 array, checked for shape and finiteness."""
+    columns = len(arguments[1]) if len(arguments) > 1 else columns
+    if not all(map(len, arguments)):
+        return np.empty((len(arguments[0]), columns or 0))
+    values = _raw(function, what, *arguments).astype(np.float64)
+    if columns not in (None, values.shape[1]):
+        raise _wrong_shape(what, values.shape, len(arguments[0]), columns)
+    # Rows that overflowed float32 are redone in float64, and judged there.
+    if not np.isfinite(values[np.isfinite(arguments[0]).all(axis=1)]).all():
+        raise InputError(f"The {what} returned NaN or infinity. It must be finite on every row.")
+    return values
+
+
+def _raw(function: Any, what: str, *arguments: Floats) -> np.ndarray:
+    try:
+        result = function(
+            *(np.nan_to_num(rows.astype(float), posinf=0, neginf=0) for rows in arguments)
+        )
+        values = np.asarray(result.toarray() if hasattr(result, "toarray") else result)
+    except Exception as error:
+        shapes = " and ".join(str(rows.shape) for rows in arguments)
+        raise InputError(
+            f"The {what} raised {error!r} on float64 rows of shape {shapes}. It must take "
+            "whole 2-D arrays, with any number of rows."
+        ) from error
+    require_numbers(values.dtype, f"The {what}'s result")
+    if values.ndim != 2 or len(values) != len(arguments[0]) or not values.size:
+        raise _wrong_shape(what, values.shape, len(arguments[0]), None)
+    return values
+
+
+def _wrong_shape(what: str, shape: tuple[int, ...], rows: int, columns: int | None) -> InputError:
+    each = "row of its second argument" if what == "kernel" else "feature"
+    return InputError(
+        f"The {what} returned shape {shape}, not {rows} × {columns or 'M'}. "
+        f"Return a row for each row given, and a column for each {each}."
+    )
