@@ -1,0 +1,1 @@
+"""Estimates of the theorem's parameters from rows."""
