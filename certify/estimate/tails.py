@@ -1,0 +1,111 @@
+"""Fitting G(s) = C·(1 − s²)^(α/2) above a sample's tail.
+
+In terms of the depth x = −½·ln(1 − s²), ln G is the straight line ln C − α·x.
+"""
+
+import math
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from certify.arrays import Floats, Integers
+from certify.records import Record
+
+_PLOTTED = 25
+_RANKS = 48
+_OVERHANG = 1.0
+_SLOPES = np.geomspace(1, 1 / 64, 49)
+
+
+class Tail(Record, frozen=True, kw_only=True):
+    """The share of rows beyond s·r from the centre, its upper confidence limit, and G(s)."""
+
+    side: Literal["legacy", "new"]
+    direction: Literal["widest", "deployed"]
+    s: tuple[float, ...]
+    empirical: tuple[float, ...]
+    band: tuple[float, ...]
+    fitted: tuple[float, ...]
+
+
+class Band(NamedTuple):
+    """Points that G must clear: at `s`, the `share` of rows so far out is at most `upper`."""
+
+    s: Floats
+    share: Floats
+    upper: Floats
+
+    @property
+    def depth(self) -> Floats:
+        return -np.log1p(-(self.s**2)) / 2
+
+    def log_constant(self, alpha: float, *, observed: bool = False) -> float:
+        """The least ln C ≥ 0 that keeps G above the band, or above the `observed` shares."""
+        with np.errstate(divide="ignore"):
+            heights = np.log(self.share if observed else self.upper)
+        return float(np.max(heights + alpha * self.depth, initial=0.0))
+
+
+def outer_ranks(rows: int, most: int) -> Integers:
+    """Up to `most` ranks from 1 to `rows`, spaced evenly in their logarithms."""
+    return np.unique(np.geomspace(1, rows, most).round().astype(int))
+
+
+def tail_band(s: Floats, eta: float) -> Band:
+    """The pointwise Clopper–Pearson band above a sample of values in (−1, 1), outermost first."""
+    ranks, upper = _upper_limits(len(s), eta)
+    values = np.sort(s)[::-1][ranks - 1]
+    beyond = values > 0
+    return Band(values[beyond], ranks[beyond] / len(s), upper[beyond])
+
+
+def with_overhang(band: Band, s: Floats, eta: float) -> Band:
+    """The band, carried past the last row.
+
+    The rows say nothing of the mass beyond them but that it is below 1 − η^(1/N). G must stay
+    above that for as long again as the outermost √N rows reach beyond the next one, on average.
+    """
+    if not len(band.s):
+        return band
+    outermost = np.sort(np.maximum(s, 0))[-math.isqrt(len(s)) - 1 :]
+    depth = -np.log1p(-(outermost**2)) / 2
+    reach = depth[-1] + _OVERHANG * float((depth[1:] - depth[0]).mean())
+    edge = min(math.sqrt(-math.expm1(-2 * reach)), math.nextafter(1, 0))
+    point = (edge, 0.0, -math.expm1(math.log(eta) / len(s)))
+    return Band(*(np.append(first, rest) for first, rest in zip(point, band, strict=True)))
+
+
+def closest_exponent(band: Band, greatest: float) -> float:
+    """The α up to `greatest` whose G, raised above the band, encloses the least area."""
+    s = np.linspace(0, min(1.0, 2 * band.s.max(initial=0.0)), 128, endpoint=False)
+    alphas = greatest * _SLOPES
+    areas = [fitted_tail(s, band.log_constant(alpha), alpha).sum() for alpha in alphas]
+    return float(alphas[np.argmin(areas)])
+
+
+def fitted_tail(s: Floats, log_constant: float, alpha: float) -> Floats:
+    return np.exp(np.minimum(log_constant + alpha * np.log1p(-(s**2)) / 2, 0))
+
+
+def plotted(
+    side: Literal["legacy", "new"],
+    direction: Literal["widest", "deployed"],
+    band: Band,
+    constant: float,
+    alpha: float,
+) -> Tail:
+    """A few of the band's points, from the centre outward, with G at each."""
+    count = len(band.s)
+    at = np.linspace(count - 1, 0, min(count, _PLOTTED)).round().astype(int)
+    s, empirical, upper = (tuple(part[at].tolist()) for part in band)
+    fitted = tuple(fitted_tail(band.s[at], math.log(constant), alpha).tolist())
+    return Tail(side=side, direction=direction, s=s, empirical=empirical, band=upper, fitted=fitted)
+
+
+@lru_cache(maxsize=16)
+def _upper_limits(rows: int, eta: float) -> tuple[Integers, Floats]:
+    from scipy.special import betainccinv
+
+    ranks = outer_ranks(rows - 1, _RANKS)
+    return ranks, betainccinv(ranks + 1, rows - ranks, eta)

@@ -1,0 +1,1 @@
+"""The Monte-Carlo checks of `check`. Proofs: docs/proofs/montecarlo.md."""
