@@ -1,1 +1,53 @@
-"""Certify the recall and retention of a few-shot kernel corrector."""
+"""Certify the recall and retention of a few-shot kernel corrector.
+
+`fit` builds one, `load` reads one, and `check` certifies one.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from certify.errors import InputError
+
+if TYPE_CHECKING:
+    from certify.certificate import Certificate
+    from certify.checking import check
+    from certify.estimator import PatchedClassifier
+    from certify.files.columns import Columns
+    from certify.fitting import fit
+    from certify.model import Model
+    from certify.model_keys import load
+    from certify.parallel import Workers
+
+__all__ = [
+    "Certificate",
+    "Columns",
+    "InputError",
+    "Model",
+    "PatchedClassifier",
+    "Workers",
+    "check",
+    "fit",
+    "load",
+]
+
+# Imported on first use, so that `certify --help` does not wait for numpy.
+_HOMES = {
+    "Certificate": "certificate",
+    "Columns": "files.columns",
+    "Model": "model",
+    "PatchedClassifier": "estimator",
+    "Workers": "parallel",
+    "check": "checking",
+    "fit": "fitting",
+    "load": "model_keys",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'certify' has no attribute {name!r}")
+    return getattr(import_module(f"certify.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -77,11 +77,13 @@ class Fields:
         """The rows under `key`, with their labels and predictions. A file's are streamed."""
         if key not in self:
             return None
-        columns = {
-            column: self.array(f"{key}_{column}")
-            for column in ("labels", "predictions")
-            if f"{key}_{column}" in self
-        }
+        labels, predictions = (self._stored_as.get(f"{key}_{c}") for c in ("labels", "predictions"))
         if isinstance(self._source, Archive):
-            return self._source.sample(self._stored_as[key], width, **columns)
-        return open_sample(self.array(key), key, width=width, **columns)
+            return self._source.sample(self._stored_as[key], width, labels, predictions)
+        return open_sample(
+            self.array(key),
+            key,
+            width=width,
+            labels=labels and self._source[labels],
+            predictions=predictions and self._source[predictions],
+        )

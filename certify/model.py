@@ -57,7 +57,8 @@ class Model:
     provenance: Provenance | None
     arrays: Mapping[str, Any]  # every key but the evidence rows, as it is saved
     name: str | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # about the file
+    notes: tuple[str, ...] = ()  # from `fit`; they are not saved
 
     def __repr__(self) -> str:
         kernel, corrector = self.corrector.space.kernel.name, self.corrector
@@ -105,16 +106,21 @@ class Model:
         with replacing(path) as file:
             np.savez(file, allow_pickle=False, **arrays)
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """SHA-256 of the values that decide where the corrector fires."""
+        return hashlib.sha256(f"{self.score_digest} {self.theta!r}".encode()).hexdigest()
+
+    @cached_property
+    def score_digest(self) -> str:
+        """The same without θ."""
         corrector = self.corrector
         parts = {
             **corrector.space.arrays,
             "support": corrector.support,
             "origin": corrector.origin,
             "groups": corrector.groups,
-            "rule": json.dumps([self.theta, self.classes, self.when_predicted, self.target]),
+            "rule": json.dumps([self.classes, self.when_predicted, self.target]),
         }
         digest = hashlib.sha256()
         for key, value in sorted(parts.items()):

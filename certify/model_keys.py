@@ -98,7 +98,8 @@ def _rows(fields: Fields, key: str, width: int | None, limit: int) -> Floats | N
 
 
 def _requirement(fields: Fields, key: str) -> float:
-    return require_probability(f"`{key}`", as_number(fields.array(key), key, typed=True), zero=True)
+    value = as_number(fields.array(key), key, as_typed=True)
+    return require_probability(f"`{key}`", value, zero=True)
 
 
 def _error_patch(fields: Fields, classes: tuple[str, ...]) -> tuple[str | None, str | None]:

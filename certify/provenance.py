@@ -7,21 +7,21 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from certify.arrays import Integers
+from certify.arrays import Flags, Integers
 from certify.errors import InputError
 from certify.fields import Fields
 from certify.records import Record
 
-KEYS = ("fit_record", "fit_fingerprints", "fit_roles")
+KEYS = ("fit_record", "fit_rows", "fit_fingerprints", "fit_roles")
 
 
 class Role(IntEnum):
-    ORIGIN = 1  # gave the origin, and with SPACE rows the bandwidth, map and kernel
+    ORIGIN = 1  # gave the origin, and with the SPACE rows the bandwidth, map and kernel
     SPACE = 2
-    THETA = 3  # stored as `legacy`; calibrated θ unless the record has no rank
+    STORED = 3  # kept as `legacy`; these calibrated θ, if the record has a calibration
 
 
-class Candidate(Record, kw_only=True):
+class Candidate(Record, frozen=True, kw_only=True):
     """One feature space that `--kernel auto` compared. Every figure is an estimate."""
 
     name: str
@@ -32,9 +32,17 @@ class Candidate(Record, kw_only=True):
     chosen: bool
 
 
-class FitRecord(Record, kw_only=True):
-    corrector: str  # the digest of the corrector that `fit` made
-    rank: int | None  # θ lies above the rank-th smallest score of the THETA rows
+class Calibration(Record, frozen=True, kw_only=True):
+    """θ was put above the rank-th smallest of `trials` scores, the rank being fixed beforehand."""
+
+    rank: int
+    trials: int
+
+
+class FitRecord(Record, frozen=True, kw_only=True):
+    score_digest: str
+    theta: float
+    calibration: Calibration | None
     retention: float
     confidence: float
     seed: int
@@ -47,15 +55,20 @@ class FitRecord(Record, kw_only=True):
 
 @dataclass(frozen=True, eq=False)
 class Provenance:
-    """`fingerprints` and `roles` have an entry for each legacy row that `fit` used."""
+    """For each legacy row that `fit` used, in order: its index, fingerprint and role."""
 
     record: FitRecord
+    rows: Integers
     fingerprints: Integers
     roles: Integers
 
+    @property
+    def stored(self) -> Flags:
+        return self.roles == Role.STORED
+
     def arrays(self) -> dict[str, Any]:
         record = msgspec.json.encode(self.record).decode()
-        return dict(zip(KEYS, (record, self.fingerprints, self.roles), strict=True))
+        return dict(zip(KEYS, (record, self.rows, self.fingerprints, self.roles), strict=True))
 
 
 def read_provenance(fields: Fields) -> Provenance | None:
@@ -63,13 +76,13 @@ def read_provenance(fields: Fields) -> Provenance | None:
         return None
     try:
         record = msgspec.json.decode(fields.text("fit_record") or "", type=FitRecord)
-        fingerprints, roles = (np.asarray(fields.array(key)) for key in KEYS[1:])
-        whole = fingerprints.dtype.str[1:] == "u8" and fingerprints.shape == roles.shape
+        rows, fingerprints, roles = arrays = [np.asarray(fields.array(key)) for key in KEYS[1:]]
+        whole = all(a.shape == (rows.size,) and a.dtype.kind in "iu" for a in arrays)
     except (KeyError, msgspec.DecodeError):
         whole = False
-    if not (whole and roles.ndim == 1 and roles.dtype.kind in "iu"):
+    if not whole:
         raise InputError(
             f"The record that `fit` left ({', '.join(KEYS)}) is damaged or incomplete. "
             "Keep those keys as they were written, or run `fit` again."
         )
-    return Provenance(record, fingerprints.astype(np.uint64), roles)
+    return Provenance(record, rows, fingerprints.astype(np.uint64), roles)

@@ -10,10 +10,10 @@ Reading = Literal["mass", "volume"]
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Subclasses repeat `kw_only=True`, which msgspec does not inherit."""
+    """Subclasses repeat `frozen` for mypy, and `kw_only`, which msgspec does not inherit."""
 
 
-class Bound(Record, kw_only=True):
+class Bound(Record, frozen=True, kw_only=True):
     """One lower bound on a claim. `lower` is 0 unless `status` is ok; then `reason` says why."""
 
     lower: float
@@ -26,7 +26,7 @@ class Bound(Record, kw_only=True):
     trials: int | None = None
 
 
-class Parameter(Record, kw_only=True):
+class Parameter(Record, frozen=True, kw_only=True):
     """`low` and `high` give an estimate's uncertainty. `note` says why `value` is null."""
 
     value: float | None
@@ -36,7 +36,7 @@ class Parameter(Record, kw_only=True):
     note: str | None = None
 
 
-class ClassParameters(Record, kw_only=True):
+class ClassParameters(Record, frozen=True, kw_only=True):
     """Assumptions 1–3 for one class. `c` is the centre's distance from the origin."""
 
     C: Parameter
@@ -46,12 +46,12 @@ class ClassParameters(Record, kw_only=True):
     c: Parameter
 
 
-class Parameters(Record, kw_only=True):
+class Parameters(Record, frozen=True, kw_only=True):
     legacy: ClassParameters
     new: ClassParameters
 
 
-class Simulation(Record, kw_only=True):
+class Simulation(Record, frozen=True, kw_only=True):
     """One statement's lower bound on a probability, against its rate in Monte-Carlo episodes."""
 
     statement: str
@@ -62,10 +62,9 @@ class Simulation(Record, kw_only=True):
     source: Literal["rows", "synthetic"]
 
 
-class ModelSummary(Record, kw_only=True):
+class ModelSummary(Record, frozen=True, kw_only=True):
     """A corrector. The exact D is within `D_error` of `D`. Without `deployed`, θ is a trial."""
 
-    name: str | None = None
     kernel: str
     formula: str
     steps: tuple[str, ...] = ()

@@ -20,3 +20,19 @@ def rounded_up(value: float, places: int = 4) -> str:
 
 def _rounded(value: float, places: int, direction: str) -> str:
     return f"{Decimal(repr(float(value))).quantize(Decimal(10) ** -places, direction):f}"
+
+
+def percent_down(share: float) -> str:
+    """A lower bound as a percentage, with enough digits to tell it from 0 and 100."""
+    return _percent(share, ROUND_FLOOR)
+
+
+def percent_up(share: float) -> str:
+    return _percent(share, ROUND_CEILING)
+
+
+def _percent(share: float, direction: str) -> str:
+    percent = Decimal(repr(float(share))) * 100
+    gap = min(abs(percent), abs(100 - percent))
+    places = min(8, max(2, 1 - gap.adjusted())) if gap else 2
+    return f"{percent.quantize(Decimal(10) ** -places, direction):f}%"

@@ -1,0 +1,290 @@
+"""`check`: from a model and its rows to a certificate."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from certify import limits, transfer
+from certify.about import read_about
+from certify.advice import fresh_rows, next_steps
+from certify.approximation import disagreements
+from certify.assumptions import Study, no_study, study
+from certify.certificate import FORMAT, Certificate, checksum, read_certificate
+from certify.changes import changes_since
+from certify.contamination import find_suspects
+from certify.errors import InputError
+from certify.estimate.domain import parse_domain
+from certify.evidence import Evidence
+from certify.files.samples import Columns
+from certify.judge import judge
+from certify.legacy_rows import SAMPLED_ROWS, LegacyRows, observe_legacy
+from certify.model import Model
+from certify.model_keys import ModelSource
+from certify.new_rows import NewRows, observe_new
+from certify.observed import Counts, Observed
+from certify.parallel import Workers
+from certify.plot_data import plot_data
+from certify.probability import error_budget
+from certify.records import ModelSummary
+from certify.scan import Rule
+from certify.settings import Settings, require_count, resolve
+from certify.stack import load_stack, with_legacy, with_new
+
+
+def check(
+    path_or_model: ModelSource | Sequence[ModelSource],
+    *,
+    legacy: Any = None,
+    legacy_labels: Any = None,
+    legacy_predictions: Any = None,
+    new: Any = None,
+    new_labels: Any = None,
+    min_recall: float | None = None,
+    min_retention: float | None = None,
+    min_class_retention: float | None = None,
+    confidence: float | None = None,
+    accept: Iterable[str] | None = None,
+    prevalence: float | None = None,
+    independent_rows: bool = False,
+    monitor: bool = False,
+    since: Certificate | str | os.PathLike[str] | None = None,
+    reading: str = "mass",
+    domain: str | None = None,
+    episodes: int = 2_000,
+    seed: int = 0,
+    data_date: Any = None,
+    encoder: str | None = None,
+    classifier: str | None = None,
+    columns: Columns | None = None,
+    workers: Workers | None = None,
+) -> Certificate:
+    """Bound a corrector's recall and retention from below, and judge them against requirements.
+
+    A list of models is a stack, in which a later patch overrides an earlier one. Rows (N × n)
+    and labels are arrays or paths, and replace those stored in the model. The caller ensures
+    that they are independent draws which played no part in the corrector. Each argument is the
+    flag of the same name; see docs/check.md.
+
+    >>> rows = np.random.default_rng(0).normal(size=(500, 8))
+    >>> model = {"support": rows[:10] + 3, "kernel": "linear", "theta": 4}
+    >>> check(model, new=rows[10:100] + 3, legacy=rows[100:]).verdict
+    'certified'
+    """
+    columns, workers = columns or Columns(), workers or Workers()
+    models = with_new(load_stack(path_or_model), new, new_labels, columns)
+    models[-1] = with_legacy(models[-1], legacy, legacy_labels, legacy_predictions, columns)
+    flags = {
+        "min_recall": min_recall,
+        "min_retention": min_retention,
+        "min_class_retention": min_class_retention,
+        "confidence": confidence,
+        "accept": accept,
+        "prevalence": prevalence,
+    }
+    settings = Settings(
+        **resolve(flags, models),
+        independent_rows=bool(independent_rows),
+        monitor=bool(monitor),
+        reading=reading,  # type: ignore[arg-type]
+        domain=domain,
+        episodes=require_count("episodes", episodes, 1),
+        seed=require_count("seed", seed),
+    )
+    _require_coherent(models[-1], settings)
+    about = read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier})
+    if since is not None and not isinstance(since, Certificate):
+        since = read_certificate(since)
+
+    certificate = _certify(models, settings, _about(models[-1], about, legacy is None), workers)
+    if since is not None:
+        certificate = msgspec.structs.replace(
+            certificate, changes=changes_since(since, certificate)
+        )
+    return msgspec.structs.replace(certificate, checksum=checksum(certificate.to_dict()))
+
+
+def _require_coherent(model: Model, settings: Settings) -> None:
+    limits.require_at_most("episodes", settings.episodes, limits.CHECK_EPISODES, "Use `simulate`.")
+    if settings.reading not in ("mass", "volume"):
+        raise InputError(f"reading is {settings.reading!r}. Give 'mass' or 'volume'.")
+    parse_domain(settings.domain)
+    if settings.min_class_retention is not None and not (model.legacy and model.legacy.labels):
+        raise InputError(
+            "min_class_retention is about each legacy class, but the legacy rows have no labels. "
+            "Give --legacy-labels."
+        )
+    if model.when_predicted is not None and (settings.prevalence is not None or settings.monitor):
+        raise InputError(
+            "An error patch's net gain is measured on the labelled rows, at one look. "
+            "Leave out --prevalence and --monitor."
+        )
+
+
+def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str]:
+    """The stored date describes the stored rows only."""
+    return {k: v for k, v in model.about.items() if own_rows or k != "data_date"} | given
+
+
+def _certify(
+    models: list[Model], settings: Settings, about: dict[str, str], workers: Workers
+) -> Certificate:
+    model, beyond = models[-1], _beyond_the_theory(models)
+    legacy = observe_legacy(models, settings, workers, for_transfer=beyond is None)
+    if settings.monitor and legacy.reuse.thresholds:
+        raise InputError(
+            "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
+            "--legacy; if it merely has frequent inputs in common, add --independent-rows."
+        )
+    thetas = [each.theta for each in models[:-1]] + [legacy.theta]
+    rules = [Rule(m.corrector, t) for m, t in zip(models, thetas, strict=True) if t is not None]
+    news = [
+        observe_new(each, thetas[at], rules[at + 1 :], independent=settings.independent_rows)
+        for at, each in enumerate(models)
+    ]
+    theory = no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers)
+    calibrated = beyond or _transfer(model, legacy, settings)
+    observed = Observed(
+        new=_new_counts(news, legacy),
+        legacy=legacy.counts,
+        thresholds_chosen=legacy.reuse.thresholds,
+        calibration=legacy.reuse.calibration,
+        legacy_class_count=legacy.class_count,
+        legacy_classes=legacy.classes,
+        repairs=legacy.repairs,
+        disagreements={} if len(models) > 1 else disagreements(model, legacy, news[0]),
+        assumptions=theory.assumptions,
+        transfer=calibrated,
+    )
+    *earlier, summary = map(_summary, models, thetas, news)
+    summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
+    evidence = Evidence(settings, summary, observed, theory.parameters)
+    judgement = judge(evidence)
+    needed = fresh_rows(judgement, settings)
+    suspects = () if beyond else _suspects(model, legacy)
+    return Certificate(
+        **msgspec.structs.asdict(judgement),
+        format=FORMAT,
+        parameters=theory.parameters,
+        volume=theory.volume,
+        monte_carlo=theory.monte_carlo,
+        model=summary,
+        earlier_patches=tuple(earlier),
+        fit=model.provenance.record if model.provenance else None,
+        about=about,
+        settings=settings,
+        observed=observed,
+        fresh_rows=needed,
+        next_steps=next_steps(judgement, evidence, needed),
+        suspects=suspects,
+        warnings=_warnings(models, about, [legacy, *news, theory], calibrated, len(suspects)),
+        plots=plot_data(legacy, news[-1], theory, settings, trade=beyond is None),
+    )
+
+
+def _beyond_the_theory(models: Sequence[Model]) -> str | None:
+    """Why only measured bounds apply, if so."""
+    if len(models) > 1:
+        return "it covers one patch, and this is a stack"
+    if models[0].when_predicted is not None:
+        return "it covers a class, and a family of errors is not one"
+    if len(models[0].classes) > 1:
+        return "it covers one new class, and here several compete"
+    return None
+
+
+def _study(
+    model: Model, legacy: LegacyRows, new: NewRows, settings: Settings, workers: Workers
+) -> Study:
+    order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
+    return study(
+        model,
+        legacy.theta,
+        legacy.sampled,
+        new.rows[order[:SAMPLED_ROWS]],
+        eta=error_budget(settings.confidence),
+        seed=settings.seed,
+        episodes=settings.episodes,
+        reading=settings.reading,
+        domain=parse_domain(settings.domain),
+        workers=workers,
+    )
+
+
+def _transfer(model: Model, legacy: LegacyRows, settings: Settings) -> transfer.Transfer | str:
+    if not (model.legacy and model.legacy.labels):
+        return "it needs legacy rows with their classes (--legacy-labels)"
+    if legacy.theta is None:
+        return "there is no θ"
+    return transfer.calibrate(model, legacy.theta, *legacy.by_class, settings.seed)
+
+
+def _new_counts(news: Sequence[NewRows], legacy: LegacyRows) -> dict[str, Counts | None]:
+    if len(news) == 1:
+        return {name or "new": own or legacy.family for name, own in news[0].counts.items()}
+    return {
+        f"patch {at + 1} {name}".strip(): counts
+        for at, new in enumerate(news)
+        for name, counts in new.counts.items()
+    }
+
+
+def _summary(model: Model, theta: float | None, new: NewRows) -> ModelSummary:
+    corrector = model.corrector
+    return ModelSummary(
+        kernel=corrector.space.kernel.name,
+        formula=corrector.space.kernel.formula,
+        steps=corrector.space.notes,
+        k=corrector.shots,
+        n=corrector.width,
+        origin_rows=len(corrector.origin),
+        theta=theta,
+        deployed=model.theta is not None,
+        D=corrector.mean_norm,
+        D_error=corrector.mean_norm_error,
+        classes=model.classes,
+        when_predicted=model.when_predicted,
+        target=model.target,
+        digests={"corrector": model.digest, **new.digests},
+    )
+
+
+def _suspects(model: Model, legacy: LegacyRows) -> tuple[int, ...]:
+    """Their indices in the file that the user gave: to `check`, or else to `fit`."""
+    found = find_suspects(model.corrector, legacy.scores)
+    if legacy.held_out is not None:
+        found = np.flatnonzero(legacy.held_out)[found]
+    elif model.provenance and legacy.as_stored:
+        found = model.provenance.rows[model.provenance.stored][found]
+    return tuple(found.tolist())
+
+
+def _warnings(
+    models: Sequence[Model],
+    about: dict[str, str],
+    stages: Sequence[LegacyRows | NewRows | Study],
+    calibrated: transfer.Transfer | str,
+    suspects: int,
+) -> tuple[str, ...]:
+    warnings = [warning for source in (*models, *stages) for warning in source.warnings]
+    if not isinstance(calibrated, str) and calibrated.warning:
+        warnings.append(calibrated.warning)
+    if suspects:
+        warnings.append(
+            f"{suspects:,} legacy rows look like the new class. If they are, they raise θ and cost "
+            "recall: export them with --suspects FILE, relabel them, and fit again."
+        )
+    for model in models:
+        warnings += [
+            f"The corrector was fitted for the {key} {model.about[key]!r}, not {about[key]!r}."
+            for key in ("encoder", "classifier")
+            if key in about and model.about.get(key, about[key]) != about[key]
+        ]
+        if model.provenance and model.provenance.record.space_saw_legacy:
+            warnings.append(
+                "The feature map was fitted elsewhere. The bounds hold only if it saw none of "
+                "the held-out rows."
+            )
+    return tuple(dict.fromkeys(warnings))

@@ -1,0 +1,108 @@
+"""`certify check`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from certify.cli.model_options import model_options, only_one, require_not_inputs, warn
+from certify.cli.sample_options import column_options, worker_options
+
+_FILE = click.Path(path_type=Path)
+_READ = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels")
+
+
+@click.command("check", short_help="Certify a corrector's recall and retention.")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+@click.option(
+    "--legacy",
+    metavar="FILE",
+    multiple=True,
+    help="Legacy rows, in place of the model's own: a file, a folder or a pattern. Repeatable.",
+)
+@model_options
+@click.option(
+    "--min-class-retention", type=float, metavar="P", help="Required of every legacy class."
+)
+@click.option(
+    "--accept",
+    metavar="BASIS",
+    multiple=True,
+    help="Let declared, transfer or estimated bounds open the gate too. Repeatable.",
+)
+@click.option(
+    "--prevalence",
+    type=float,
+    metavar="P",
+    help="The new class's share of traffic. The net gain must then be positive.",
+)
+@click.option("--independent-rows", is_flag=True, help="Count repeated rows as draws of their own.")
+@click.option(
+    "--monitor", is_flag=True, help="Give bounds that hold over repeated looks at growing rows."
+)
+@click.option("--since", metavar="CERTIFICATE", help="Show what changed since this JSON file.")
+@click.option(
+    "--reading",
+    type=click.Choice(["mass", "volume"], case_sensitive=False),
+    default="mass",
+    show_default=True,
+    help="How the paper's parameters are estimated.",
+)
+@click.option("--domain", metavar="box:LOW:HIGH|ball:RADIUS", help="For the volume reading.")
+@click.option("--episodes", type=int, default=2000, show_default=True, help="Monte-Carlo episodes.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["text", "json", "markdown", "junit", "html"], case_sensitive=False),
+    default="text",
+    show_default=True,
+    help="Of standard output.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=_FILE,
+    multiple=True,
+    help="Also write a .json, .md, .xml, .html or .txt file. Repeatable.",
+)
+@click.option(
+    "--suspects", type=_FILE, help="Write a CSV of the legacy rows that look like the new class."
+)
+@column_options
+@worker_options
+def command(
+    models: tuple[str, ...],
+    format_name: str,
+    outputs: tuple[Path, ...],
+    suspects: Path | None,
+    **options: Any,
+) -> None:
+    """Bound how much of the new class MODEL catches, and how much legacy traffic it leaves alone.
+
+    Several models are a stack, in which a later patch overrides an earlier one.
+
+    Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
+    """
+    from certify.checking import check
+    from certify.files.atomic import write_all
+    from certify.render import terminal
+    from certify.render.formats import format_of, render
+
+    formats = {path: format_of(path) for path in outputs}
+    written = [*outputs, suspects] if suspects else outputs
+    require_not_inputs(written, [models, *(options[key] for key in _READ)])
+    if len(models) == 1:
+        options["new_labels"] = only_one("--new-labels", options["new_labels"])
+    certificate = check(models, **{key: value for key, value in options.items() if value != ()})
+
+    contents = {path: render(certificate, name) for path, name in formats.items()}
+    if suspects:
+        contents[suspects] = "".join(f"{row}\n" for row in ("row", *certificate.suspects))
+    write_all({path: text.encode() for path, text in contents.items()})
+    warn(certificate.warnings)
+    if format_name == "text":
+        terminal.show(terminal.screen(certificate))
+    else:
+        click.echo(render(certificate, format_name).encode(), nl=False)
+    click.get_current_context().exit(certificate.exit_code)

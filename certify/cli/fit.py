@@ -1,0 +1,56 @@
+"""`certify fit`."""
+
+from typing import Any
+
+import click
+
+from certify.cli.model_options import model_options, only_one, require_not_inputs, warn
+from certify.cli.sample_options import column_options
+from certify.cli.space_options import space_options
+
+_READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predictions")
+
+
+@click.command("fit", short_help="Build a corrector from examples and legacy rows.")
+@click.option("--support", metavar="FILE", required=True, help="The examples of the new class.")
+@click.option("--support-labels", metavar="FILE", help="Their classes, if there are several.")
+@click.option(
+    "--legacy",
+    metavar="FILE",
+    multiple=True,
+    required=True,
+    help="Rows of legacy traffic: a file, a folder or a pattern. Repeatable.",
+)
+@click.option("-o", "--output", metavar="MODEL", required=True, help="The model.npz to write.")
+@model_options
+@space_options
+@click.option(
+    "--recheck-rows",
+    type=int,
+    metavar="N",
+    help="Leave headroom, so that without drift a recheck on N fresh rows passes.",
+)
+@click.option(
+    "--after",
+    metavar="MODEL",
+    multiple=True,
+    help="An earlier patch; --min-retention is then for the whole stack. Repeat in order.",
+)
+@click.option(
+    "--when-predicted",
+    metavar="LABEL",
+    help="Patch errors: fire only where the classifier predicts LABEL.",
+)
+@click.option("--target", metavar="LABEL", help="The label that those errors should have.")
+@column_options
+def command(output: str, **options: Any) -> None:
+    """Build a corrector, and calibrate its threshold so that it retains --min-retention."""
+    from certify.fitting import fit
+    from certify.render import fit_summary, terminal
+
+    require_not_inputs([output], (options[key] for key in (*_READ, "new", "new_labels", "after")))
+    options["new_labels"] = only_one("--new-labels", options["new_labels"])
+    model = fit(**{key: value for key, value in options.items() if value != ()})
+    model.save(output)
+    warn(model.notes)
+    terminal.show(fit_summary.screen(model, output, options["after"]))

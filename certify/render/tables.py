@@ -1,0 +1,111 @@
+"""A certificate's parameters and Monte-Carlo results, as tables of plain text."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from certify.certificate import Certificate
+from certify.estimate.volume import VolumeReading
+from certify.provenance import Candidate
+from certify.records import ClassParameters, Parameter
+from certify.text import percent_down
+
+
+class TextTable(NamedTuple):
+    """The header's first cell is the title."""
+
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: tuple[str, ...] = ()
+
+
+def tables(certificate: Certificate) -> list[TextTable]:
+    candidates = certificate.fit.candidates if certificate.fit else ()
+    found = (
+        parameter_table(certificate),
+        monte_carlo_table(certificate),
+        candidate_table(candidates),
+    )
+    return [table for table in found if table.rows]
+
+
+def parameter_table(certificate: Certificate) -> TextTable:
+    header = ("Parameters", "C tails", "α dimension", "A density", "r radius", "c centre")
+    rows, notes = [], []
+    for side in ("legacy", "new"):
+        values = _in_order(getattr(certificate.parameters, side))
+        if all(value.value is None for value in values):
+            continue
+        how = getattr(certificate.observed.assumptions, side)
+        rows.append((f"{side}, {how.basis}", *map(_cell, values)))
+        notes += [value.note for value in values if value.value is None and value.note]
+        if along := how.deployed:
+            cells = (along.C, along.alpha, 1, along.r, along.centre)
+            rows.append(("  along the score", *(_number(cell) for cell in cells)))
+        if how.reading == "mass" and side in certificate.volume:
+            rows.append(("  by volume", *_volume_cells(certificate.volume[side])))
+    if certificate.settings.reading == "volume":
+        notes += [f"The domain is {each.domain}." for each in certificate.volume.values()]
+        notes += [each.reason for each in certificate.volume.values() if each.reason]
+    return TextTable(header, rows, tuple(dict.fromkeys(notes)))
+
+
+def monte_carlo_table(certificate: Certificate) -> TextTable:
+    rows: list[tuple[str, ...]] = [
+        (
+            each.statement,
+            percent_down(each.bound),
+            percent_down(each.rate),
+            f"{each.trials:,}" + (" synthetic" if each.source == "synthetic" else ""),
+            each.status,
+        )
+        for each in certificate.monte_carlo
+    ]
+    return TextTable(("Monte Carlo", "bound", "observed", "trials", "result"), rows)
+
+
+def candidate_table(candidates: Sequence[Candidate]) -> TextTable:
+    header = ("Spaces compared", "recall", "quasi-orthogonality", "separability", "dimension", "")
+    rows: list[tuple[str, ...]] = [
+        (
+            each.name,
+            f"{each.recall:.3f}",
+            f"{each.quasi_orthogonality:.3f}",
+            f"{each.separability:.3f}",
+            _number(each.effective_dimension),
+            "chosen" if each.chosen else "",
+        )
+        for each in candidates
+    ]
+    return TextTable(header, rows, ("These are estimates, from rows that vouch for nothing.",))
+
+
+def _in_order(values: ClassParameters) -> tuple[Parameter, ...]:
+    return values.C, values.alpha, values.A, values.r, values.c
+
+
+def _volume_cells(reading: VolumeReading) -> Iterator[str]:
+    yield from (_cell(reading.C), _cell(reading.alpha))
+    log_a = reading.log10_A
+    if log_a.value is not None:
+        yield f"10^{_number(log_a.value)}"
+    else:
+        yield "unknown" if log_a.low is None else f"≳ 10^{int(log_a.low)}"
+    yield from ("", "")
+
+
+def _cell(parameter: Parameter) -> str:
+    """The value with half the width of its interval; the JSON has both ends."""
+    value, low, high = parameter.value, parameter.low, parameter.high
+    if value is None:
+        if low is None:
+            return "unknown" if high is None else f"≲ {_number(high)}"
+        return f"≳ {_number(low)}"
+    if parameter.source in ("fixed", "exact"):
+        return f"{_number(value)} {parameter.source}"
+    if low is None or high is None:
+        return _number(value) + ("" if low is None else " or more")
+    return f"{_number(value)} ±{_number(max(high - value, value - low), 2)}"
+
+
+def _number(value: float, digits: int = 3) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e6 else f"{value:.{digits}g}"

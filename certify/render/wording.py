@@ -1,0 +1,235 @@
+"""A certificate's claims in plain words, for every output format. Nothing here is escaped."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from certify.certificate import Certificate
+from certify.claims import Claim
+from certify.records import Bound, ModelSummary, Verdict
+from certify.text import percent_down, percent_up
+from certify.transfer import ASSUMES
+
+MARKS = {"certified": "met", "refuted": "missed", "undecided": "not shown"}
+_CONDITIONS = {
+    "declared": "the parameters that you declared are true",
+    "transfer": "the new class is like the legacy classes",
+    "estimated": "the estimated parameters are right, for which there is no error rate at all",
+}
+
+
+class Row(NamedTuple):
+    name: str
+    value: str
+    note: str
+    decisive: bool = False
+
+
+class Section(NamedTuple):
+    """`verdict` is None where the section only informs."""
+
+    title: str
+    summary: str
+    verdict: Verdict | None = None
+    rows: tuple[Row, ...] = ()
+
+
+def headline(certificate: Certificate) -> str:
+    """The sentence that follows the verdict."""
+    confidence = f"{as_percent(certificate.confidence)} confidence"
+    if certificate.settings.monitor:
+        confidence += " over all looks"
+    if not certificate.model.deployed:
+        return "The model has no threshold, so nothing is deployed yet."
+    if certificate.verdict == "certified":
+        conditions = " and ".join(_CONDITIONS[basis] for basis in certificate.conditions)
+        if "estimated" in certificate.conditions:
+            return f"Every requirement is met only if {conditions}."
+        return f"Every requirement is met at {confidence}{conditions and ', if '}{conditions}."
+    names = " and ".join(
+        section.title.lower()
+        for section in sections(certificate)
+        if section.verdict == certificate.verdict
+    )
+    if certificate.verdict == "refuted":
+        return f"The held-out rows show, at {confidence}, that it misses on {names}."
+    return f"The evidence is too thin to settle {names} at {confidence}."
+
+
+def description(certificate: Certificate) -> list[str]:
+    """A line for each patch, and one for what the user said of the data."""
+    lines = [_describe(model) for model in (*certificate.earlier_patches, certificate.model)]
+    if certificate.earlier_patches:
+        lines = [f"patch {position}: {line}" for position, line in enumerate(lines, 1)]
+        lines.append("Where several fire, the later patch wins.")
+    about = [f"{key.replace('_', ' ')} {value}" for key, value in certificate.about.items()]
+    return [*lines, ", ".join(about)] if about else lines
+
+
+def sections(certificate: Certificate) -> list[Section]:
+    found = (
+        _recall(certificate),
+        _retention(certificate),
+        _worth(certificate),
+        _legacy_classes(certificate),
+        _approximation(certificate),
+        _changes(certificate),
+    )
+    return [section for section in found if section]
+
+
+def as_percent(share: float) -> str:
+    """A requirement or a setting, exactly as it was given."""
+    return f"{(Decimal(repr(share)) * 100).normalize():f}%"
+
+
+def _describe(model: ModelSummary) -> str:
+    parts = [
+        f"{model.kernel} kernel {model.formula}",
+        *model.steps,
+        f"{model.k:,} example{'s' * (model.k > 1)}",
+        f"{model.n:,} features",
+        f"D = {model.D:.4g}",
+    ]
+    if model.theta is not None:
+        parts.append(f"{'fires from' if model.deployed else 'trial'} θ = {model.theta:.4g}")
+    if model.when_predicted is not None:
+        parts.append(f"turns the prediction {model.when_predicted!r} into {model.target!r}")
+    return ", ".join(parts)
+
+
+def _recall(certificate: Certificate) -> Section:
+    claim = certificate.recall
+    what = "each new class" if claim.by_class else "the new class"
+    if certificate.model.when_predicted is not None:
+        what = "these errors"
+    summary = f"catches at least {percent_down(claim.lower)} of {what}"
+    rows = _bound_rows(certificate, "recall", claim)
+    if claim.by_class:
+        worst_first = sorted(claim.by_class.items(), key=lambda item: item[1].lower)
+        rows = tuple(
+            _bound_row(certificate, "recall", own, "measured")._replace(name=name)
+            for name, own in worst_first
+        )
+    return _claim_section("Recall", summary, claim, rows)
+
+
+def _retention(certificate: Certificate) -> Section:
+    claim = certificate.retention
+    verb = "leaves alone" if certificate.model.when_predicted is None else "fixes or leaves alone"
+    summary = f"{verb} at least {percent_down(claim.lower)} of legacy traffic"
+    return _claim_section("Retention", summary, claim, _bound_rows(certificate, "retention", claim))
+
+
+def _claim_section(title: str, summary: str, claim: Claim, rows: tuple[Row, ...]) -> Section:
+    if claim.evidence is None:
+        summary = "has no accepted bound"
+    if not claim.required:
+        return Section(title, summary, None, rows)
+    return Section(
+        title, f"{summary}; {as_percent(claim.required)} is required", claim.verdict, rows
+    )
+
+
+def _bound_rows(certificate: Certificate, name: str, claim: Claim) -> tuple[Row, ...]:
+    """Strongest basis first. Bounds that are missing for one reason share a row."""
+    rows: dict[tuple[str, str], Row] = {}
+    for kind in ("measured", "transfer", "sharp", "theorem"):
+        if kind in claim.bounds:
+            row = _bound_row(certificate, name, claim, kind)
+            if twin := rows.get((row.value, row.note)):
+                decisive = twin.decisive or row.decisive
+                row = row._replace(name=f"{twin.name}, {kind}", decisive=decisive)
+            rows[row.value, row.note] = row
+    return tuple(rows.values())
+
+
+def _bound_row(certificate: Certificate, name: str, claim: Claim, kind: str) -> Row:
+    bound = claim.bounds[kind]
+    if bound.status != "ok":
+        reason = bound.reason or ""
+        return Row(kind, bound.status, reason[:1].upper() + reason[1:].rstrip(".") + ".")
+    value = f"{'≈' if bound.basis == 'estimated' else '≥'} {percent_down(bound.lower)}"
+    note = _rests_on(certificate, name, kind, bound)
+    if bound.basis not in certificate.settings.accept:
+        note += f" Needs --accept {bound.basis}."
+    return Row(kind, value, note, kind == claim.evidence)
+
+
+def _rests_on(certificate: Certificate, name: str, kind: str, bound: Bound) -> str:
+    if bound.basis == "transfer":
+        return ASSUMES
+    if bound.basis == "declared":
+        return "Rests on the parameters that you declared."
+    if bound.basis == "estimated":
+        return "An estimate, with no error rate."
+    rows = f"{bound.successes:,} of {bound.trials:,} held-out rows"
+    if name == "retention" and certificate.observed.calibration:
+        rows = f"θ was set to spare {bound.successes:,} of {bound.trials:,} rows"
+    if certificate.verdict != "certified" and bound.upper is not None:
+        rows += f", so at most {percent_up(bound.upper)}"
+    return f"{rows}. Rests on independent draws."
+
+
+def _worth(certificate: Certificate) -> Section | None:
+    gain, even = certificate.net_gain, certificate.break_even_prevalence
+    pays = "needs a bound on both rates"
+    if even is not None and even < 1:
+        pays = f"it helps more than it harms if the new class is over {percent_up(even)} of traffic"
+    if gain is None:
+        return Section("Break-even", pays)
+    summary = f"at least {percent_down(gain.lower)} of traffic; it must be above 0"
+    if gain.prevalence is not None:
+        note = f"Caught less wrongly taken is at most {percent_up(gain.upper)} of traffic."
+        rows = (
+            Row("prevalence", as_percent(gain.prevalence), note),
+            Row("break-even", "", f"{pays[0].upper()}{pays[1:]}."),
+        )
+        return Section("Net gain", summary, gain.verdict, rows)
+    if (seen := certificate.observed.repairs) is None:
+        return Section("Net gain", "has no labelled rows to rest on", gain.verdict)
+    rows = (
+        Row("fixed", f"{seen.fixed:,}", f"Of {seen.trials:,} held-out rows."),
+        Row("broken", f"{seen.broken:,}", "Rests on independent draws."),
+    )
+    return Section("Net gain", summary, gain.verdict, rows)
+
+
+def _legacy_classes(certificate: Certificate) -> Section | None:
+    if not certificate.observed.legacy_class_count:
+        return None
+    hit = ", ".join(
+        f"{each.label} loses {each.fired:,} of {each.rows:,}" for each in certificate.worst_hit[:3]
+    )
+    hit = hit or "no legacy class loses a row"
+    if (worst := certificate.worst_class) is None:
+        return Section("Worst hit", hit)
+    summary = (
+        f"every legacy class keeps at least {percent_down(worst.lower)}; "
+        f"{as_percent(worst.required)} is required"
+    )
+    return Section("Worst class", summary, worst.verdict, (Row("worst hit", "", hit),))
+
+
+def _approximation(certificate: Certificate) -> Section | None:
+    shares = [
+        f"{percent_up(each.upper)} of {side} rows ({each.rows:,} of {each.trials:,} seen)"
+        for side, each in certificate.approximation.items()
+    ]
+    if not shares:
+        return None
+    return Section("Map", f"disagrees with the exact kernel on at most {' and '.join(shares)}")
+
+
+def _changes(certificate: Certificate) -> Section | None:
+    if certificate.changes is None:
+        return None
+    rows = tuple(Row(c.what, "", f"{c.before} → {c.after}") for c in certificate.changes)
+    return Section("Changes", f"{len(rows) or 'none'} since the earlier certificate", None, rows)
+
+
+def details(certificate: Certificate) -> Iterator[tuple[str, str]]:
+    """The digests, for formats that have room for them."""
+    for model in (*certificate.earlier_patches, certificate.model):
+        for name, digest in model.digests.items():
+            yield name, digest if isinstance(digest, str) else ", ".join(digest)
