@@ -32,11 +32,13 @@ class Workers:
             if not isinstance(self.jobs, int) or self.jobs < 1:
                 raise InputError(f"jobs is {self.jobs!r}. Give a whole number, 1 or more.")
             limits.require_at_most("jobs", self.jobs, limits.JOBS, "Give one per core.")
+        if self.dask is not None and not (isinstance(self.dask, str) and self.dask.strip()):
+            raise InputError(f"dask is {self.dask!r}. Give an address, as tcp://HOST:8786.")
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `function(item)` in order, taking only a few items ahead.
 
-        Keep each call short, since an interrupt waits for those under way. BLAS always has one
+        Keep each call short, since an interrupt does not end those under way. BLAS always has one
         thread, so that results do not depend on the number of workers.
 
         >>> list(Workers(jobs=2).map(abs, [-1, 2, -3]))
@@ -55,15 +57,16 @@ def _on_threads(
     function: Callable[[Item], Result], items: Iterator[Item], jobs: int
 ) -> Iterator[Result]:
     first = list(islice(items, 2))
+    items = chain(first, items)
     with threadpool_limits(1):
         if jobs == 1 or len(first) < 2:
-            yield from map(function, chain(first, items))
+            yield from map(function, items)
             return
         pool = ThreadPoolExecutor(jobs)
         try:
-            yield from _in_order(partial(pool.submit, function), chain(first, items), 2 * jobs)
+            yield from _in_order(lambda item: pool.submit(function, item), items, 2 * jobs)
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _on_cluster(

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from threading import Event
 from typing import TypeVar
 
 import numpy as np
@@ -31,13 +33,16 @@ def map_blocks(
     """
     results: list[Result] = []
     hashes = [_start_digest(shard.count, shard.width) for shard in sample.shards]
-    parts = _parts(sample, remote=workers.dask is not None)
+    remote, abandoned = workers.dask is not None, Event()
     with progress(f"Reading {sample.name}", sample.count) as advance:
-        for number, count, blocks in workers.map(partial(_process, function), parts):
-            for result, digest in blocks:
-                results.append(result)
-                hashes[number].update(digest)
-            advance(count)
+        process = partial(_process, function, None if remote else _Watch(advance, abandoned))
+        try:
+            for number, count, blocks in workers.map(process, _parts(sample, remote=remote)):
+                results += (result for result, _ in blocks)
+                hashes[number].update(b"".join(digest for _, digest in blocks))
+                advance(count if remote else 0)
+        finally:
+            abandoned.set()
     digests = tuple(state.hexdigest() for state in hashes)
     _require_distinct(sample.shards, digests)
     return results, digests
@@ -68,35 +73,47 @@ class _Part:
     stop: int
 
 
+@dataclass(frozen=True)
+class _Watch:
+    """Lets a thread that reads a long part show its progress, and stop on an error elsewhere."""
+
+    advance: Callable[[int], None]
+    abandoned: Event
+
+
 def _parts(sample: Sample, *, remote: bool) -> Iterator[_Part]:
     position = 0
     for number, shard in enumerate(sample.shards):
-        for piece, start, stop in _pieces(shard, remote):
+        for piece, start, stop in _pieces(shard, remote, alone=len(sample.shards) == 1):
             yield _Part(number, position, piece, start, stop)
             position += stop - start
 
 
-def _pieces(shard: Shard, remote: bool) -> Iterator[tuple[Shard, int, int]]:
-    # A stream can't be shared among threads, and a cluster can't see this process's arrays.
-    if isinstance(shard, HeldShard) if remote else not shard.seekable:
+def _pieces(shard: Shard, remote: bool, *, alone: bool) -> Iterator[tuple[Shard, int, int]]:
+    block = block_rows(shard.width)
+    step = block * (_BLOCKS_PER_REMOTE_TASK if remote else _BLOCKS_PER_TASK)
+    # A cluster can't see this process's arrays, and threads can't share out a lone stream.
+    if isinstance(shard, HeldShard) if remote else alone and shard.stride > 1:
         for rows in shard.blocks(0, shard.count):
             yield HeldShard.of(rows, shard.name), 0, len(rows)
-    elif shard.seekable:
-        step = block_rows(shard.width) * (_BLOCKS_PER_REMOTE_TASK if remote else _BLOCKS_PER_TASK)
-        for start in range(0, shard.count, step):
-            yield shard, start, min(start + step, shard.count)
-    else:
-        yield shard, 0, shard.count
+        return
+    step *= max(1, math.ceil(shard.stride / step))
+    for start in range(0, shard.count, step):
+        yield shard, start, min(start + step, shard.count)
 
 
 def _process(
-    function: Callable[[int, Floats], Result], part: _Part
+    function: Callable[[int, Floats], Result], watch: _Watch | None, part: _Part
 ) -> tuple[int, int, list[tuple[Result, bytes]]]:
     blocks, position = [], part.position
     for rows in part.shard.blocks(part.start, part.stop):
         digest = _digest_block(rows)
         blocks.append((function(position, rows), digest))
         position += len(rows)
+        if watch:
+            watch.advance(len(rows))
+            if watch.abandoned.is_set():
+                break
     return part.number, part.stop - part.start, blocks
 
 

@@ -93,7 +93,7 @@ class NpyShard(Shard):
 
     path: Path
     header: Header
-    seekable = True
+    stride = 1
 
     @classmethod
     def open(cls, path: Path, name: str, width: int | None) -> "NpyShard":

@@ -18,6 +18,7 @@ class Sample:
     shards: tuple[Shard, ...]
     labels: Labels | None = None
     predictions: Labels | None = None  # the frozen classifier's
+    features: tuple[str, ...] = ()  # the columns' names, if it is a table
 
     @property
     def count(self) -> int:

@@ -12,11 +12,12 @@ from certify import limits
 from certify.errors import InputError
 from certify.files import archive, npy
 from certify.files.columns import Columns
+from certify.files.frames import frame_sample
 from certify.files.sample import Sample
 from certify.files.shards import HeldShard, first_bytes, reading
 from certify.files.values import Labels, as_labels, as_matrix
 
-__all__ = ["Columns", "Sample", "open_sample"]
+__all__ = ["Columns", "Sample", "open_sample", "require_same_columns"]
 
 _BINARY = {".npy": npy.MAGIC, ".npz": archive.MAGIC, ".parquet": b"PAR1"}
 _TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
@@ -43,13 +44,17 @@ def open_sample(
     paths = _paths(sources)
     if isinstance(sources, Sample):
         parts = [sources]
+    elif hasattr(sources, "iloc") and hasattr(sources, "columns"):
+        parts = [frame_sample(sources, role, width, columns)]
     elif paths is None:
         parts = [Sample(role, (HeldShard.of(as_matrix(sources, role, width), role),))]
     else:
         parts = []
         for path in _files(paths):
             parts.append(_open_file(path, role, width, columns, labels is None))
-            width = parts[0].width
+            width = parts[-1].width if parts[-1].count else width
+        parts = [part for part in parts if part.count] or parts[:1]
+        require_same_columns(*parts)
     count = sum(part.count for part in parts)
     limits.require_at_most(
         f"The number of {role} rows", count, limits.SAMPLE_ROWS, "Give a random subset."
@@ -59,7 +64,21 @@ def open_sample(
         tuple(shard for part in parts for shard in part.shards),
         _classes(labels, parts, role, "labels", columns.label),
         _classes(predictions, parts, role, "predictions", columns.prediction),
+        parts[0].features,
     )
+
+
+def require_same_columns(*samples: Sample | None) -> None:
+    """Refuse tables that have the same columns of features in different orders."""
+    seen: dict[frozenset[str], tuple[list[str], str]] = {}
+    for sample in filter(None, samples):
+        names, name = [text.casefold() for text in sample.features], sample.shards[0].name
+        first, first_name = seen.setdefault(frozenset(names), (names, name))
+        if names != first:
+            raise InputError(
+                f"{name} has its columns in another order than {first_name}. Save them in one "
+                "order, or list them in order with --feature-column."
+            )
 
 
 def _paths(sources: Any) -> list[Path] | None:
@@ -129,23 +148,32 @@ def _open_file(
         arrays = archive.Archive(path)
         key = _rows_key(arrays, role)
         # `y` belongs to `X`, or to the only rows there are; not to one role among several.
-        shared = ["y"] if key != role or "X" not in arrays.keys else []
+        shared = ["y"] if key == "X" or len(_tables(arrays)) == 1 else []
         labels = _first_key(arrays, columns.label, f"{key}_labels", f"{role}_labels", *shared)
         predictions = _first_key(arrays, columns.prediction, f"{key}_predictions")
         return arrays.sample(key, width, labels if labelled else None, predictions)
-    raise NotImplementedError
+    from certify.files.table_samples import open_table, table_sample
+
+    table = open_table(path, f"{role} file {path}", columns, parquet=kind == ".parquet")
+    return table_sample(table, role, width, columns)
 
 
 def _first_key(arrays: archive.Archive, *keys: str | None) -> str | None:
     return next((key for key in keys if key in arrays.keys), None)
 
 
+def _tables(arrays: archive.Archive) -> list[str]:
+    """The keys that could be rows."""
+    others = [key for key in arrays.keys if key != "y"]
+    return others if len(others) == 1 else [key for key in others if len(arrays.shape(key)) > 1]
+
+
 def _rows_key(arrays: archive.Archive, role: str) -> str:
     if key := _first_key(arrays, role, "X"):
         return key
     keys = arrays.keys
-    tables = keys if len(keys) == 1 else [key for key in keys if len(arrays.shape(key)) > 1]
-    if len(tables) != 1:
+    tables = _tables(arrays)
+    if len(tables) != 1 or tables[0] in ("support", "origin", "legacy", "new"):
         raise InputError(
             f"{arrays.path} holds {', '.join(keys[:10]) or 'nothing'}, so it is not clear which "
             f"are the {role} rows. Save them under the key `{role}` or `X`."
@@ -164,6 +192,11 @@ def _classes(
         return as_labels(given, f"{role}_{what}", count)
     held = [getattr(part, what) for part in parts]
     if all(labels is None for labels in held):
+        # Support and new rows often lack the column that the legacy rows have.
+        if column is not None and parts[0].features and role not in ("support", "new"):
+            raise InputError(
+                f"{parts[0].shards[0].name} has no column {column!r}. Check {_flag(what)}."
+            )
         return None
     if None in held:
         raise InputError(
@@ -189,4 +222,10 @@ def _read_labels(path: Path, key: str, count: int, column: str | None) -> Labels
         arrays = archive.Archive(path)
         others = arrays.keys if len(arrays.keys) == 1 else ["y"] if key.endswith("labels") else []
         return arrays.labels(_first_key(arrays, column, key, *others) or key, count)
-    raise NotImplementedError
+    from certify.files.table_samples import table_labels
+
+    return table_labels(path, name, count, column, _flag(key), parquet=kind == ".parquet")
+
+
+def _flag(what: str) -> str:
+    return "--label-column" if what.endswith("labels") else "--prediction-column"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,11 @@ class Shard(ABC):
     count: int
     width: int
     dtype: np.dtype[Any]
-    seekable: ClassVar[bool] = False  # whether a block can be read without those before it
+
+    @property
+    def stride(self) -> int:
+        """The most rows that may have to be read in order to reach one of them."""
+        return self.count
 
     @abstractmethod
     def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -70,7 +74,7 @@ class Shard(ABC):
 @dataclass(frozen=True, eq=False)
 class HeldShard(Shard):
     rows: np.ndarray
-    seekable = True
+    stride = 1
 
     @classmethod
     def of(cls, rows: np.ndarray, name: str) -> "HeldShard":
