@@ -11,7 +11,7 @@ from certify import limits, transfer
 from certify.about import read_about
 from certify.advice import fresh_rows, next_steps
 from certify.approximation import disagreements
-from certify.assumptions import Study, no_study, study
+from certify.assumptions import EPISODES, Study, no_study, study
 from certify.certificate import FORMAT, Certificate, checksum, read_certificate
 from certify.changes import changes_since
 from certify.contamination import find_suspects
@@ -53,7 +53,7 @@ def check(
     since: Certificate | str | os.PathLike[str] | None = None,
     reading: str = "mass",
     domain: str | None = None,
-    episodes: int = 2_000,
+    episodes: int = EPISODES,
     seed: int = 0,
     data_date: Any = None,
     encoder: str | None = None,

@@ -117,7 +117,7 @@ def fit(
     keys |= learned.arrays
     model = load(keys, custom=learned.custom)
 
-    prints, warnings = fingerprints(rows), list(split.warnings)
+    prints, warnings = fingerprints(rows), [*split.warnings, *learned.warnings]
     if model.when_predicted is None:
         theta, calibration, levels = calibrate_theta(
             model.corrector, rows[stored], prints[stored], earlier, retention, eta, recheck_rows

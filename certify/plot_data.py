@@ -20,12 +20,13 @@ def plot_data(
     """With `trade`, θ alone decides both rates, so the trade between them is tabulated."""
     points = []
     if trade and len(legacy.scores):
+        repeats = legacy.reuse.repeats
         points = trade_off(
-            legacy.scores,
-            new.scores,
+            legacy.scores[~repeats],
+            new.scores[~new.repeats],
             error_budget(settings.confidence),
-            legacy_repeats=legacy.reuse.repeats,
-            new_repeats=new.repeats,
+            legacy_repeats=legacy.scores[repeats],
+            new_repeats=new.scores[new.repeats],
         )
     scores = _histogram(legacy.scores, new.scores)
     return Plots(scores=scores, trade_off=tuple(points), tails=theory.tails)
