@@ -1,20 +1,19 @@
 """Let each legacy class play the new one, and record how far the prediction overshot."""
 
-from dataclasses import dataclass
-from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from certify.arrays import Floats, Integers
-from certify.bounds import conformal
 from certify.files.values import Labels
 from certify.kernels import Laplacian
 from certify.model import Model
 from certify.space import Space
 from certify.transfer.bound import FEWEST_CLASSES, Transfer
 from certify.transfer.episodes import Episodes, Stage
-from certify.transfer.predict import Outlook, outlook, predict
+from certify.transfer.errors import Played, class_errors
+from certify.transfer.predict import outlook, predict
 from certify.transfer.rows import TEST_ROWS, allowance, by_class, distinct, like_traffic
 
 EPISODES = 20  # for each class
@@ -24,19 +23,12 @@ _DEFAULT_RETENTION = 0.99
 _PLACES = 10**4
 
 
-@dataclass(frozen=True, eq=False)
-class Played:
-    """A class's episodes, and what each row adds to the hits if it fires, or to the misses."""
+class Rehearsal(NamedTuple):
+    """How the episodes were played, so that a study can play more."""
 
-    episodes: Episodes
-    credit: Integers
-    blame: Integers
-
-    def moments(self) -> tuple[float, float]:
-        """The mean and variance of the scores outside the support."""
-        scores = self.episodes.scores[self.credit > 0].reshape(len(self.credit), -1)
-        scores = np.where(np.isfinite(scores), scores, 0)
-        return scores.mean(), scores.var(axis=1).mean()
+    stage: Stage
+    level: float
+    typical: Floats
 
 
 def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: int) -> Transfer:
@@ -44,6 +36,12 @@ def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: i
 
     `rows` are those that `choose_rows` named, and `codes` their codes in `model.legacy.labels`.
     """
+    return rehearse(model, theta, rows, codes, seed)[0]
+
+
+def rehearse(
+    model: Model, theta: float, rows: Floats, codes: Integers, seed: int
+) -> tuple[Transfer, Rehearsal | None]:
     assert model.legacy is not None
     assert model.legacy.labels is not None
     corrector, labels = model.corrector, model.legacy.labels
@@ -62,7 +60,7 @@ def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: i
         reason=_obstacle(model),
     )
     if transfer.reason or len(classes) < FEWEST_CLASSES:
-        return transfer
+        return transfer, None
 
     size = min(len(rows), _traffic_rows(corrector.space, corrector.support))
     level, calibrated = _threshold_rule(model, theta, size)
@@ -77,9 +75,10 @@ def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: i
         moments = np.array([one.moments() for one in played])
         errors = class_errors(played, moments, calibrated, rng)
         anchor = np.array([theta]) if calibrated else real.anchor
-        view = outlook(real.left_out, anchor, *np.median(moments, axis=0))
+        typical = np.median(moments, axis=0)
+        view = outlook(real.left_out, anchor, *typical)
     largest = np.sort(errors, axis=None)[::-1][: 2 * len(classes)]
-    return replace(
+    transfer = replace(
         transfer,
         episodes=EPISODES,
         thresholds="calibrated" if calibrated else "any",
@@ -87,50 +86,7 @@ def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: i
         errors=tuple((np.ceil(largest * _PLACES) / _PLACES).tolist()),
         warning=_oddity(real, [one.episodes for one in played]),
     )
-
-
-def class_errors(
-    played: list[Played], moments: Floats, calibrated: bool, rng: np.random.Generator
-) -> Floats:
-    """Classes × episodes errors: at each episode's own θ if `calibrated`, else at the worst θ."""
-    gamma = conformal.detection(len(played))
-    counted = []
-    for at, one in enumerate(played):
-        typical = np.median(np.delete(moments, at, axis=0), axis=0)
-        view = outlook(one.episodes.left_out, one.episodes.anchor, *typical)
-        counted.append((_at_anchor if calibrated else _at_every_threshold)(one, view))
-    predictions, hits, misses = (np.hstack(part) for part in zip(*counted, strict=True))
-    if calibrated:
-        limits = conformal.rate_limits(hits, misses, 1 - rng.random(hits.shape), gamma)
-    else:
-        limits = _plain_limits(hits, misses, gamma)
-    starts = np.cumsum([0] + [part[0].shape[1] for part in counted[:-1]])
-    return np.maximum.reduceat(conformal.errors_upper(predictions, limits), starts, axis=1).T
-
-
-def _at_anchor(one: Played, view: Outlook) -> tuple[Floats, Integers, Integers]:
-    fires = one.episodes.scores > view.anchor
-    hits, misses = (one.credit * fires).sum(axis=1), (one.blame * ~fires).sum(axis=1)
-    return predict(view, view.anchor), hits[:, None], misses[:, None]
-
-
-def _at_every_threshold(one: Played, view: Outlook) -> tuple[Floats, Integers, Integers]:
-    """The counts change only at the scores, and the prediction is highest just above each."""
-    order = np.argsort(one.episodes.scores, axis=1)
-    scores, credit, blame = (
-        np.pad(np.take_along_axis(part, order, axis=1), ((0, 0), (1, 0)))
-        for part in (one.episodes.scores, one.credit, one.blame)
-    )
-    scores[:, 0] = -np.inf
-    lost = credit.cumsum(axis=1)
-    return predict(view, scores), lost[:, -1:] - lost, blame.cumsum(axis=1)
-
-
-def _plain_limits(hits: Integers, misses: Integers, gamma: Fraction) -> Floats:
-    base = misses.max() + 1
-    pairs, where = np.unique(hits * base + misses, return_inverse=True)
-    limits = conformal.rate_limits(pairs // base, pairs % base, np.ones(len(pairs)), gamma)
-    return limits[where].reshape(hits.shape)
+    return transfer, Rehearsal(stage, level, typical)
 
 
 def _usable(
@@ -191,7 +147,7 @@ def _traffic_rows(space: Space, support: Floats) -> int:
     if space.explicit:
         return min(8_000, 20_000_000 // space.embed(support[:1]).shape[1])
     slow = isinstance(space.kernel, Laplacian) and space.kernel.norm == "l1"
-    return 2_000 if slow else 4_000
+    return 1_500 if slow else 3_000
 
 
 def _origin_codes(model: Model, labels: Labels) -> Integers:

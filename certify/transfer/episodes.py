@@ -45,7 +45,7 @@ class Stage:
         self.traffic = self._embed(traffic)
         if self.space.explicit:
             self.scale = float(np.abs(self.traffic.values).max()) or 1.0
-            self.quick_traffic = (self.traffic.values / self.scale).astype(np.float32)
+            self.quick_traffic = (self.traffic.values.T / self.scale).astype(np.float32, "C")
         else:
             self.traffic_means = self._toward_origin(self.traffic)[0]
 
@@ -103,7 +103,7 @@ class Stage:
         """The `level` quantile of ⟨w, φ(x)⟩ over the other classes' traffic, for each w."""
         if self.space.explicit:  # the full origin is at zero
             directions = (mix @ basis.values / self.scale).astype(np.float32)
-            products, unit = directions @ self.quick_traffic.T, self.scale * self.scale
+            products, unit = directions @ self.quick_traffic, self.scale * self.scale
         else:
             gram = self.kernel.enclose(self.traffic, basis).values
             products, unit = mix @ gram.T - whole * self.traffic_means, 1.0

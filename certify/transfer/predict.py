@@ -9,10 +9,11 @@ import numpy as np
 
 from certify.arrays import Floats
 
-_MEAN_PRIOR, _VARIANCE_PRIOR = 2, 4  # a typical class counts as this many examples
-_SLOPE, _PLATEAU = 0.85, 2.0  # past the plateau, outliers decide recall and the margin does not
-_RISE_FROM, _RISE_SLOPE, _RISE = 3.0, 0.2, 0.6  # until the margin is very wide
-_PENALTY_SLOPE, _PENALTY = 1.5, 1.25  # in standard deviations, for a θ above the anchor
+_MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examples
+# A margin is the mean score's height above θ, in standard deviations.
+_SLOPE, _PLATEAU = 1.2, 2.25  # past this margin, outliers decide recall
+_RISE_FROM, _RISE_SLOPE, _RISE = 3.5, 0.15, 0.5  # until it is very wide
+_PENALTY_SLOPE, _PENALTY = 1.5, 1.5  # taken off the margin of a θ above the anchor
 _LOWEST = -8.0
 
 
@@ -45,6 +46,7 @@ def predict(view: Outlook, theta: Floats) -> Floats:
         margin = (view.mean - view.anchor) / view.deviation
         above = (theta - view.anchor) / view.deviation
         margin = margin - np.maximum(above, above / 2)
-        z = _SLOPE * (margin - np.clip(_PENALTY_SLOPE * above, 0, _PENALTY))
-        z = np.minimum(z, _PLATEAU) + np.clip(_RISE_SLOPE * (z - _RISE_FROM), 0, _RISE)
+        margin -= np.clip(_PENALTY_SLOPE * above, 0, _PENALTY)
+        rise = np.clip(_RISE_SLOPE * (margin - _RISE_FROM), 0, _RISE)
+        z = _SLOPE * np.minimum(margin, _PLATEAU) + rise
     return np.fmax(z, _LOWEST)
