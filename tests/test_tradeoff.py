@@ -53,3 +53,12 @@ def test_one_side_alone_keeps_the_whole_budget():
 def test_rows_that_can_never_fire_count_but_place_no_threshold():
     (point,) = trade_off(np.r_[np.full(99, -np.inf), 0.0], NONE, ETA)
     assert point.retention == rate_lower_any_threshold(100, 100, ETA)
+
+
+def test_repeats_never_help():
+    legacy, new = scores()
+    for point in trade_off(legacy, new, ETA, new_repeats=new, legacy_repeats=legacy):
+        caught = int((new >= point.theta).sum())
+        assert point.recall == rate_lower_any_threshold(caught, 120 - caught, ETA / 2)
+        spared = int((legacy < point.theta).sum())
+        assert point.retention == rate_lower_any_threshold(spared, 1200 - spared, ETA / 2)

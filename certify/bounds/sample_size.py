@@ -10,34 +10,42 @@ from fractions import Fraction
 
 import numpy as np
 
+from certify.arrays import Flags, Floats, Integers
 from certify.bounds.binomial import calibration_rank, rows_needed
 from certify.limits import SAMPLE_ROWS
 
 RECHECK_CHANCE = 0.98  # so that 95% of a finite run of rechecks pass, not merely on average
-_FEWEST_SHOTS, _USUAL_SHOTS = 5, 10
+FEWEST_SHOTS, _USUAL_SHOTS = 5, 10
 
 
-def chance_to_pass(true_rate: float, required: float, trials: int, eta: Fraction) -> float:
-    """The chance that `trials` fresh rows certify `required`, if the rate is `true_rate`."""
+def chance_to_pass(true_rate: float | Floats, required: float, trials: int, eta: Fraction) -> float:
+    """The chance that `trials` fresh rows certify `required`, if the rate is `true_rate`.
+
+    For a rate that is uncertain, give an array of equally likely values.
+    """
     return float(_power(true_rate, required, np.array([trials]), eta)[0])
 
 
-def rows_to_pass(true_rate: float, required: float, eta: Fraction, chance: float) -> int | None:
+def rows_to_pass(
+    true_rate: float | Floats, required: float, eta: Fraction, chance: float
+) -> int | None:
     """The number of fresh rows from which on `required` is certified with at least `chance`.
 
     One more row can lower the chance, so a smaller number may reach it by a lucky fit; this one
-    leaves such dips behind. None if `true_rate` is not above `required`, or so little above it
-    that more than a billion rows are needed.
+    leaves such dips behind. None if `true_rate` is not above `required` with that chance, or so
+    little above it that more than a billion rows are needed.
 
     >>> rows_to_pass(0.95, 0.8, Fraction(1, 20), 0.9)
     44
     """
-    if true_rate <= required:
+    if np.mean(true_rate > required) < chance:
         return None
     return _past_last_dip(lambda rows: _power(true_rate, required, rows, eta) >= chance)
 
 
-def rows_to_refute(true_rate: float, required: float, eta: Fraction, chance: float) -> int | None:
+def rows_to_refute(
+    true_rate: float | Floats, required: float, eta: Fraction, chance: float
+) -> int | None:
     """As `rows_to_pass`, for an upper bound to fall below `required`."""
     return rows_to_pass(1 - true_rate, 1 - required, eta, chance)
 
@@ -71,7 +79,7 @@ def advise_holdout(examples: int, required: float, eta: Fraction) -> int | None:
     [None, 14, 30]
     """
     fewest = max(1, rows_needed(required, eta))
-    if examples - fewest < _FEWEST_SHOTS:
+    if examples - fewest < FEWEST_SHOTS:
         return None
     spare = max(fewest, examples - max(_USUAL_SHOTS, examples // 5))
     sizes, most = range(fewest, spare + 1), misses_allowed(spare, required, eta)
@@ -84,10 +92,10 @@ def misses_allowed(trials: int, required: float, eta: Fraction) -> int:
     return -1 if rank is None else trials - rank
 
 
-def _power(true_rate: float, required: float, trials: np.ndarray, eta: Fraction) -> np.ndarray:
+def _power(true_rate: float | Floats, required: float, trials: Integers, eta: Fraction) -> Floats:
     from scipy.special import betainc
 
-    def at_least(successes: np.ndarray, rate: float) -> np.ndarray:
+    def at_least(successes: Integers, rate: float | Floats) -> Floats:
         tail = betainc(successes, np.maximum(trials - successes + 1, 1), rate)
         return np.where(successes > trials, 0.0, tail)
 
@@ -96,10 +104,10 @@ def _power(true_rate: float, required: float, trials: np.ndarray, eta: Fraction)
         middle = (fails + passes + 1) // 2
         enough = at_least(middle, required) <= float(eta)
         fails, passes = np.where(enough, fails, middle), np.where(enough, middle, passes)
-    return at_least(passes, true_rate)
+    return at_least(passes, np.reshape(true_rate, (-1, 1))).mean(axis=0)
 
 
-def _past_last_dip(suffices: Callable[[np.ndarray], np.ndarray]) -> int | None:
+def _past_last_dip(suffices: Callable[[Integers], Flags]) -> int | None:
     """Search a saw-tooth: every size up to 500, and beyond that in steps of at most 0.2%."""
     top = 512
     while not suffices(np.linspace(top // 2, top, 33, dtype=np.int64)).all():

@@ -94,3 +94,10 @@ def test_advised_holdout_can_pass_and_wastes_no_row(examples, required):
     else:
         assert examples - held >= 5
         assert misses_allowed(held, required, ETA) > misses_allowed(held - 1, required, ETA)
+
+
+def test_an_uncertain_rate_is_planned_for_on_average():
+    rates, sizes = np.array([0.7, *[0.9] * 9, *[0.97] * 10]), np.arange(1, 2000)
+    mean_power = power(rates[:, None], 0.8, sizes).mean(axis=0)
+    assert rows_to_pass(rates, 0.8, ETA, 0.9) == sizes[mean_power < 0.9].max() + 1
+    assert rows_to_pass(rates, 0.8, ETA, 0.96) is None
