@@ -114,7 +114,7 @@ def cap_of(values: ClassParameters, side: Side) -> cap.Cap | None:
 
 
 def along_deployed(claim: Claim, direction: Direction, theta: float) -> cap.Bound:
-    """1 − G(t/r), with t the margin between the class's mean score and the threshold."""
+    """1 − G(t/r), with t the margin between `direction.centre` and the threshold."""
     ends = (direction.centre, theta) if claim == "recall" else (theta, direction.centre)
     shape = cap.Cap(direction.r, direction.alpha, direction.C)
     if (bound := sharp.retention_lower(shape, _difference_below(*ends), 0.0)).lower > 0:
@@ -122,9 +122,8 @@ def along_deployed(claim: Claim, direction: Direction, theta: float) -> cap.Boun
     rows, way = ("new", "lower") if claim == "recall" else ("legacy", "higher")
     return cap.Bound(
         0.0,
-        f"The {rows} rows score {direction.centre:.3g} on average, and the threshold is "
-        f"{theta:.3g}: no margin for a tail estimated from {direction.rows:,} of them. "
-        f"It takes a {way} threshold.",
+        f"The tail fitted to {direction.rows:,} {rows} rows leaves the whole class free to score "
+        f"on the wrong side of {theta:.3g}. It takes a {way} threshold or more rows.",
     )
 
 

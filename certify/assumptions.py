@@ -63,11 +63,11 @@ def study(
     `legacy` and `new` are held-out rows, N × n in any order; either may be empty. The caller
     ensures that the model has one new class, and that the rows are finite and fit in memory.
     """
-    rng, corrector = np.random.default_rng(seed), model.corrector
+    rng, corrector = np.random.default_rng([seed, 2]), model.corrector
     frame = Frame(corrector)
     examiner = Examiner(model, frame, float(eta), seed, reading, domain)
-    old = examiner.examine("legacy", rng.permutation(legacy.reshape(-1, corrector.width)))
-    fresh = examiner.examine("new", rng.permutation(new.reshape(-1, corrector.width)))
+    old = examiner.examine("legacy", legacy.reshape(-1, corrector.width))
+    fresh = examiner.examine("new", new.reshape(-1, corrector.width))
     centre = old.parameters.c
     offset = centre.high or centre.value or 0.0
 

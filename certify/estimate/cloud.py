@@ -16,7 +16,11 @@ _HELD_ENTRIES = 2_500_000  # coordinates of one class that are held at once
 _BLOCK_ENTRIES = 2**19
 _LEAST_ROWS = 96
 _GRAM_ROWS = 900
-_L1_OPERATIONS = 60_000_000  # l1 distances have no BLAS behind them
+_L1_GRAM_OPERATIONS = 60_000_000
+_L1_SLOWDOWN = 10  # l1 distances have no BLAS behind them
+_SCORED_ENTRIES = 8_000_000
+_SCORING_OPERATIONS = 2_500_000_000
+_LEAST_SCORED_ROWS = 300
 # Shares of the longest squared length below which a squared length is only rounding error.
 _GRAM_NOISE = 1e-12
 _COORDINATE_NOISE = 1e-26
@@ -96,15 +100,28 @@ class Frame:
         self._corrector, self._space = corrector, corrector.space
         self.dimension = self._space.embed(corrector.support[:1]).shape[1]
         self._widest = max(self.dimension, corrector.width)
+        kernel = self._space.inner
+        self._l1 = isinstance(kernel, Laplacian) and kernel.norm == "l1"
+
+    @property
+    def scorable(self) -> int:
+        """How many rows of a class are scored, to stay quick and small."""
+        corrector = self._corrector
+        operations = len(self._space.steps) * corrector.width * self.dimension
+        if not self._space.explicit:
+            anchors = corrector.shots + len(corrector.origin)
+            operations += anchors * self.dimension * (_L1_SLOWDOWN if self._l1 else 1)
+        rows = min(_SCORING_OPERATIONS // max(operations, 1), _SCORED_ENTRIES // self._widest)
+        return max(rows, _LEAST_SCORED_ROWS)
 
     @property
     def capacity(self) -> int:
         """How many rows a cloud may have, to stay quick and small."""
-        rows, kernel = _HELD_ENTRIES // self._widest, self._space.inner
+        rows = _HELD_ENTRIES // self._widest
         if not self._space.explicit:
             rows = min(rows, _GRAM_ROWS)
-        if isinstance(kernel, Laplacian) and kernel.norm == "l1":
-            rows = min(rows, math.isqrt(_L1_OPERATIONS // self.dimension))
+        if self._l1:
+            rows = min(rows, math.isqrt(_L1_GRAM_OPERATIONS // self.dimension))
         return max(rows, _LEAST_ROWS)
 
     def cloud(self, rows: Floats, centred_on: int) -> Cloud:

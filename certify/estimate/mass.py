@@ -14,8 +14,7 @@ from certify.estimate.tails import Band
 from certify.records import ClassParameters, Parameter
 from certify.text import rounded_down
 
-_LEAST_ALPHA = 0.1  # r²/λ − 2 is negative for a class made of two distant points
-_GREATEST_LOG_CONSTANT = 690.0
+_BAND_SHARE = 0.2  # of η, for each point of the deployed direction's band
 _ROWS_FOR_ALPHA = 4
 _OVERFLOW = "The kernel overflows between these rows. Scale them down."
 _DENSITY = Parameter(value=1.0, source="fixed", note="The mass reading makes A equal to 1.")
@@ -53,9 +52,10 @@ def read_mass(
     assert radius.value is not None
     towards /= radius.value
     folds = _held_out(cloud, rows, radius.value, rng)
-    alpha = _effective_dimension([*_pooled(folds), towards], rows, eta)
+    alpha = _alpha([*_pooled(folds), towards], rows, eta)
     assert alpha.value is not None
-    deployed = tails.with_overhang(tails.tail_band(towards, eta), towards, eta)
+    level = _BAND_SHARE * eta
+    deployed = tails.with_overhang(tails.tail_band(towards, level), towards, level)
     bands = [tails.tail_band(side * s, eta) for fold in folds for s in fold.T for side in (1, -1)]
     exponent = alpha.value
     parameters = ClassParameters(
@@ -65,16 +65,16 @@ def read_mass(
         r=radius,
         c=centre_distance(cloud, rows, eta),
     )
-    slope = tails.closest_exponent(deployed, _dimension(float(towards.var(ddof=1)), len(scores)))
+    fit = tails.closest_fit(towards, level)
     direction = Direction(
-        C=math.exp(deployed.log_constant(slope)),
-        alpha=slope,
-        r=radius.value,
-        centre=float(scores.mean()),
+        C=math.exp(fit.log_constant),
+        alpha=fit.alpha,
+        r=radius.value * (1 + fit.shift),
+        centre=float(scores.mean()) - sign * fit.shift * radius.value,
         rows=len(scores),
     )
     widest = max(bands, key=lambda band: band.log_constant(exponent), default=None)
-    return MassReading(parameters, direction, widest, deployed)
+    return MassReading(parameters, direction, widest, fit.band)
 
 
 def sketch_mass(
@@ -92,7 +92,7 @@ def sketch_mass(
     assert radius.value is not None
     alpha = unknown(f"It takes at least {_ROWS_FOR_ALPHA} rows that differ to estimate α.")
     if rows >= _ROWS_FOR_ALPHA and (pooled := _pooled(_held_out(cloud, rows, radius.value, rng))):
-        alpha = _effective_dimension(pooled, rows, eta)
+        alpha = _alpha(pooled, rows, eta)
     return ClassParameters(
         C=unknown(lacking), alpha=alpha, A=_DENSITY, r=radius, c=centre_distance(cloud, rows, eta)
     )
@@ -127,7 +127,7 @@ def _radius(cloud: Cloud, rows: int, eta: float, at_least: float) -> Parameter:
     )
 
 
-def _effective_dimension(samples: list[Floats], rows: int, eta: float) -> Parameter:
+def _alpha(samples: list[Floats], rows: int, eta: float) -> Parameter:
     """r²/λ − 2 for the sample of greatest variance λ, with a normal interval on ln λ."""
     squares = max((s**2 for s in samples), key=np.mean)
     count, mean = len(squares), float(squares.mean())
@@ -135,22 +135,17 @@ def _effective_dimension(samples: list[Floats], rows: int, eta: float) -> Parame
     scatter = float((squares / mean).std(ddof=1)) if mean else 0.0
     factor = math.exp(_normal_quantile(eta) * scatter / math.sqrt(count))
     return Parameter(
-        value=_dimension(variance, rows),
+        value=tails.effective_dimension(variance, rows),
         source="estimated",
-        low=_dimension(variance * factor, rows),
-        high=_dimension(variance / factor, rows),
+        low=tails.effective_dimension(variance * factor, rows),
+        high=tails.effective_dimension(variance / factor, rows),
         note=f"The effective dimension, along the widest direction that {rows:,} rows reveal.",
     )
 
 
-def _dimension(variance: float, rows: int) -> float:
-    """1/variance − 2. N rows have about N² pairs, and can show no more dimensions than that."""
-    return max(1 / max(variance, 1 / (rows**2 + 2)) - 2, _LEAST_ALPHA)
-
-
 def _constant(bands: list[Band], alpha: float) -> Parameter:
     log_value = max(band.log_constant(alpha) for band in bands)
-    if log_value > _GREATEST_LOG_CONSTANT:
+    if log_value > tails.GREATEST_LOG_CONSTANT:
         return unknown(
             f"A few rows lie so far out that C would be 1e{log_value / math.log(10):.0f}. "
             "Look for outliers among them."

@@ -61,9 +61,10 @@ class Examiner:
         return provenance is not None and provenance.record.space_saw_support
 
     def examine(self, name: SideName, held_out: Floats) -> Examined:
-        """`held_out` are the class's rows that did not make the corrector, in random order."""
+        """`held_out` are the class's rows that did not make the corrector."""
         rng = np.random.default_rng([self.seed, name == "new"])
         corrector = self.model.corrector
+        held_out = held_out[rng.permutation(len(held_out))[: self.frame.scorable]]
         own = corrector.support if name == "new" else corrector.origin
         own = own[rng.permutation(len(own))[: self.frame.capacity // 2]]
         if (values := getattr(self.model.declared, name)) is not None:

@@ -13,9 +13,11 @@ from certify.arrays import Floats, Integers
 from certify.records import Record
 
 _PLOTTED = 25
-_RANKS = 48
-_OVERHANG = 1.0
-_SLOPES = np.geomspace(1, 1 / 64, 49)
+_RANKS = 256
+_LEAST_ALPHA = 0.1  # r²/λ − 2 is negative for a class made of two distant points
+GREATEST_LOG_CONSTANT = 690.0
+_SLOPES = np.geomspace(1, 1 / 128, 64)
+_SHIFTS = (0, 1, 2, 4, 8)  # in standard deviations
 
 
 class Tail(Record, frozen=True, kw_only=True):
@@ -47,6 +49,21 @@ class Band(NamedTuple):
         return float(np.max(heights + alpha * self.depth, initial=0.0))
 
 
+class Fit(NamedTuple):
+    """G about a centre that lies `shift` behind the sample's mean, with radius 1 + shift."""
+
+    area: float
+    shift: float
+    alpha: float
+    log_constant: float
+    band: Band
+
+
+def effective_dimension(variance: float, rows: int) -> float:
+    """1/variance − 2. N rows have about N² pairs, and can show no more dimensions than that."""
+    return max(1 / max(variance, 1 / (rows**2 + 2)) - 2, _LEAST_ALPHA)
+
+
 def outer_ranks(rows: int, most: int) -> Integers:
     """Up to `most` ranks from 1 to `rows`, spaced evenly in their logarithms."""
     return np.unique(np.geomspace(1, rows, most).round().astype(int))
@@ -70,21 +87,38 @@ def with_overhang(band: Band, s: Floats, eta: float) -> Band:
         return band
     outermost = np.sort(np.maximum(s, 0))[-math.isqrt(len(s)) - 1 :]
     depth = -np.log1p(-(outermost**2)) / 2
-    reach = depth[-1] + _OVERHANG * float((depth[1:] - depth[0]).mean())
+    reach = depth[-1] + float((depth[1:] - depth[0]).mean())
     edge = min(math.sqrt(-math.expm1(-2 * reach)), math.nextafter(1, 0))
     point = (edge, 0.0, -math.expm1(math.log(eta) / len(s)))
     return Band(*(np.append(first, rest) for first, rest in zip(point, band, strict=True)))
 
 
-def closest_exponent(band: Band, greatest: float) -> float:
-    """The α up to `greatest` whose G, raised above the band, encloses the least area."""
-    s = np.linspace(0, min(1.0, 2 * band.s.max(initial=0.0)), 128, endpoint=False)
-    alphas = greatest * _SLOPES
-    areas = [fitted_tail(s, band.log_constant(alpha), alpha).sum() for alpha in alphas]
-    return float(alphas[np.argmin(areas)])
+def closest_fit(s: Floats, eta: float) -> Fit:
+    """The G that clears the band of a centred sample and encloses the least area beyond its mean.
+
+    Moving the centre back straightens ln G over the sample, which suits a heavy tail. G never
+    curves down faster than a uniform ball of the sample's variance would.
+    """
+    fits = (_fit_about(s, steps * float(s.std()), eta) for steps in _SHIFTS)
+    return min(fits, key=lambda fit: fit.area)
 
 
-def fitted_tail(s: Floats, log_constant: float, alpha: float) -> Floats:
+def _fit_about(centred: Floats, shift: float, eta: float) -> Fit:
+    s = (centred + shift) / (1 + shift)
+    band = with_overhang(tail_band(s, eta), s, eta)
+    depth = band.depth
+    greatest = effective_dimension(float(s.var(ddof=1)), len(s))
+    if greatest * depth.max(initial=0) > GREATEST_LOG_CONSTANT:
+        greatest = GREATEST_LOG_CONSTANT / depth.max()
+    alphas = greatest * _SLOPES[:, None]
+    constants = (np.log(band.upper) + alphas * depth).max(axis=1, initial=0, keepdims=True)
+    grid = np.linspace(0, np.clip(2 * centred.max(), 0, 1), 64, endpoint=False)
+    areas = fitted_tail((grid + shift) / (1 + shift), constants, alphas).sum(axis=1)
+    best = int(np.argmin(areas))
+    return Fit(float(areas[best]), shift, float(alphas[best, 0]), float(constants[best, 0]), band)
+
+
+def fitted_tail(s: Floats, log_constant: Floats | float, alpha: Floats | float) -> Floats:
     return np.exp(np.minimum(log_constant + alpha * np.log1p(-(s**2)) / 2, 0))
 
 

@@ -107,6 +107,7 @@ def simulate(
     ).run(episodes, workers)
 
     def check(event: str, statement: str, bound: float, blocks: int) -> tuple[str, Check]:
+        bound = math.nextafter(bound, 0)
         outcome, level = (counts[event], episodes, bound), FALSE_ALARM[new.source]
         violated = bound > 0 and pool_falls_short(*outcome, blocks, level)
         doubtful = bound > 0 and not violated and falls_short(*outcome, level)

@@ -51,7 +51,7 @@ class Episodes:
 
     def __call__(self, chunk: tuple[int, int]) -> Counter[str]:
         start, count = chunk
-        rng = np.random.default_rng([self.seed, start])
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[start]))
         pool, shots = self.pool, self.shots
         support, probe = draw(len(pool.gram), shots, count, rng)
         lengths = np.sqrt(np.maximum(pool.gram.diagonal(), 0))[support]
