@@ -121,8 +121,8 @@ def _play(
 def _obstacle(model: Model) -> str | None:
     if model.provenance and model.provenance.record.space_saw_support:
         return (
-            "the feature space was chosen by looking at the examples, which flatters them; "
-            "fit again and name the kernel"
+            "the feature space may have been built from the examples, as a Nyström map is, "
+            "which flatters them; fit again with the exact kernel or a random map"
         )
     return None
 

@@ -1,0 +1,110 @@
+"""A backtest as a table, JSON or a plot."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from rich.console import RenderableType
+from rich.text import Text
+
+from certify.backtest import Backtest, Summary
+from certify.files.atomic import replacing
+from certify.render.tables import TextTable
+from certify.render.terminal import grid
+from certify.text import rounded_down
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLUMNS = ("rests on", "trials", "median", "too high", "clearly", "passed", "wrongly", "clearly")
+_KEY = (
+    "Too high: above the rate on unseen rows. Passed: met the requirement; wrongly, if the unseen "
+    "rows did not. Those rows are a sample too, so 'clearly' counts only gaps that are significant "
+    "at 5%."
+)
+_RIGHT, _CLOSE, _WRONG = "#0072b2", "#e69f00", "#b2182b"
+
+
+def as_json(result: Backtest) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
+
+
+def screen(result: Backtest) -> Iterator[RenderableType]:
+    yield Text(_title(result), "bold")
+    if result.small_classes:
+        yield Text(f"Too small to play the new class: {result.small_classes:,} more.", "dim")
+    for claim in ("recall", "retention"):
+        required, median = (getattr(result, f"{key}_{claim}") for key in ("min", "median"))
+        summaries = [each for each in result.bounds if each.claim == claim]
+        notes = (
+            f"The median {claim} on unseen rows is {median:.4f}.",
+            *(f"{each.bound} was unavailable: {each.reason}" for each in summaries if each.reason),
+        )
+        header = (f"{claim.capitalize()} ≥ {required}", *_COLUMNS)
+        yield from ("", *grid(TextTable(header, [_row(each) for each in summaries], notes)))
+    yield from ("", Text(_KEY, "dim"))
+
+
+def draw(result: Backtest, path: Path) -> None:
+    """One panel for each bound that was available: its value against the unseen rate."""
+    from matplotlib.figure import Figure
+
+    shown = [
+        [each for each in result.bounds if each.claim == claim and each.trials]
+        for claim in ("recall", "retention")
+    ]
+    shown = [row for row in shown if row]
+    columns = max(map(len, shown))
+    figure = Figure(figsize=(max(7, 3.1 * columns), 3.2 * len(shown) + 0.7), layout="constrained")
+    for row, summaries in enumerate(shown):
+        for column, summary in enumerate(summaries, 1):
+            axes = figure.add_subplot(len(shown), columns, row * columns + column)
+            _panel(axes, result, summary)
+    figure.suptitle(_title(result), fontsize=11)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
+
+
+def _panel(axes: "Axes", result: Backtest, summary: Summary) -> None:
+    outcomes = [getattr(trial, summary.claim) for trial in result.trials]
+    groups: dict[str, list[tuple[float, float]]] = {_RIGHT: [], _CLOSE: [], _WRONG: []}
+    for each in outcomes:
+        if (lower := each.bounds.get(summary.bound)) is not None:
+            colour = _WRONG if lower > each.upper else _CLOSE if lower > each.rate else _RIGHT
+            groups[colour].append((each.rate, lower))
+    words = ("held", "too high", "clearly too high")
+    for (colour, points), label, marker in zip(groups.items(), words, "o^X", strict=True):
+        rates, bounds = [point[0] for point in points], [point[1] for point in points]
+        axes.scatter(rates, bounds, 18, colour, marker=marker, alpha=0.7, lw=0, label=label)
+    required = getattr(result, f"min_{summary.claim}")
+    axes.axhline(required, color="0.5", lw=0.8, ls="--", label="requirement")
+    axes.axvline(required, color="0.5", lw=0.8, ls="--")
+    axes.axline((required, required), slope=1, color="0.2", lw=0.8)
+    axes.set_title(f"{summary.bound} ({summary.basis})", fontsize=10)
+    axes.set(xlabel=f"{summary.claim} on unseen rows", ylabel="lower bound")
+    axes.locator_params(nbins=5)
+    axes.ticklabel_format(useOffset=False)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _title(result: Backtest) -> str:
+    return (
+        f"Classes: {result.classes:,}, trials: {len(result.trials):,}, examples: {result.shots:,}, "
+        f"held out: {result.held_out:,}, confidence: {result.confidence}"
+    )
+
+
+def _row(summary: Summary) -> tuple[str, ...]:
+    start = (summary.bound, summary.basis, f"{summary.trials:,}")
+    if summary.median is None:
+        return (*start, *["–"] * 6)
+    counts = (
+        summary.exceeded,
+        summary.exceeded_clearly,
+        summary.passed,
+        summary.passed_wrongly,
+        summary.passed_clearly_wrongly,
+    )
+    return (*start, rounded_down(summary.median), *(f"{n / summary.trials:.1%}" for n in counts))
