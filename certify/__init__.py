@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from certify.model import Model
     from certify.model_keys import load
     from certify.parallel import Workers
+    from certify.verification import verify
 
 __all__ = [
     "Certificate",
@@ -28,6 +29,7 @@ __all__ = [
     "check",
     "fit",
     "load",
+    "verify",
 ]
 
 # Imported on first use, so that `certify --help` does not wait for numpy.
@@ -40,6 +42,7 @@ _HOMES = {
     "check": "checking",
     "fit": "fitting",
     "load": "model_keys",
+    "verify": "verification",
 }
 
 

@@ -8,12 +8,14 @@ from certify.claims import Claim, Judgement
 from certify.evidence import Evidence
 from certify.observed import Repairs
 from certify.probability import error_budget
+from certify.records import Bound
 from certify.settings import Settings
 from certify.text import percent_down, percent_up
 
 _PROBABLY = 0.8
 _RECHECK_ROWS = 5_000
-_ROWS = {"recall": "rows of the new class (--new)", "retention": "legacy rows (--legacy)"}
+_ROWS = {"recall": "held-out rows of the new class (--new)", "retention": "legacy rows (--legacy)"}
+_ONCE = "Check them once, on their own: topping up until it passes is unsound."
 
 
 def fresh_rows(judgement: Judgement, settings: Settings) -> dict[str, int]:
@@ -44,9 +46,17 @@ def _rows_to_settle(claim: Claim, eta: Fraction) -> int | None:
     measured = claim.bounds["measured"]
     if not measured.trials:
         return binomial.rows_needed(claim.required, eta)
-    rate = (measured.successes or 0) / measured.trials
+    rate = _likely_rate(measured)
+    if measured.successes == measured.trials:  # rows without a miss are no reason to expect failure
+        rate = max(rate, 1 - (1 - claim.required) / 4)
     settle = sample_size.rows_to_pass if rate > claim.required else sample_size.rows_to_refute
     return settle(rate, claim.required, eta, _PROBABLY)
+
+
+def _likely_rate(measured: Bound) -> float:
+    """Half a miss stands in for none, since a few rows never show a rate of 1."""
+    successes, trials = measured.successes or 0, measured.trials or 1
+    return successes / trials if successes < trials else 1 - 0.5 / (trials + 1)
 
 
 def _deploy_first(evidence: Evidence) -> str:
@@ -91,19 +101,18 @@ def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int])
         if claim.verdict != "undecided":
             continue
         measured = claim.bounds["measured"]
+        fewest = binomial.rows_needed(claim.required, error_budget(settings.confidence))
         if settings.monitor:
             yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
-        elif name not in needed:
+            continue
+        if (measured.trials or 0) < fewest:
+            yield f"It takes at least {fewest:,} {_ROWS[name]}, and more to allow a miss."
+        if measured.trials and name in needed:
+            passing = (measured.successes or 0) > claim.required * measured.trials
+            outcome = "certify" if passing else "refute"
+            yield f"About {needed[name]:,} fresh rows would probably {outcome} {name}. {_ONCE}"
+        elif measured.trials:
             yield f"The measured {name} is too close to the requirement for rows to settle it."
-        elif not measured.trials:
-            yield f"Give at least {needed[name]:,} fresh {_ROWS[name]}, and more to allow a miss."
-        else:
-            passing = (measured.successes or 0) / measured.trials > claim.required
-            yield (
-                f"About {needed[name]:,} fresh {_ROWS[name]} would probably "
-                f"{'certify' if passing else 'refute'} {name}. Check them once, on their own: "
-                "topping up until it passes is unsound."
-            )
     if judgement.recall.verdict == "undecided" and not judgement.recall.bounds["measured"].trials:
         yield from _without_new_rows(judgement.recall, evidence)
 
@@ -146,7 +155,7 @@ def _more_repairs(repairs: Repairs | None, eta: Fraction) -> str:
         return "It fixed no more rows than it broke. Fit again with more reported errors."
     return (
         f"About {needed * repairs.trials // changed:,} fresh labelled rows would probably certify "
-        "the gain. Check them once, on their own: topping up until it passes is unsound."
+        f"the gain. {_ONCE}"
     )
 
 
@@ -159,7 +168,7 @@ def _after_passing(judgement: Judgement, evidence: Evidence) -> Iterator[str]:
     else:
         yield "Ship it, and recheck on fresh rows as traffic drifts."
     if evidence.observed.calibration and measured.trials:
-        rate = (measured.successes or 0) / measured.trials
+        rate = _likely_rate(measured)
         eta = error_budget(settings.confidence)
         chance = sample_size.chance_to_pass(rate, settings.min_retention, _RECHECK_ROWS, eta)
         if 0 < chance < 0.9:

@@ -60,6 +60,7 @@ class Certificate(Judgement, frozen=True, kw_only=True):
     fit: FitRecord | None = None
     about: dict[str, str]
     settings: Settings
+    replaced: tuple[str, ...] = ()  # the arguments that overrode the model's own evidence
     observed: Observed
     fresh_rows: dict[str, int]  # by claim: about how many would settle it
     next_steps: tuple[str, ...]
@@ -103,27 +104,35 @@ def _canonical(value: Any) -> Any:
 
 
 def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A certificate's JSON, of a format that this release reads."""
+    """A certificate's JSON, not yet validated."""
     remedy = "Give the JSON that `certify check --format json` wrote."
     try:
         with Path(path).open("rb") as file:
-            document = json.loads(file.read(_LARGEST_FILE))
+            document = json.loads(file.read(_LARGEST_FILE), object_pairs_hook=_without_repeats)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON ({error}). {remedy}") from error
-    if not isinstance(document, dict) or not {"format", "verdict"} <= set(document):
+    if not isinstance(document, dict) or not {"checksum", "verdict"} & set(document):
         raise InputError(f"{path} is not a certificate. {remedy}")
-    if document["format"] != FORMAT:
-        raise InputError(
-            f"{path} has format {document['format']!r}, and this release reads format {FORMAT}. "
-            "Upgrade certify."
-        )
     return document
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Readers differ on which of two equal keys wins, so one could hide behind the checksum."""
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return fields
+
+
 def read_certificate(path: str | os.PathLike[str]) -> Certificate:
+    document = read_document(path)
+    if (version := document.get("format")) != FORMAT:
+        raise InputError(
+            f"{path} has format {version!r}, and this release reads format {FORMAT}. "
+            "Upgrade certify."
+        )
     try:
-        return msgspec.convert(read_document(path), Certificate)
+        return msgspec.convert(document, Certificate)
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is a damaged certificate: {error}. Run `check` again.") from error

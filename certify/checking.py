@@ -31,7 +31,7 @@ from certify.probability import error_budget
 from certify.records import ModelSummary
 from certify.scan import Rule
 from certify.settings import Settings, require_count, resolve
-from certify.stack import load_stack, with_legacy, with_new
+from certify.stack import load_stack, replaced_keys, with_legacy, with_new
 
 
 def check(
@@ -74,7 +74,8 @@ def check(
     'certified'
     """
     columns, workers = columns or Columns(), workers or Workers()
-    models = with_new(load_stack(path_or_model), new, new_labels, columns)
+    stored = load_stack(path_or_model)
+    models = with_new(stored, new, new_labels, columns)
     models[-1] = with_legacy(models[-1], legacy, legacy_labels, legacy_predictions, columns)
     flags = {
         "min_recall": min_recall,
@@ -93,20 +94,30 @@ def check(
         episodes=require_count("episodes", episodes, 1),
         seed=require_count("seed", seed),
     )
-    _require_coherent(models[-1], settings)
+    require_coherent(models[-1], settings)
     about = read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier})
     if since is not None and not isinstance(since, Certificate):
         since = read_certificate(since)
 
-    certificate = _certify(models, settings, _about(models[-1], about, legacy is None), workers)
-    if since is not None:
-        certificate = msgspec.structs.replace(
-            certificate, changes=changes_since(since, certificate)
-        )
+    certificate = certify_stack(
+        models, settings, _about(models[-1], about, legacy is None), workers
+    )
+    certificate = msgspec.structs.replace(
+        certificate,
+        replaced=replaced_keys(
+            stored,
+            legacy=legacy,
+            legacy_labels=legacy_labels,
+            legacy_predictions=legacy_predictions,
+            new=new,
+            new_labels=new_labels,
+        ),
+        changes=None if since is None else changes_since(since, certificate),
+    )
     return msgspec.structs.replace(certificate, checksum=checksum(certificate.to_dict()))
 
 
-def _require_coherent(model: Model, settings: Settings) -> None:
+def require_coherent(model: Model, settings: Settings) -> None:
     limits.require_at_most("episodes", settings.episodes, limits.CHECK_EPISODES, "Use `simulate`.")
     if settings.reading not in ("mass", "volume"):
         raise InputError(f"reading is {settings.reading!r}. Give 'mass' or 'volume'.")
@@ -128,7 +139,7 @@ def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str
     return {k: v for k, v in model.about.items() if own_rows or k != "data_date"} | given
 
 
-def _certify(
+def certify_stack(
     models: list[Model], settings: Settings, about: dict[str, str], workers: Workers
 ) -> Certificate:
     model, beyond = models[-1], _beyond_the_theory(models)
@@ -162,6 +173,7 @@ def _certify(
     summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
     evidence = Evidence(settings, summary, observed, theory.parameters)
     judgement = judge(evidence)
+    transfers = judgement.recall.bounds["transfer"].status != "unavailable"
     needed = fresh_rows(judgement, settings)
     suspects = () if beyond else _suspects(model, legacy)
     return Certificate(
@@ -179,7 +191,9 @@ def _certify(
         fresh_rows=needed,
         next_steps=next_steps(judgement, evidence, needed),
         suspects=suspects,
-        warnings=_warnings(models, about, [legacy, *news, theory], calibrated, len(suspects)),
+        warnings=_warnings(
+            models, about, [legacy, *news, theory], calibrated, transfers, len(suspects)
+        ),
         plots=plot_data(legacy, news[-1], theory, settings, trade=beyond is None),
     )
 
@@ -266,10 +280,11 @@ def _warnings(
     about: dict[str, str],
     stages: Sequence[LegacyRows | NewRows | Study],
     calibrated: transfer.Transfer | str,
+    transfers: bool,
     suspects: int,
 ) -> tuple[str, ...]:
     warnings = [warning for source in (*models, *stages) for warning in source.warnings]
-    if not isinstance(calibrated, str) and calibrated.warning:
+    if not isinstance(calibrated, str) and calibrated.warning and transfers:
         warnings.append(calibrated.warning)
     if suspects:
         warnings.append(

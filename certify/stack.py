@@ -60,6 +60,14 @@ def with_new(models: Sequence[Model], rows: Any, labels: Any, columns: Columns) 
     ]
 
 
+def replaced_keys(stored: Sequence[Model], **given: Any) -> tuple[str, ...]:
+    """The arguments that took the place of, or relabelled, rows that a model holds."""
+    held = {"legacy": stored[-1].legacy, "new": any(model.new for model in stored)}
+    return tuple(
+        key for key, value in given.items() if value is not None and held[key.partition("_")[0]]
+    )
+
+
 def require_outcomes(legacy: Sample) -> None:
     if legacy.count and (legacy.labels is None or legacy.predictions is None):
         raise InputError(

@@ -1,12 +1,14 @@
 """A certificate as the text of a file, in each format."""
 
 import json
+from importlib import import_module
 from pathlib import Path
 
 from certify.certificate import Certificate
 from certify.errors import InputError
+from certify.text import printable
 
-SUFFIXES = {".json": "json", ".txt": "text"}
+SUFFIXES = {".json": "json", ".md": "markdown", ".xml": "junit", ".html": "html", ".txt": "text"}
 
 
 def format_of(path: Path) -> str:
@@ -16,6 +18,10 @@ def format_of(path: Path) -> str:
 
 
 def render(certificate: Certificate, name: str) -> str:
+    """`name` is one of the values of SUFFIXES. The same certificate gives the same text."""
     if name == "json":
         return json.dumps(certificate.to_dict(), indent=1, allow_nan=False) + "\n"
-    return str(certificate)
+    if name == "text":
+        warnings = (f"Warning: {printable(warning)}\n" for warning in certificate.warnings)
+        return str(certificate) + "".join(warnings)
+    return import_module(f"certify.render.{name}").document(certificate)

@@ -29,7 +29,14 @@ def tables(certificate: Certificate) -> list[TextTable]:
 
 
 def parameter_table(certificate: Certificate) -> TextTable:
-    header = ("Parameters", "C tails", "α dimension", "A density", "r radius", "c centre")
+    header = (
+        "Parameters",
+        "C, tails",
+        "α, dimension",
+        "A, density",
+        "r, radius",
+        "c, centre",
+    )
     rows, notes = [], []
     for side in ("legacy", "new"):
         values = _in_order(getattr(certificate.parameters, side))
@@ -40,9 +47,9 @@ def parameter_table(certificate: Certificate) -> TextTable:
         notes += [value.note for value in values if value.value is None and value.note]
         if along := how.deployed:
             cells = (along.C, along.alpha, 1, along.r, along.centre)
-            rows.append(("  along the score", *(_number(cell) for cell in cells)))
+            rows.append((" along the score", *(_number(cell) for cell in cells)))
         if how.reading == "mass" and side in certificate.volume:
-            rows.append(("  by volume", *_volume_cells(certificate.volume[side])))
+            rows.append((" by volume", *_volume_cells(certificate.volume[side])))
     if certificate.settings.reading == "volume":
         notes += [f"The domain is {each.domain}." for each in certificate.volume.values()]
         notes += [each.reason for each in certificate.volume.values() if each.reason]
@@ -94,7 +101,7 @@ def _volume_cells(reading: VolumeReading) -> Iterator[str]:
 
 
 def _cell(parameter: Parameter) -> str:
-    """The value with half the width of its interval; the JSON has both ends."""
+    """The value, and the range that the rows leave open."""
     value, low, high = parameter.value, parameter.low, parameter.high
     if value is None:
         if low is None:
@@ -102,9 +109,11 @@ def _cell(parameter: Parameter) -> str:
         return f"≳ {_number(low)}"
     if parameter.source in ("fixed", "exact"):
         return f"{_number(value)} {parameter.source}"
-    if low is None or high is None:
-        return _number(value) + ("" if low is None else " or more")
-    return f"{_number(value)} ±{_number(max(high - value, value - low), 2)}"
+    if low is None or high is None or _number(low) == _number(high):
+        return _number(value) + (" or more" if low is not None and high is None else "")
+    if max(high - value, value - low) <= 2 * min(high - value, value - low):
+        return f"{_number(value)} ±{_number(max(high - value, value - low), 2)}"
+    return f"{_number(value)} ({_number(low, 2)}–{_number(high, 2)})"
 
 
 def _number(value: float, digits: int = 3) -> str:

@@ -56,8 +56,8 @@ def screen(certificate: Certificate) -> Iterator[RenderableType]:
 
 def grid(table: TextTable) -> Iterator[RenderableType]:
     cells = Table.grid(padding=(0, 2))
-    for _ in table.header:
-        cells.add_column(overflow="fold")
+    for position in range(len(table.header)):
+        cells.add_column(overflow="fold", no_wrap=not position)
     cells.add_row(_text(table.header[0], "bold"), *(_text(c, "dim") for c in table.header[1:]))
     for first, *rest in table.rows:
         cells.add_row(_text(f"  {first}"), *(_text(c, _STATUS_STYLES.get(c, "")) for c in rest))

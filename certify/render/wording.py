@@ -87,12 +87,10 @@ def _describe(model: ModelSummary) -> str:
     parts = [
         f"{model.kernel} kernel {model.formula}",
         *model.steps,
-        f"{model.k:,} example{'s' * (model.k > 1)}",
-        f"{model.n:,} features",
-        f"D = {model.D:.4g}",
+        f"{model.k:,} example{'s' * (model.k > 1)} of {model.n:,} features",
     ]
     if model.theta is not None:
-        parts.append(f"{'fires from' if model.deployed else 'trial'} θ = {model.theta:.4g}")
+        parts.append(f"{'' if model.deployed else 'trial '}θ = {model.theta:.4g}")
     if model.when_predicted is not None:
         parts.append(f"turns the prediction {model.when_predicted!r} into {model.target!r}")
     return ", ".join(parts)
@@ -150,23 +148,23 @@ def _bound_row(certificate: Certificate, name: str, claim: Claim, kind: str) -> 
         reason = bound.reason or ""
         return Row(kind, bound.status, reason[:1].upper() + reason[1:].rstrip(".") + ".")
     value = f"{'≈' if bound.basis == 'estimated' else '≥'} {percent_down(bound.lower)}"
-    note = _rests_on(certificate, name, kind, bound)
+    note = _rests_on(certificate, name, bound, claim.required)
     if bound.basis not in certificate.settings.accept:
         note += f" Needs --accept {bound.basis}."
     return Row(kind, value, note, kind == claim.evidence)
 
 
-def _rests_on(certificate: Certificate, name: str, kind: str, bound: Bound) -> str:
+def _rests_on(certificate: Certificate, name: str, bound: Bound, required: float) -> str:
     if bound.basis == "transfer":
         return ASSUMES
     if bound.basis == "declared":
         return "Rests on the parameters that you declared."
     if bound.basis == "estimated":
-        return "An estimate, with no error rate."
+        return "An estimate from the parameters: no error rate."
     rows = f"{bound.successes:,} of {bound.trials:,} held-out rows"
     if name == "retention" and certificate.observed.calibration:
         rows = f"θ was set to spare {bound.successes:,} of {bound.trials:,} rows"
-    if certificate.verdict != "certified" and bound.upper is not None:
+    if bound.upper is not None and bound.upper < 1 and bound.lower < required:
         rows += f", so at most {percent_up(bound.upper)}"
     return f"{rows}. Rests on independent draws."
 
