@@ -17,6 +17,7 @@ from certify.records import (
 Claim = Literal["recall", "retention"]
 Name = Literal["theorem", "sharp"]
 
+NO_THRESHOLD = "There is no threshold. Calibrate one with `certify fit`."
 _SAW_SUPPORT = (
     "The feature space was chosen with the examples in view, so the theorem does not cover "
     "recall. Fit the space without them."
@@ -80,7 +81,7 @@ def assumed_bound(
     side = _side(claim, assumptions)
     missing = _missing(claim, name, assumptions)
     if missing or model.theta is None:
-        reason = missing or "There is no threshold. Calibrate one with `certify fit`."
+        reason = missing or NO_THRESHOLD
         return Bound(lower=0.0, basis=side.basis, status="unavailable", reason=reason)
     spent = float(eta) if claim == "recall" else None
     deployed = side.deployed if name == "sharp" else None

@@ -1,5 +1,6 @@
 """The parameters of the paper's assumptions for one corrector, and the checks on them."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -8,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.arrays import Floats
-from certify.assumed_bounds import Assumptions, Claim, Side, along_deployed, cap_of
+from certify.assumed_bounds import NO_THRESHOLD, Assumptions, Claim, Side, along_deployed, cap_of
 from certify.bounds import sharp
 from certify.bounds.cap import Cap
 from certify.estimate.cloud import Frame
@@ -68,6 +69,8 @@ def study(
     examiner = Examiner(model, frame, float(eta), seed, reading, domain)
     old = examiner.examine("legacy", legacy.reshape(-1, corrector.width))
     fresh = examiner.examine("new", new.reshape(-1, corrector.width))
+    if theta is None:
+        old, fresh = _without_threshold(old), _without_threshold(fresh)
     centre = old.parameters.c
     offset = centre.high or centre.value or 0.0
 
@@ -102,6 +105,10 @@ def study(
         old.plots + fresh.plots,
         _warnings(found),
     )
+
+
+def _without_threshold(examined: Examined) -> Examined:
+    return dataclasses.replace(examined, side=replace(examined.side, missing=NO_THRESHOLD))
 
 
 def _cap_to_simulate(examined: Examined) -> Cap | None:

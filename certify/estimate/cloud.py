@@ -9,13 +9,14 @@ import numpy as np
 from certify.arrays import Floats, Integers
 from certify.corrector import Corrector
 from certify.kernels import Laplacian
-from certify.roundoff import squared_norms
+from certify.roundoff import Rounded, squared_norms
 
 Rows = slice | Integers
 _HELD_ENTRIES = 2_500_000  # coordinates of one class that are held at once
 _BLOCK_ENTRIES = 2**19
 _LEAST_ROWS = 96
 _GRAM_ROWS = 900
+_NOISE_ROWS = 16
 _L1_GRAM_OPERATIONS = 60_000_000
 _L1_SLOWDOWN = 10  # l1 distances have no BLAS behind them
 _SCORED_ENTRIES = 8_000_000
@@ -58,13 +59,13 @@ class Cloud(ABC):
 class Coordinates(Cloud):
     """From the rows φ(x) − o, which it centres in place."""
 
-    def __init__(self, points: Floats, centred_on: int, longest: float = 0.0) -> None:
+    def __init__(self, points: Floats, centred_on: int, origin_square: float = 0.0) -> None:
         centre = points[:centred_on].mean(axis=0)
         points -= centre
         self._points = points
         self.squares, self.outward = squared_norms(points), points @ centre
         self.offset = float(centre @ centre)
-        self.noise = _COORDINATE_NOISE * (longest + self.offset + float(self.squares.max()))
+        self.noise = _COORDINATE_NOISE * (origin_square + self.offset + float(self.squares.max()))
 
     def gram(self, rows: Rows) -> Floats:
         points = self._points[rows]
@@ -77,14 +78,14 @@ class Coordinates(Cloud):
 class Products(Cloud):
     """From the matrix ⟨φ(x) − o, φ(y) − o⟩, which it centres in place."""
 
-    def __init__(self, gram: Floats, centred_on: int, longest: float) -> None:
+    def __init__(self, gram: Floats, centred_on: int, noise: float) -> None:
         along = gram[:, :centred_on].mean(axis=1)
         offset = float(along[:centred_on].mean())
         self.outward, self.offset = along - offset, max(offset, 0.0)
         gram -= along[:, None]
         gram -= self.outward
         self._gram, self.squares = gram, np.maximum(gram.diagonal(), 0)
-        self.noise = _GRAM_NOISE * longest
+        self.noise = noise
 
     def gram(self, rows: Rows) -> Floats:
         return self._gram[rows][:, rows]
@@ -131,8 +132,7 @@ class Frame:
             if self._space.explicit:
                 points -= self._origin
                 return Coordinates(points, centred_on, self._origin_square)
-            longest = max(float(self._space.inner.diagonal(points).max()), self._origin_square)
-            return Products(self._about_origin(points, points), centred_on, longest)
+            return Products(self._about_origin(points, points), centred_on, self._noise(points))
 
     def products(self, rows: Floats, others: Floats) -> Floats:
         """⟨φ(x) − o, φ(y) − o⟩ for each x in `rows` and y in `others`."""
@@ -140,6 +140,13 @@ class Frame:
         if self._space.explicit:
             return (left - self._origin) @ (right - self._origin).T
         return self._about_origin(left, right)
+
+    def _noise(self, points: Floats) -> float:
+        kernel, few = self._space.inner, Rounded.exact(points[:_NOISE_ROWS])
+        values, relative, absolute = kernel.enclose(few, few)
+        stated = float((relative * np.abs(values).max(axis=1) + absolute).max())
+        longest = max(float(kernel.diagonal(points).max()), self._origin_square)
+        return max(_GRAM_NOISE * longest, 4 * stated)  # a squared length is made of four values
 
     def _about_origin(self, left: Floats, right: Floats) -> Floats:
         gram = self._space.inner.gram(left, right)

@@ -59,7 +59,7 @@ def impossible_volumes(
         )
     greatest = min(corrector.width, dimension) if is_linear(space) else corrector.width
     greatest *= 2 if isinstance(space.kernel, Laplacian) else 1
-    if declared.alpha > greatest:
+    if declared.alpha > greatest and space.kernel.name != "custom":
         return (
             f"The declared α is {declared.alpha:g}, but volumes shrink no faster than the radius "
             f"to the power {greatest:,} here. Declare α at most {greatest:,}."

@@ -107,7 +107,8 @@ def _fit_about(centred: Floats, shift: float, eta: float) -> Fit:
     s = (centred + shift) / (1 + shift)
     band = with_overhang(tail_band(s, eta), s, eta)
     depth = band.depth
-    greatest = effective_dimension(float(s.var(ddof=1)), len(s))
+    # One direction's variance is seen directly, so the limit only guards against tied scores.
+    greatest = effective_dimension(float(s.var(ddof=1)), len(s) ** 2)
     if greatest * depth.max(initial=0) > GREATEST_LOG_CONSTANT:
         greatest = GREATEST_LOG_CONSTANT / depth.max()
     alphas = greatest * _SLOPES[:, None]

@@ -1,5 +1,6 @@
 """Whether a simulated rate contradicts its bound. Proofs: docs/proofs/montecarlo.md."""
 
+import math
 from fractions import Fraction
 
 from flint import arb
@@ -8,6 +9,7 @@ from certify.bounds.binomial import rate_upper, tail
 from certify.bounds.rounding import exact, precision
 
 _BITS = 192
+_HINGES = 12
 
 
 def falls_short(successes: int, trials: int, bound: float, level: Fraction) -> bool:
@@ -30,14 +32,18 @@ def pool_falls_short(
     """
     if not falls_short(successes, trials, bound, level / 2):
         return False
-    rate = rate_upper(successes, trials, level / 2)
-    if bound >= 1 or rate >= bound:
-        return rate < bound
+    if bound >= 1:
+        return True
+    failures = blocks * (1 - Fraction(rate_upper(successes, trials, level / 2)))
+    last, chance = math.ceil(failures), 1 - Fraction(bound)
     with precision(_BITS):
-        seen, claimed = exact(rate), exact(bound)
-        divergence = _term(seen, claimed) + _term(1 - seen, 1 - claimed)
-        return bool((-blocks * divergence).exp() <= exact(level / 2))
+        return any(
+            _excess(blocks, chance, hinge) <= exact((failures - hinge) * level / 2)
+            for hinge in range(max(last - _HINGES, 0), last)
+        )
 
 
-def _term(seen: arb, claimed: arb) -> arb:
-    return seen * (seen / claimed).log()
+def _excess(trials: int, chance: Fraction, hinge: int) -> arb:
+    """E(B − hinge)₊ for B ~ Binomial(trials, chance)."""
+    reached = tail(hinge, trials - 1, chance) if hinge else arb(1)
+    return exact(trials * chance) * reached - hinge * tail(hinge + 1, trials, chance)
