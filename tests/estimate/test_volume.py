@@ -63,7 +63,7 @@ def test_a_uniform_ball_has_the_papers_constants(width):
     assert reading.c.value == pytest.approx(5 * math.sqrt(width), abs=0.1)
     assert reading.exact_caps
     assert reading.reason is None
-    assert reading.constants().A == pytest.approx(10**reading.log10_A.high)
+    assert pytest.approx(10**reading.log10_A.high) == reading.constants().A
 
 
 def test_the_cube_and_a_dense_core_raise_a():
