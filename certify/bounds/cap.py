@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from flint import arb
+from flint import arb, ctx
 
 from certify.bounds.quantile import descend_to_quantile
 from certify.bounds.rounding import exact, float_above, precision
@@ -86,14 +86,14 @@ def best_tail(cap: Cap, s: arb) -> arb:
 
 
 def best_quantile(cap: Cap, p: arb) -> arb:
-    """A point in [0, 1] beyond which lies a mass of at most p, by the exact cap if linear."""
+    """A point beyond which lies a mass of at most p, by the exact cap if linear."""
     s = at_most_one(power_quantile(cap, p))
     if cap.linear and s < 1:
         n = exact(cap.alpha)
-        s = descend_to_quantile(
+        return descend_to_quantile(
             lambda x: _ball_share(n, x), lambda x: _ball_density(n, x), p / constant(cap), s
         )
-    return s if s > 0 else arb(0)
+    return s
 
 
 def at_most_one(ball: arb) -> arb:
@@ -113,11 +113,21 @@ def _power_tail_at(cap: Cap, s: arb) -> arb:
 
 
 def _ball_share(n: arb, s: arb) -> arb:
-    """The share of the unit ball in n dimensions whose first coordinate exceeds the point s."""
-    half = ((1 - s) * (1 + s)).beta_lower((n + 1) / 2, 0.5, regularized=True) / 2
-    if not half.is_finite():  # 1 − s² reaches Arb's branch point when s is tiny
-        half = (1 - (s * s).beta_lower(0.5, (n + 1) / 2, regularized=True)) / 2
-    return half if s >= 0 else 1 - half
+    """The share of the unit ball in n dimensions whose first coordinate exceeds the point s.
+
+    It is ½·I(1 − s²; (n+1)/2, ½) for s ≥ 0. Near the centre that cancels, and Arb falls back on
+    quadrature, which takes minutes at high precision. The series in s², with more bits, does not.
+    """
+    if s < 0:
+        return 1 - _ball_share(n, -s)
+    near = s * s < 0.3 and n * s * s < ctx.prec**2 / 16
+    cancelled_bits = math.ceil(float(n * s * s)) if near else 0
+    with precision(ctx.prec + cancelled_bits + 32):
+        rim = (1 - s) * (1 + s)
+        leading = _ball_density(n, s) * rim * s
+        if near:
+            return 0.5 - leading * (s * s).hypgeom([n / 2 + 1, 1], [1.5])
+        return leading / (n + 1) * rim.hypgeom([n / 2 + 1, 1], [(n + 3) / 2])
 
 
 def _ball_density(n: arb, s: arb) -> arb:

@@ -14,6 +14,15 @@ from flint import arb
 from certify.bounds.cap import BITS, Cap, Number, constant, power_quantile, power_tail
 from certify.bounds.rounding import exact, float_above, float_below, precision
 
+__all__ = [
+    "delta_upper",
+    "one_sided_failure_upper",
+    "rho_upper",
+    "squared_error_lower",
+    "squared_error_upper",
+    "two_sided_failure_upper",
+]
+
 
 def one_sided_failure_upper(cap: Cap, shots: int, delta: Number) -> float:
     """k(k−1)·G(δ), at most 1: bounds the chance that "orthogonal" fails, so that of ‖e‖² > U."""

@@ -13,6 +13,8 @@ from certify.bounds.quantile import chi_mean, chi_quantile, chi_tail
 from certify.bounds.rounding import exact, float_above, precision
 from certify.errors import InputError
 
+__all__ = ["forms", "rho_upper", "tau_upper"]
+
 Form = Callable[[Cap, int, arb], arb]  # in units of the radius; only the ball's upper end counts
 
 
@@ -51,14 +53,14 @@ def _least(table: dict[str, Form], cap: Cap, shots: int, eta: arb, form: str | N
 def _chain_rho(cap: Cap, k: int, eta: arb) -> arb:
     length = arb(1)
     if k > 1:
-        twice_delta = 2 * best_quantile(cap, eta / (k - 1))
+        twice_delta = 2 * best_quantile(cap, eta / (k - 1)).nonnegative_part()
         for _ in range(k - 1):
             length = (length * (length + twice_delta) + 1).sqrt()
     return length / k
 
 
 def _chain_tau(cap: Cap, k: int, eta: arb) -> arb:
-    return best_quantile(cap, eta / k)
+    return best_quantile(cap, eta / k).nonnegative_part()
 
 
 def _gamma_rho(cap: Cap, k: int, eta: arb) -> arb:

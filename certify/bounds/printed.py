@@ -10,6 +10,17 @@ from mpmath import mpf, nan, sqrt
 from certify.bounds.cap import Cap, Number
 from certify.bounds.reference import real
 
+__all__ = [
+    "inner_product_limit",
+    "margin",
+    "one_sided_probability",
+    "p_e",
+    "p_n",
+    "squared_error_lower",
+    "squared_error_upper",
+    "two_sided_probability",
+]
+
 
 def inner_product_limit(cap: Cap, delta: Number) -> mpf:
     """δ·r, the limit on |⟨ψᵢ, ψⱼ⟩| in (8)."""

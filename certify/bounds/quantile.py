@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from flint import arb, ctx
 
+from certify.bounds.rounding import precision
+
 MAX_STEPS = 60
+COARSE_BITS = 512
 
 
 def descend_to_quantile(
@@ -15,6 +18,9 @@ def descend_to_quantile(
     The caller ensures that the density is log-concave and that tail(start) ≤ p. Every step then
     lands at or above the quantile, so it is safe to stop at any of them.
     """
+    if ctx.prec > COARSE_BITS:  # each step doubles the digits, so only the last needs them all
+        with precision(ctx.prec // 2 + COARSE_BITS // 4):
+            start = descend_to_quantile(tail, density, p, start)
     x = start.upper()
     for _ in range(MAX_STEPS):
         mass = tail(x)

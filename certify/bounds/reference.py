@@ -11,8 +11,10 @@ from mpmath import expm1, log, mpf, sqrt
 from certify.bounds.cap import Cap, Number
 
 
-def real(x: Number) -> mpf:
-    return mpf(x.numerator) / x.denominator if isinstance(x, Fraction) else mpf(float(x))
+def real(x: Number | mpf) -> mpf:
+    if isinstance(x, Fraction):
+        return mpf(x.numerator) / x.denominator
+    return x if isinstance(x, mpf) else mpf(float(x))
 
 
 def delta(cap: Cap, shots: int, eta: Number) -> mpf:
@@ -20,6 +22,10 @@ def delta(cap: Cap, shots: int, eta: Number) -> mpf:
         return mpf(0)
     excess = shots * (shots - 1) * real(cap.C) * real(cap.A) / real(eta)
     return sqrt(max(0, -expm1(-2 * log(excess) / real(cap.alpha))))
+
+
+def failure(cap: Cap, shots: int, delta: Number) -> mpf:
+    return shots * (shots - 1) * _mass_beyond(cap, real(delta) * real(cap.radius))
 
 
 def miss(cap: Cap, shots: int, mean_norm: Number, theta: Number, delta: mpf) -> mpf:

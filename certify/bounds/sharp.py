@@ -10,6 +10,8 @@ from certify.bounds.mean_error import rho_ball, tau_ball
 from certify.bounds.rounding import exact, float_below, precision
 from certify.bounds.vacuous import recall_bound, retention_bound
 
+__all__ = ["margin_lower", "recall_lower", "retention_lower"]
+
 
 def recall_lower(cap: Cap, shots: int, mean_norm: Number, theta: Number, eta: Number) -> Bound:
     """recall ≥ 1 − G((m − θ)/r), with confidence 1 − η over the draw of the examples.

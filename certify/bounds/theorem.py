@@ -14,6 +14,8 @@ from certify.bounds.lemma import delta_ball, rho_ball
 from certify.bounds.rounding import exact, precision
 from certify.bounds.vacuous import recall_bound, retention_bound
 
+__all__ = ["recall_lower", "retention_lower"]
+
 
 def recall_lower(cap: Cap, shots: int, mean_norm: Number, theta: Number, eta: Number) -> Bound:
     """recall ≥ 1 − G((D − ρ − θ)/r), with confidence 1 − η over the draw of the examples.

@@ -1,0 +1,164 @@
+"""Theorem 2 as printed, corrected and sharpened, side by side and to any number of digits."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from flint import arb
+from mpmath import workprec
+
+from certify.bounds import lemma, printed, reference, sharp, theorem
+from certify.bounds.cap import Cap, Number, at_most_one, best_quantile, power_quantile
+from certify.bounds.figure import Figure, as_given, nearest, probability_below, share_above
+from certify.bounds.rounding import exact, float_above, float_below, precision
+from certify.bounds.vacuous import recall_bound, retention_bound
+
+GUARD_BITS = 256
+Range = tuple[float, float] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """One corrector's numbers, and a goal. Exactly one of `confidence` and `delta` is given."""
+
+    new: Cap
+    legacy: Cap
+    shots: int
+    mean_norm: Fraction
+    theta: Fraction
+    offset: Fraction
+    confidence: Fraction | None
+    delta: Fraction | None
+    min_recall: Fraction
+    min_retention: Fraction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Printed:
+    p_n: Figure
+    p_e: Figure
+    admissible_theta: Range
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proved:
+    """`recall` is this corrector's, at the confidence. `joint_recall` is the paper's product form.
+
+    `best_theta` is the least θ that meets the goal's retention, and `best_recall` the recall there.
+    """
+
+    recall: Figure
+    retention: Figure
+    joint_recall: Figure
+    recall_reason: str | None
+    retention_reason: str | None
+    admissible_theta: Range
+    goal_theta: Range
+    best_theta: float
+    best_recall: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    confidence: Figure
+    delta: Figure
+    printed: Printed
+    theorem: Proved
+    sharp: Proved
+
+
+@dataclass(frozen=True)
+class _Form:
+    miss: Callable[[Cap, arb, Number], arb]
+    false_alarm: Callable[[Cap, Number, Number], arb]
+    quantile: Callable[[Cap, arb], arb]
+
+
+_THEOREM = _Form(theorem.miss_ball, theorem.false_alarm_ball, power_quantile)
+_SHARP = _Form(sharp.miss_ball, sharp.false_alarm_ball, best_quantile)
+
+
+def compare(setting: Setting, digits: int) -> Comparison:
+    """All three forms at one confidence. A given δ sets it, by η = k(k−1)·G(δ), for `sharp` too."""
+    bits = math.ceil(digits * math.log2(10)) + GUARD_BITS
+    new, shots, mean_norm = setting.new, setting.shots, setting.mean_norm
+    with precision(bits), workprec(2 * bits):
+        if setting.confidence is not None:
+            eta = exact(1 - setting.confidence)
+            delta = lemma.delta_ball(new, shots, eta)
+            second_delta = reference.delta(new, shots, 1 - setting.confidence)
+            shown = as_given(setting.confidence, digits), share_above(delta, digits)
+        else:
+            assert setting.delta is not None
+            delta, second_delta = exact(setting.delta), reference.real(setting.delta)
+            eta = lemma.failure_ball(new, shots, delta)
+            reference.require_enclosed(reference.failure(new, shots, setting.delta), eta)
+            shown = probability_below(eta, digits), as_given(setting.delta, digits)
+        margin = theorem.margin_ball(new, shots, mean_norm, delta)
+        reference.require_enclosed(
+            reference.miss(new, shots, mean_norm, setting.theta, second_delta),
+            theorem.miss_ball(new, margin, setting.theta),
+        )
+        sharp_margin = sharp.margin_ball(new, shots, mean_norm, eta) if 0 < eta < 1 else margin
+        return Comparison(
+            confidence=shown[0],
+            delta=shown[1],
+            printed=_printed(setting, second_delta, digits),
+            theorem=_proved(setting, _THEOREM, margin, eta, digits),
+            sharp=_proved(setting, _SHARP, sharp_margin, eta, digits),
+        )
+
+
+def _printed(setting: Setting, delta: Number, digits: int) -> Printed:
+    new, shots, mean_norm = setting.new, setting.shots, setting.mean_norm
+    margin = float(printed.margin(new, shots, mean_norm, delta))
+    return Printed(
+        p_n=nearest(printed.p_n(new, shots, mean_norm, setting.theta, delta), digits),
+        p_e=nearest(printed.p_e(setting.legacy, setting.theta), digits),
+        admissible_theta=(max(margin - float(new.radius), 0.0), margin) if margin > 0 else None,
+    )
+
+
+def _proved(setting: Setting, form: _Form, margin: arb, eta: arb, digits: int) -> Proved:
+    new, legacy, theta, offset = setting.new, setting.legacy, setting.theta, setting.offset
+    confident = eta < 1
+
+    def miss_at(threshold: Number) -> arb:
+        return form.miss(new, margin, threshold) if confident else arb(1)
+
+    def clearance(cap: Cap, goal: Fraction) -> arb:
+        return exact(cap.radius) * at_most_one(form.quantile(cap, exact(1 - goal)))
+
+    miss, false_alarm = miss_at(theta), form.false_alarm(legacy, theta, offset)
+    lowest = exact(offset) + clearance(legacy, setting.min_retention)
+    highest = margin - clearance(new, setting.min_recall)
+    reason = recall_bound(new, setting.mean_norm, theta, margin, miss).reason
+    return Proved(
+        recall=probability_below(miss, digits),
+        retention=probability_below(false_alarm, digits),
+        joint_recall=probability_below(miss + eta * (1 - miss), digits),
+        recall_reason=reason if confident else _no_confidence(eta),
+        retention_reason=retention_bound(legacy, theta, offset, false_alarm).reason,
+        admissible_theta=_range((margin - exact(new.radius)).max(exact(offset)), margin),
+        goal_theta=_range(lowest, highest) if confident else None,
+        best_theta=float_above(lowest),
+        # The decimal that the float prints as may lie on either side of it.
+        best_recall=max(0.0, float_below(1 - miss_at(_greater_reading(float_above(lowest))))),
+    )
+
+
+def _greater_reading(value: float) -> Fraction:
+    return max(Fraction(value), Fraction(repr(value)))
+
+
+def _range(lowest: arb, highest: arb) -> Range:
+    ends = float_above(lowest), float_below(highest)
+    return ends if ends[0] <= ends[1] else None
+
+
+def _no_confidence(eta: arb) -> str:
+    return (
+        f"This δ leaves no confidence: the bound on its chance of failing is {float(eta):.3g}. "
+        "Raise δ, or give the confidence and let δ follow."
+    )
