@@ -181,8 +181,8 @@ def _fit_new_classes(
             "class(es) in y. Give examples of a new class together with legacy rows, labelled as "
             "in its `classes_`; to mend an error instead, set `when_predicted` and `target`."
         )
-    legacy = {"legacy": rows[~is_new], "legacy_labels": y[~is_new]}
-    return fit(rows[is_new], support_labels=y[is_new], **legacy, **options)
+    options |= {"support_labels": y[is_new], "legacy_labels": y[~is_new]}
+    return fit(rows[is_new], rows[~is_new], **options)
 
 
 def _fit_error_patch(rows: np.ndarray, y: np.ndarray, old: Any, options: dict[str, Any]) -> Model:
@@ -200,8 +200,8 @@ def _fit_error_patch(rows: np.ndarray, y: np.ndarray, old: Any, options: dict[st
             "few both to teach and to judge a patch. Give more labelled rows."
         )
     rest = order[found[-1] + 1 if len(found) == _MOST_MISTAKES else len(y) // 2 :]
-    outcomes = {"legacy_labels": y[rest], "legacy_predictions": np.asarray(old)[rest]}
-    return fit(rows[order[found]], rows[rest], **outcomes, **options)
+    options |= {"legacy_labels": y[rest], "legacy_predictions": np.asarray(old)[rest]}
+    return fit(rows[order[found]], rows[rest], **options)
 
 
 def _outputs(model: Model) -> tuple[str, ...]:

@@ -108,7 +108,7 @@ def _completed(
     if options.kernel_name == "polynomial":
         arrays.setdefault("degree", _DEGREE)
     if options.map_name in MAPS:
-        kernel = space_of(arrays, width, learned.custom).kernel
+        kernel = space_of(arrays, width).kernel
         features = options.features or explicit.FEATURES[options.map]
         if options.map == "nystroem":
             landmarks = explicit.choose_landmarks(support, reference, features, seed)

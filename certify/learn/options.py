@@ -79,10 +79,9 @@ class SpaceOptions:
                     f"--features is the size of a map. Give --map {'|'.join(MAPS)} too."
                 )
         elif self.kernel_name not in (*MAPS[self.map], "auto"):
-            takers = " or ".join(name for name in MAPS[self.map] if name in KERNELS)
             raise InputError(
                 f"--map {self.map} does not approximate --kernel {self.kernel_name}. "
-                f"Use --kernel {takers}, or leave --map out."
+                f"Use --kernel {' or '.join(MAPS[self.map])}, or leave --map out."
             )
 
     def _check_fitted_map(self) -> None:

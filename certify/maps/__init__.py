@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MAPS = {
     "fourier": ("gaussian",),
     "sketch": ("polynomial",),
-    "nystroem": ("gaussian", "laplacian", "polynomial", "custom"),
+    "nystroem": ("gaussian", "laplacian", "polynomial"),
 }
 
 

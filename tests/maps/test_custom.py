@@ -20,12 +20,12 @@ def squares(X):
     return np.hstack([X, X**2])
 
 
-@pytest.mark.parametrize("options", [{}, {"whiten": True}, {"map": "nystroem", "features": 20}])
+@pytest.mark.parametrize("options", [{}, {"whiten": True}])
 def test_a_callable_kernel_scores_as_its_built_in_equal(options):
     own = certify.fit(SUPPORT, LEGACY, kernel=kernel, **options)
     built_in = certify.fit(SUPPORT, LEGACY, kernel="rbf", gamma=0.1, **options)
     np.testing.assert_allclose(own.score(NEW), built_in.score(NEW), atol=1e-8)
-    assert own.theta == pytest.approx(built_in.theta, abs=0.01)
+    assert own.theta == pytest.approx(built_in.theta, abs=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "rbf", "whiten": True}, {"kernel": "auto"}])
@@ -98,6 +98,7 @@ def test_a_callable_in_float32_is_allowed_its_rounding():
         ({"map": lambda X: X - X.mean(axis=0)}, "alone than among"),
         ({"map": lambda X: X.sum(axis=1)}, "returned shape"),
         ({"map": lambda X: X * 1j}, "not real numbers"),
+        ({"map": "nystroem", "kernel": kernel}, "does not approximate"),
         ({"map": squares, "kernel": kernel}, "both callables"),
     ],
 )
