@@ -15,7 +15,7 @@ from certify.estimate.volume_origin import distance_from_origin
 from certify.estimate.volume_sampling import Interval
 from certify.kernels import Cosine, Gaussian, Laplacian
 from certify.records import Parameter, Record
-from certify.space import Space
+from certify.space import Affine, Space
 
 _ROWS_FOR_AN_ESTIMATE = 40
 
@@ -128,7 +128,8 @@ def read_volume(
 def _cost_per_row(space: Space, rows: Floats) -> float:
     """Roughly, in multiplications. A pass over memory counts as many."""
     width, features = rows.shape[1], space.embed(rows[:1]).shape[1]
-    return 400 * (width + space.mapped * features) + len(space.steps) * width * features
+    steps = (s.matrix.size if isinstance(s, Affine) else width * features for s in space.steps)
+    return 400 * (width + space.mapped * features) + sum(steps)
 
 
 def _in_words(ball: FeatureBall, stated: Domain | None, chart: Chart) -> str:
@@ -137,7 +138,8 @@ def _in_words(ball: FeatureBall, stated: Domain | None, chart: Chart) -> str:
         return f"all of ℝⁿ, as a linear map needs no bounded domain{checked}"
     if stated:
         return f"{stated}, as stated"
-    return f"{ball.domain}{'' if chart.step is None else ' after whitening'}, taken from the rows"
+    mapped = "" if chart.step is None else " after the affine step"
+    return f"{ball.domain}{mapped}, taken from the rows"
 
 
 def _radius(ball: FeatureBall, count: int, note: str) -> Parameter:

@@ -30,7 +30,7 @@ class Centre:
     def length(self) -> float:
         if self.space.explicit:
             return float(lengths(self.point[None])[0])
-        return self.weight * math.sqrt(self.space.kernel.diagonal(self.point[None])[0])
+        return self.weight * float(np.sqrt(self.space.kernel.diagonal(self.point[None])[0]))
 
     def products(self, embedded: Floats) -> Floats:
         """⟨φ(x), c⟩ for embedded rows."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from certify.arrays import Floats
 from certify.estimate.domain import Domain, lengths
-from certify.space import Affine, Space
+from certify.space import Affine, Space, Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,8 @@ class Chart:
 
     @classmethod
     def of(cls, space: Space) -> "Chart":
-        step = space.steps[0] if space.steps else None
+        steps = _joined(space.steps)
+        step = steps[0] if steps else None
         if isinstance(step, Affine) and len(set(step.matrix.shape)) == 1:
             with np.errstate(divide="ignore"):
                 log_determinant = float(
@@ -30,7 +31,7 @@ class Chart:
                     else np.linalg.slogdet(step.matrix).logabsdet
                 )
             if math.isfinite(log_determinant):
-                return cls(step, log_determinant, replace(space, steps=space.steps[1:]))
+                return cls(step, log_determinant, replace(space, steps=steps[1:]))
         return cls(None, 0.0, space)
 
     def forward(self, rows: Floats) -> Floats:
@@ -73,6 +74,16 @@ class _Image(Domain):
 
     def draw(self, count: int, width: int, rng: np.random.Generator) -> Floats:
         return _times(self.original.draw(count, width, rng) - self.step.shift, self.step.matrix)
+
+
+def _joined(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Scaling and then whitening, as one step."""
+    match steps:
+        case (Affine(shift, factors), Affine(then, matrix), *rest) if (
+            factors.ndim == 1 and factors.all() and matrix.shape == 2 * factors.shape
+        ):
+            return Affine(shift + then / factors, factors[:, None] * matrix), *rest
+    return steps
 
 
 def _times(rows: Floats, matrix: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.arrays import Floats
+from certify.errors import InputError
 from certify.estimate.volume_balls import FeatureBall
 from certify.estimate.volume_sampling import Hits, Interval, measure
 from certify.records import Parameter
@@ -46,7 +47,10 @@ def growth_of(
     elif _PRODUCTS / cost < _LEAST_TRIALS:
         growth = Growth.unknown("there are too many features for Monte Carlo")
     else:
-        growth = _by_monte_carlo(ball, rows, int(min(_MOST_TRIALS, _PRODUCTS / cost)), rng)
+        try:
+            growth = _by_monte_carlo(ball, rows, int(min(_MOST_TRIALS, _PRODUCTS / cost)), rng)
+        except InputError:  # a user's own kernel or map need not be defined away from their rows
+            growth = Growth.unknown("φ is undefined on part of the domain; state a smaller one")
     if ball.envelope is None:
         return growth
     constant = _constant(ball.envelope.log_volume, growth)

@@ -173,7 +173,9 @@ def _first_cloud(
     for _ in range(30):
         middle = (low + high) / 2
         points = start + np.exp(middle)[:, None] * rays
-        inside = domain.contains(points) & (distance(points) <= radius)
+        inside = domain.contains(points)
+        if inside.any():
+            inside[inside] = distance(points[inside]) <= radius
         low, high = np.where(inside, middle, low), np.where(inside, high, middle)
     opened = low[low > size - 699]  # from the set's edge, some rays leave it at once
     median, far = np.quantile(opened, [0.5, 0.9]) if len(opened) else (size - 2, size - 1)

@@ -12,6 +12,7 @@ from certify.estimate import volume_growth
 from certify.estimate.domain import Ball, Box, parse_domain
 from certify.estimate.volume import read_volume
 from certify.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
+from certify.maps.custom import CustomMap
 from certify.roundoff import Rounded
 from certify.space import Affine, Space, Step
 
@@ -102,6 +103,22 @@ def test_v_is_the_volume_that_plain_counting_finds(kernel, whitened):
     assert reading.log10_V.low - 0.02 <= truth <= reading.log10_V.high + 0.02
     assert reading.log10_V.high - reading.log10_V.low < 0.06
     assert reading.constants() is not None
+
+
+def test_scaling_and_then_whitening_stay_linear():
+    rows, factors = ball_rows(200, 2), np.array([2.0, 5.0])
+    steps = Affine(np.ones(2), factors), Affine(np.array([3.0, 1.0]), np.array([[1.0, 2], [0, 3]]))
+    reading, mapped = read(Linear(), rows, steps=steps), Space(Linear(), steps).embed(rows)
+    direct = read(Linear(), mapped)
+    assert reading.exact_caps
+    assert reading.c.value == pytest.approx(direct.c.value)
+    assert reading.log10_V.value == pytest.approx(direct.log10_V.value - math.log10(30))
+
+
+def test_a_map_that_is_undefined_off_the_rows_needs_a_domain():
+    steps, rows = (CustomMap(np.sqrt, 1e-7, 1.0, 2),), ball_rows(100, 2) + 1.1
+    assert "state a smaller one" in read(Linear(), rows, steps=steps).log10_V.note
+    assert read(Linear(), rows, Box(0, 3), steps=steps).constants() is not None
 
 
 def test_an_opaque_map_is_read_by_monte_carlo():
