@@ -55,7 +55,23 @@ def calibrate_theta(
         )
     levels = clearances(corrector, rows)
     theta = threshold_sparing(np.where(taken, np.inf, levels), trials - rank)
+    if earlier:
+        theta = _clear_of_earlier_classes(corrector, theta, earlier)
     return theta, Calibration(rank=rank, trials=trials), levels
+
+
+def _clear_of_earlier_classes(
+    corrector: Corrector, theta: float, earlier: Sequence[Model]
+) -> float:
+    """Raise θ while that spares a greater share of earlier examples than it loses of its own.
+
+    Legacy rows hold none of the earlier classes, so calibration alone would not protect them.
+    """
+    theirs = [np.sort(clearances(corrector, patch.corrector.support)) for patch in earlier]
+    choices = np.unique(np.maximum(theta, [theta, *np.nextafter(np.concatenate(theirs), np.inf)]))
+    spared = sum(np.searchsorted(levels, choices) / len(levels) for levels in theirs)
+    own = np.sort(corrector.score(corrector.support))
+    return float(choices[np.argmax(spared - np.searchsorted(own, choices) / len(own))])
 
 
 def _rank(

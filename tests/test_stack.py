@@ -60,6 +60,16 @@ def test_patches_calibrated_apart_do_not_certify_their_stack(rng):
         certify.fit(traffic(rng, 10, axis=3), legacy, after=patches[:1])
 
 
+def test_fit_after_keeps_clear_of_an_earlier_class(rng):
+    legacy, earlier_class = traffic(rng, 4000), traffic(rng, 500, axis=0, shift=9)
+    first = certify.fit(earlier_class[:20], legacy, min_retention=0.998)
+    later_class = traffic(rng, 500, axis=1, shift=9) + 4 * np.eye(6)[0]
+    alone, after = (certify.fit(later_class[:20], legacy, after=stack) for stack in ([], [first]))
+    assert alone.fires(earlier_class).mean() > 0.7
+    assert after.fires(earlier_class).mean() < 0.2
+    assert after.fires(later_class).mean() > 0.99
+
+
 def test_fit_warns_when_it_overrides_an_earlier_patch(rng):
     legacy = traffic(rng, 4000)
     first = certify.fit(traffic(rng, 10, axis=0), legacy, min_retention=0.998)

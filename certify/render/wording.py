@@ -121,7 +121,7 @@ def _retention(certificate: Certificate) -> Section:
 
 def _claim_section(title: str, summary: str, claim: Claim, rows: tuple[Row, ...]) -> Section:
     if claim.evidence is None:
-        summary = "has no accepted bound"
+        summary = "has no accepted bound above 0"
     if not claim.required:
         return Section(title, summary, None, rows)
     return Section(
