@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _COLUMNS = ("rests on", "trials", "median", "too high", "clearly", "passed", "wrongly", "clearly")
 _KEY = (
     "Too high: above the rate on unseen rows. Passed: met the requirement; wrongly, if the unseen "
-    "rows did not. Those rows are a sample too, so 'clearly' counts only gaps that are significant "
-    "at 5%."
+    "rows did not. Those rows are a sample too, and often fall just under a tight bound, so "
+    "'clearly' counts only gaps that are significant at 5%."
 )
 _RIGHT, _CLOSE, _WRONG = "#0072b2", "#e69f00", "#b2182b"
 
@@ -62,7 +62,7 @@ def draw(result: Backtest, path: Path) -> None:
             axes = figure.add_subplot(len(shown), columns, row * columns + column)
             _panel(axes, result, summary)
     figure.suptitle(_title(result), fontsize=11)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
 
@@ -81,7 +81,9 @@ def _panel(axes: "Axes", result: Backtest, summary: Summary) -> None:
     required = getattr(result, f"min_{summary.claim}")
     axes.axhline(required, color="0.5", lw=0.8, ls="--", label="requirement")
     axes.axvline(required, color="0.5", lw=0.8, ls="--")
-    axes.axline((required, required), slope=1, color="0.2", lw=0.8)
+    axes.axline((required, required), slope=1, color="0.2", lw=0.8, label="bound = rate")
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    axes.set_ylim(min(left, bottom), max(right, top))  # so that the whole diagonal shows
     axes.set_title(f"{summary.bound} ({summary.basis})", fontsize=10)
     axes.set(xlabel=f"{summary.claim} on unseen rows", ylabel="lower bound")
     axes.locator_params(nbins=5)

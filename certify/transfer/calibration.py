@@ -29,6 +29,7 @@ class Rehearsal(NamedTuple):
     stage: Stage
     level: float
     typical: Floats
+    episodes: list[Episodes]
 
 
 def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: int) -> Transfer:
@@ -77,6 +78,7 @@ def rehearse(
         anchor = np.array([theta]) if calibrated else real.anchor
         typical = np.median(moments, axis=0)
         view = outlook(real.left_out, anchor, *typical)
+    episodes = [one.episodes for one in played]
     largest = np.sort(errors, axis=None)[::-1][: 2 * len(classes)]
     transfer = replace(
         transfer,
@@ -84,9 +86,9 @@ def rehearse(
         thresholds="calibrated" if calibrated else "any",
         prediction=float(np.floor(predict(view, np.array([[theta]]))[0, 0] * _PLACES) / _PLACES),
         errors=tuple((np.ceil(largest * _PLACES) / _PLACES).tolist()),
-        warning=_oddity(real, [one.episodes for one in played]),
+        warning=oddity(real, episodes),
     )
-    return transfer, Rehearsal(stage, level, typical)
+    return transfer, Rehearsal(stage, level, typical, episodes)
 
 
 def _usable(
@@ -158,7 +160,7 @@ def _origin_codes(model: Model, labels: Labels) -> Integers:
     return codes[model.origin_labels.codes]
 
 
-def _oddity(real: Episodes, legacy: list[Episodes]) -> str | None:
+def oddity(real: Episodes, legacy: list[Episodes]) -> str | None:
     """A warning if the support is more extreme than every one drawn from a legacy class."""
     traits = {
         "spread": ("are closer together", "are more scattered"),

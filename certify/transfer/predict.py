@@ -11,7 +11,7 @@ from certify.arrays import Floats
 
 _MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examples
 # A margin is the mean score's height above θ, in standard deviations.
-_SLOPE, _PLATEAU = 1.2, 2.25  # past this margin, outliers decide recall
+_SLOPE, _PLATEAU = 1.1, 2.3  # past this margin, outliers decide recall
 _RISE_FROM, _RISE_SLOPE, _RISE = 3.5, 0.15, 0.5  # until it is very wide
 _PENALTY_SLOPE, _PENALTY = 1.5, 1.5  # taken off the margin of a θ above the anchor
 _LOWEST = -8.0

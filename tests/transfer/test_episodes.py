@@ -1,0 +1,67 @@
+"""The batched episodes against the deployed corrector, built one at a time."""
+
+import numpy as np
+import pytest
+
+import certify
+from certify.corrector import Corrector
+from certify.transfer.episodes import Stage
+
+SPACES = [
+    {"kernel": "linear"},
+    {"kernel": "linear", "whiten": True},
+    {"kernel": "cosine"},
+    {"kernel": "polynomial", "degree": 3},
+    {"kernel": "gaussian"},
+    {"kernel": "laplacian"},
+    {"kernel": "laplacian", "norm": "l1"},
+    {"kernel": "gaussian", "map": "fourier", "features": 64},
+    {"kernel": "polynomial", "map": "sketch", "features": 64},
+]
+
+
+@pytest.mark.parametrize("origin_rows", [0, 30])
+@pytest.mark.parametrize(
+    "options", SPACES, ids=lambda options: " ".join(map(str, options.values()))
+)
+def test_an_episode_is_the_corrector_without_its_class(options, origin_rows):
+    rng = np.random.default_rng(0)
+    rows, traffic = rng.normal(size=(25, 6)) + 1, rng.normal(size=(500, 6))
+    origin, origin_codes = rng.normal(size=(origin_rows, 6)), np.arange(origin_rows) % 4
+    codes = np.arange(500) % 4
+    space = certify.fit(rows, traffic, **options).corrector.space
+    stage = Stage(Corrector(space, rows, origin), origin_codes, traffic, codes)
+    supports, copies = np.array([[0, 3, 7], [9, 1, 2]]), np.array([1, 2, 1])
+    episodes = stage.play(rows, 2, supports, copies / 4, 0.9)
+
+    def corrector(support, copies):
+        return Corrector(space, np.repeat(rows[support], copies, 0), origin[origin_codes != 2])
+
+    for at, support in enumerate(supports):
+        exact = corrector(support, copies)
+        gap = exact.score(rows) - episodes.scores[at]
+        assert 0 < gap.min() <= gap.max() < 1e-6
+        assert episodes.mean_norm[at] == pytest.approx(exact.mean_norm)
+        others = np.sort(exact.score(traffic[codes != 2]))
+        assert episodes.anchor[at] == pytest.approx(others[338], abs=1e-5)  # ⌈0.9 × 376⌉ = 339
+        for out in range(3):
+            rest = corrector(np.delete(support, out), np.delete(copies, out))
+            assert episodes.left_out[at, out] == pytest.approx(rest.score(rows)[support[out]])
+
+
+def test_rows_far_from_zero_keep_their_digits():
+    rng = np.random.default_rng(1)
+    rows, origin = rng.normal(size=(25, 6)) + 1e8 + 1, rng.normal(size=(30, 6)) + 1e8
+    model = certify.load({"support": rows[:3], "origin": origin, "kernel": "linear"})
+    stage = Stage(model.corrector, np.full(30, -1), origin, np.zeros(30, int))
+    episodes = stage.play(rows, None, np.array([[0, 1, 2]]), np.full(3, 1 / 3), 0.9)
+    assert episodes.scores[0] == pytest.approx(model.score(rows), abs=1e-4)
+
+
+def test_a_support_without_a_direction_misses_every_row():
+    rows = np.array([[1.0, 2], [-1, -2], [3, 1]])
+    model = certify.load({"support": rows, "kernel": "linear"})
+    stage = Stage(model.corrector, np.empty(0, int), rows, np.zeros(3, int))
+    with np.errstate(all="ignore"):
+        episodes = stage.play(rows, None, np.array([[0, 1]]), np.full(2, 0.5), 0.9)
+    assert (episodes.scores == -np.inf).all()

@@ -1,0 +1,232 @@
+from dataclasses import replace
+from fractions import Fraction
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import certify
+from certify.bounds import conformal
+from certify.files.values import Labels
+from certify.transfer import ASSUMES, Transfer, calibrate, choose_rows, has_inputs, transfer_bound
+from certify.transfer.episodes import Episodes
+from certify.transfer.errors import Played, class_errors
+from certify.transfer.predict import Outlook, outlook, predict
+from certify.transfer.rows import like_traffic
+
+ETA = Fraction(1, 20)
+
+
+def world(seed=0, classes=40, rows=50, shots=10, noise=0.4, freedom=1e9):
+    """A model's keys, and the new class's exact recall as a function of the model and θ."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(classes + 1, 24))
+    scales = noise * rng.lognormal(0, 0.3, classes + 1)
+    codes = np.r_[np.repeat(np.arange(classes), rows), np.full(shots, classes)]
+    stretch = scales[codes] * np.sqrt(freedom / rng.chisquare(freedom, len(codes)))
+    drawn = centres[codes] + stretch[:, None] * rng.normal(size=(len(codes), 24))
+    keys = {"support": drawn[-shots:], "legacy": drawn[:-shots], "legacy_labels": codes[:-shots]}
+
+    def recall(model, theta):
+        return stats.t.cdf((model.score(centres[-1:])[0] - theta) / scales[-1], freedom)
+
+    return keys, recall
+
+
+def calibrated(model, theta=None, seed=0):
+    labels = model.legacy.labels
+    chosen = choose_rows(labels, model.corrector.shots, model.corrector.width, seed)
+    theta = model.theta if theta is None else theta
+    return calibrate(model, theta, model.legacy.take(chosen), labels.codes[chosen], seed)
+
+
+def by_hand(keys, theta=2.0, **changes):
+    return calibrated(certify.load({**keys, "kernel": "linear", "theta": theta, **changes}))
+
+
+def lower(transfer):
+    return transfer_bound(transfer, ETA).lower
+
+
+@pytest.mark.parametrize(("noise", "freedom"), [(0.9, 1e9), (0.4, 1.5)], ids=["normal", "heavy"])
+def test_coverage_with_a_calibrated_threshold(noise, freedom):
+    bounds, recalls = [], []
+    for seed in range(40):
+        keys, recall = world(seed, classes=24, rows=70, noise=noise, freedom=freedom)
+        model = certify.fit(**keys, min_retention=0.95, seed=seed)
+        bounds.append(transfer_bound(calibrated(model, seed=seed), Fraction(1, 5)).lower)
+        recalls.append(recall(model, model.theta))
+    assert np.mean(np.greater(bounds, recalls)) <= 0.2
+    assert np.median(bounds) > 0.6
+
+
+def test_coverage_with_the_worst_threshold():
+    wrong = 0
+    for seed in range(25):
+        keys, recall = world(seed, classes=24, noise=0.9)
+        model = certify.load(keys | {"kernel": "linear"})
+        thetas = np.quantile(model.score(keys["support"]), [0, 0.3]) - [1, 0]
+        bounds = [transfer_bound(calibrated(model, t, seed), Fraction(1, 5)).lower for t in thetas]
+        wrong += (bounds > recall(model, thetas)).any()
+    assert wrong <= 5
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-6])
+def test_the_leave_one_out_trap_is_not_certified(jitter):
+    rng, axes = np.random.default_rng(0), np.eye(331)
+
+    def draw(code, count):
+        rows = (0.05 * axes[code] + axes[rng.integers(31, 331, count)]) / np.hypot(0.05, 1)
+        rows[rng.random(count) < 0.3] = axes[code]
+        return rows + jitter * rng.random((count, 1)) * axes[code]
+
+    support = draw(30, 20)
+    rest = support.sum(axis=0) - support
+    theta = ((support * rest).sum(axis=1) / np.linalg.norm(rest, axis=1)).min()
+    legacy = np.vstack([draw(code, 90) for code in range(30)])
+    keys = {"support": support, "legacy": legacy, "legacy_labels": np.repeat(range(30), 90)}
+    model = certify.load(keys | {"kernel": "linear", "theta": theta})
+    transfer = calibrated(model)
+    assert has_inputs(transfer, ETA)
+    assert lower(transfer) <= model.fires(draw(30, 2_000)).mean() < 0.4
+
+
+def test_the_error_for_any_threshold_covers_each_one():
+    rng = np.random.default_rng(0)
+    scores, left_out = rng.normal(3, 1, (2, 4, 30)).round(1), rng.normal(3, 1, (2, 4, 5))
+    credit, extra = np.ones((4, 30), int), rng.integers(0, 2, 30)
+    credit[:, :5] = 0
+    played = [
+        Played(Episodes(s, o, np.ones(4), np.ones(4), np.ones(4)), credit, credit + extra)
+        for s, o in zip(scores, left_out, strict=True)
+    ]
+    errors = class_errors(played, np.array([[3.0, 1], [2.5, 2]]), False, rng)[0]
+    thetas = np.r_[-1e9, np.arange(-10, 80) / 10 + 1e-9][None]
+    fires = scores[0][:, :, None] >= thetas
+    hits, misses = (fires * credit[..., None]).sum(1), (~fires * (credit + extra)[..., None]).sum(1)
+    limits = conformal.rate_limits(hits, misses, np.ones(hits.shape), conformal.detection(2))
+    each = conformal.errors_upper(predict(outlook(left_out[0], np.ones(4), 2.5, 2), thetas), limits)
+    assert errors == pytest.approx(each.max(axis=1), abs=1e-6)
+
+
+@given(st.floats(-9, 9), st.floats(0, 9), st.floats(-9, 9))
+def test_the_prediction_is_finite_and_never_rises(mean, deviation, anchor):
+    view = Outlook(*np.array([mean, deviation, anchor]).reshape(3, 1, 1))
+    (z,) = predict(view, np.r_[-np.inf, np.linspace(-20, 20, 401), np.inf][None])
+    assert np.isfinite(z).all()
+    assert (np.diff(z) <= 1e-12).all()
+
+
+def test_it_passes_the_ceiling_and_the_gate_only_when_accepted():
+    model = certify.fit(**world(classes=60, rows=80)[0], min_recall=0.9)
+    assert certify.check(model).verdict == "undecided"
+    certificate = certify.check(model, accept=["transfer"])
+    assert (certificate.verdict, certificate.recall.evidence) == ("certified", "transfer")
+    assert len(ASSUMES) < 170
+
+
+def test_only_the_threshold_that_fit_set_counts_as_calibrated():
+    keys = world()[0]
+    model = certify.fit(**keys)
+    assert calibrated(model).thresholds == "calibrated"
+    assert calibrated(model, model.theta - 0.01).thresholds == "any"
+    assert calibrated(replace(model, provenance=None)).thresholds == "any"
+    other = certify.load(
+        {**model.arrays, **keys, "support": keys["support"][:9]},
+    )
+    assert calibrated(other).thresholds == "any"
+
+
+@pytest.mark.parametrize(("shots", "useful"), [(1, 0.3), (2, 0.6), (30, 0.6)])
+def test_any_number_of_examples(shots, useful):
+    keys, recall = world(shots=shots, rows=90)
+    model = certify.fit(**keys)
+    assert useful < lower(calibrated(model)) <= recall(model, model.theta)
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_the_unit_of_the_rows_does_not_matter(scale):
+    keys = world()[0]
+    scaled = by_hand(
+        keys, 2 * scale, support=keys["support"] * scale, legacy=keys["legacy"] * scale
+    )
+    assert lower(scaled) == pytest.approx(lower(by_hand(keys)), abs=1e-3)
+
+
+def test_repeats_do_not_help():
+    keys = world(noise=0.8)[0]
+    plain = by_hand(keys)
+    assert lower(plain) > 0.5
+    doubled = by_hand(keys, support=np.tile(keys["support"], (2, 1)))
+    assert (doubled.shots, lower(doubled)) == (10, lower(plain))
+    twice = {key: np.repeat(keys[key], 2, axis=0) for key in ("legacy", "legacy_labels")}
+    assert lower(by_hand(keys | twice)) <= lower(plain)
+
+
+def test_copies_do_not_make_a_class_large_enough():
+    keys = world(rows=15)[0]
+    copied = {key: np.repeat(keys[key], 4, axis=0) for key in ("legacy", "legacy_labels")}
+    bound = transfer_bound(by_hand(keys | copied), ETA)
+    assert bound.reason.endswith("at least 30 different rows each; there are 0")
+
+
+def test_it_says_how_many_classes_it_needs():
+    transfer = by_hand(world(classes=30)[0])
+    assert has_inputs(transfer, ETA)
+    assert not has_inputs(transfer, ETA / 2)
+    bound = transfer_bound(transfer, ETA / 2)
+    assert (bound.status, bound.lower) == ("unavailable", 0)
+    assert "needs 53 legacy classes" in bound.reason
+    assert "there are 30" in bound.reason
+    many = Transfer(shots=10, classes=400, large_classes=5_000, class_limit=400)
+    assert "at most 400 are read" in transfer_bound(many, Fraction(1, 1000)).reason
+
+
+def test_a_hopeless_threshold_is_vacuous_but_keeps_its_share():
+    transfer = by_hand(world()[0], theta=50)
+    assert has_inputs(transfer, ETA)
+    assert transfer_bound(transfer, ETA).status == "vacuous"
+
+
+def test_a_space_built_from_the_examples_has_no_bound():
+    model = certify.fit(**world()[0], kernel="gaussian", map="nystroem", features=40)
+    assert not has_inputs(calibrated(model), ETA)
+    assert "built from the examples" in transfer_bound(calibrated(model), ETA).reason
+
+
+def test_a_strange_support_gets_a_warning():
+    keys = world()[0]
+    support, centre = keys["support"], keys["support"].mean(axis=0)
+    assert by_hand(keys).warning is None
+    assert "closer together" in by_hand(keys, support=centre + (support - centre) / 20).warning
+    assert "farther from the origin" in by_hand(keys, support=support + 3 * centre).warning
+
+
+def test_the_record_is_plain_and_repeatable_and_the_bound_falls_with_eta():
+    transfer = by_hand(world(classes=60, noise=0.8)[0])
+    assert transfer == by_hand(world(classes=60, noise=0.8)[0])
+    assert msgspec.json.decode(msgspec.json.encode(transfer), type=Transfer) == transfer
+    bounds = [transfer_bound(transfer, Fraction(1, n)).lower for n in (40, 20, 10, 2)]
+    assert bounds == sorted(set(bounds))
+
+
+@pytest.mark.parametrize("width", [8, 384, 4096])
+def test_the_rows_read_are_few_and_random(width):
+    codes = np.repeat(np.arange(3_000, dtype=np.int32), np.resize([5, 300], 3_000))
+    chosen = choose_rows(Labels(codes, tuple(map(str, range(3_000)))), 10, width, 0)
+    assert (np.diff(chosen) > 0).all()
+    assert 4 * width * len(chosen) <= 60e6
+    read = np.unique(codes[chosen])
+    assert len(read) >= 53
+    assert (read % 2 == 1).all()
+    assert read.mean() == pytest.approx(1_500, abs=300)
+    assert (chosen - np.searchsorted(codes, codes[chosen])).mean() == pytest.approx(150, abs=10)
+
+
+def test_the_traffic_sample_follows_the_true_class_sizes():
+    codes = np.repeat([0, 1], 100)
+    sample = like_traffic(codes, np.array([9_000, 1_000]), 100, np.random.default_rng(0))
+    assert np.bincount(codes[sample]).tolist() == [90, 10]
