@@ -1,0 +1,82 @@
+"""The certificate as GitHub-flavoured Markdown, for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from certify.certificate import Certificate
+from certify.render import wording
+from certify.render.tables import tables
+from certify.text import printable
+
+COMMAND = r"`((?:certify|check|fit|plan|--)[\w .=-]*)`"  # as the certificate's advice quotes one
+_ICONS = {"certified": "✅", "refuted": "❌", "undecided": "⚠️"}
+_WORD = re.compile(rf"{COMMAND}([.,;:]*)(?!\S)|(\S+?)([.,;:]?)(?!\S)")
+# What could be markup, a mention, a link, an emoji or mathematics. A backslash stops only the
+# first of these on GitHub, whereas a code span stops them all.
+_ACTIVE = re.compile(r"[\\`*\[\]<>&|~$@#{}]|\b_|_\b|:.|\.[^\W\d]|www\.|^--|^[-+]$", re.IGNORECASE)
+
+
+def document(certificate: Certificate) -> str:
+    return "\n\n".join(block for block in _blocks(certificate) if block) + "\n"
+
+
+def _blocks(certificate: Certificate) -> Iterator[str]:
+    yield f"## {_ICONS[certificate.verdict]} {certificate.verdict.capitalize()}"
+    yield f"**{_text(wording.headline(certificate))}**"
+    sections = wording.sections(certificate)
+    yield _table(("Claim", "Result", "Finding"), map(_finding, sections))
+    yield _list(wording.description(certificate))
+    for title, lines in (("Warnings", certificate.warnings), ("Next", certificate.next_steps)):
+        if lines:
+            yield from (f"### {title}", _list(lines))
+    yield from _folded("What each bound rests on", _evidence(sections))
+    yield from _folded("Parameters, simulations and digests", _details(certificate))
+
+
+def _finding(section: wording.Section) -> tuple[str, str, str]:
+    verdict = section.verdict
+    result = f"{_ICONS[verdict]} {wording.MARKS[verdict]}" if verdict else ""
+    return section.title, result, section.summary
+
+
+def _evidence(sections: Sequence[wording.Section]) -> Iterator[str]:
+    for section in sections:
+        if section.rows:
+            rows = ((r.name + " (used)" * r.decisive, r.value, r.note) for r in section.rows)
+            yield _table((section.title, "", ""), rows)
+
+
+def _details(certificate: Certificate) -> Iterator[str]:
+    for table in tables(certificate):
+        yield from (_table(table.header, table.rows), _list(table.notes))
+    digests = (*wording.details(certificate), ("checksum", certificate.checksum))
+    yield "\n".join(f"- {_text(name)}: {_code(printable(digest))}" for name, digest in digests)
+
+
+def _folded(title: str, blocks: Iterable[str]) -> Iterator[str]:
+    yield from (f"<details><summary>{title}</summary>", *blocks, "</details>")
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [[_text(cell.strip()).replace("|", r"\|") for cell in row] for row in (header, *rows)]
+    lines.insert(1, ["---"] * len(header))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _list(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {_text(line)}" for line in lines)
+
+
+def _text(content: str) -> str:
+    return _WORD.sub(_inert, printable(content))
+
+
+def _inert(match: re.Match[str]) -> str:
+    command, _, word, punctuation = match.groups()
+    return match[0] if command or not _ACTIVE.search(word) else _code(word) + punctuation
+
+
+def _code(content: str) -> str:
+    longest = max(map(len, re.findall("`+", content)), default=0)
+    fence, gap = "`" * (longest + 1), " " * bool(longest)
+    return f"{fence}{gap}{content}{gap}{fence}"

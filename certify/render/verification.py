@@ -1,0 +1,32 @@
+"""What `certify verify` prints."""
+
+from collections.abc import Iterator
+
+import msgspec
+from rich.console import RenderableType
+from rich.text import Text
+
+from certify.render.terminal import titled
+from certify.verification import Verification
+
+_DIFFERENCES_SHOWN = 40
+
+
+def as_json(result: Verification) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
+
+
+def screen(result: Verification) -> Iterator[RenderableType]:
+    if result.authentic:
+        extent = ", as far as it was checked" if result.unchecked else ""
+        mark = Text(" AUTHENTIC ", "bold reverse green")
+        yield titled(mark, f"Nothing differs{extent}. The certificate's verdict: {result.verdict}.")
+    else:
+        yield titled(Text(" FAILED ", "bold reverse red"), "The certificate is not authentic.")
+    found = [f"{each.field} {each.problem}" for each in result.differences]
+    if (hidden := len(found) - _DIFFERENCES_SHOWN) > 0:
+        found[_DIFFERENCES_SHOWN:] = [f"and {hidden:,} more; see --format json"]
+    groups = {"Differs": found, "Checked": result.checked * result.authentic}
+    for title, lines in (groups | {"Not checked": result.unchecked}).items():
+        for position, line in enumerate(lines):
+            yield titled("" if position else title, line)

@@ -1,0 +1,32 @@
+"""The gate as an assertion, for any test runner."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from certify.certificate import Certificate
+from certify.checking import check
+from certify.model_keys import ModelSource
+from certify.render.formats import render
+
+__all__ = ["assert_certified"]
+
+
+def assert_certified(
+    model: ModelSource | Sequence[ModelSource], **check_arguments: Any
+) -> Certificate:
+    """Run `check`, and fail with the certificate unless its verdict is `certified`.
+
+    Undecided fails too. Bad input raises InputError, as it is no verdict.
+
+    >>> import numpy as np
+    >>> rows = np.random.default_rng(0).normal(size=(500, 8))
+    >>> model = {"support": rows[:10] + 3, "kernel": "linear", "theta": 4}
+    >>> assert_certified(model, new=rows[10:100] + 3, legacy=rows[100:]).recall.lower > 0.9
+    True
+    """
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    certificate = check(model, **check_arguments)
+    if certificate.verdict != "certified":
+        shown = render(certificate, "text")
+        raise AssertionError(f"The corrector is {certificate.verdict}, not certified.\n\n{shown}")
+    return certificate
