@@ -10,7 +10,15 @@ from flint import arb
 from hypothesis import given
 from hypothesis import strategies as st
 
-from certify.bounds.cap import Cap, best_quantile, best_tail, power_quantile, power_tail, tail_upper
+from certify.bounds.cap import (
+    Cap,
+    at_most_one,
+    best_quantile,
+    best_tail,
+    power_quantile,
+    power_tail,
+    tail_upper,
+)
 from certify.bounds.reference import as_ball
 from certify.bounds.rounding import exact, precision
 from certify.errors import InputError
@@ -102,3 +110,14 @@ def test_a_tail_below_every_float_is_not_zero():
 def test_an_impossible_cap_is_refused(change):
     with pytest.raises(InputError):
         replace(Cap(1, 2), **change)
+
+
+def test_the_tail_is_rounded_up():
+    s = Fraction(1, 3)
+    assert 0 < Fraction(tail_upper(Cap(1, 2), s)) - (1 - s * s) < 1e-15
+    assert 0 < Fraction(tail_upper(Cap(1, 3, linear=True), s)) - (1 - s) ** 2 * (2 + s) / 4 < 1e-15
+
+
+def test_a_ball_is_cut_at_its_upper_end():
+    assert 0.75 <= at_most_one(arb(0.5, 0.25)) < 0.76
+    assert at_most_one(arb(0.9, 0.25)) == at_most_one(arb("nan")) == 1

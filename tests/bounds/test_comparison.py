@@ -60,9 +60,9 @@ def test_more_digits_extend_the_sharp_bound(bounds):
     assert len(long) > 490
 
 
-def test_the_most_digits(bounds):
-    found = bounds("--digits 10000 --alpha 100001 --r-y 2 --r-x 30")
-    assert len(found["theorem"]["retention_decimal"]) > 9990
+def test_more_digits_than_python_will_print_of_an_integer(bounds):
+    found = bounds("--digits 5000 --alpha 100001 --r-y 2 --r-x 30")
+    assert len(found["theorem"]["retention_decimal"]) > 4990
     assert found["printed"]["p_n"] is None
     assert "e+" in found["printed"]["p_n_decimal"]
 

@@ -61,3 +61,12 @@ def test_the_union_bounds_hold_on_a_ball(seed, k, delta, epsilon):
     inside = np.linalg.norm(points, axis=2).min(axis=1) < (1 - epsilon) * 7
     assert cases.plausible(oblique, lemma.one_sided_failure_upper(cap, k, delta))
     assert cases.plausible(oblique | inside, lemma.two_sided_failure_upper(cap, k, delta, epsilon))
+
+
+def test_the_failure_bounds_are_rounded_up():
+    cap, third = Cap(1, 8), Fraction(1, 3)
+    pairs, inner = 2 * (1 - 4 * third**2) ** 4, 2 * (1 - third) ** 8
+    assert 0 < Fraction(lemma.one_sided_failure_upper(cap, 2, 2 * third)) - pairs < 1e-15
+    both = lemma.two_sided_failure_upper(cap, 2, 2 * third, third)
+    assert 0 < Fraction(both) - pairs - inner < 1e-15
+    assert lemma.delta_upper(Cap(1, 1e-300), 2, 0.05) == 1

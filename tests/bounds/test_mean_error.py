@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import paper_cases as cases
@@ -116,3 +117,9 @@ def test_a_generous_budget_never_gives_a_negative_step():
 def test_a_linear_form_is_refused_for_another_kernel():
     with pytest.raises(InputError, match="does not hold"):
         rho_upper(Cap(1, 50), 5, 0.1, "linear")
+
+
+def test_the_floats_are_rounded_up():
+    cap, eta = Cap(1, 2), Fraction(1, 3)
+    assert Fraction(tau_upper(cap, 1, eta, "chain")) ** 2 > 1 - eta
+    assert (2 * Fraction(rho_upper(cap, 2, eta, "chain")) ** 2 - 1) ** 2 > 1 - eta

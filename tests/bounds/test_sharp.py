@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import paper_cases as cases
@@ -89,3 +90,8 @@ def test_joint_recall_and_retention_both_reach(n, k, distance, any_kernel, linea
         assert sharp.retention_lower(cap, theta, 0).lower >= goal
         bracket = math.log(1 - goal) - 5, math.log(1 - goal)
         assert -optimize.minimize_scalar(loss, bounds=bracket).fun >= goal
+
+
+def test_the_margin_is_rounded_down():
+    norm = Fraction(2, 3)
+    assert 0 < norm - 1 - Fraction(sharp.margin_lower(Cap(1, 5), 1, norm, 0.05)) < 1e-15

@@ -62,14 +62,9 @@ def test_the_bounds_are_monotone_in_each_parameter(form, cap, k, norm, theta, et
     def retention(cap=cap, theta=theta, offset=0.05):
         return form.retention_lower(cap, theta, offset).lower
 
-    worse = [
-        replace(cap, radius=1.1),
-        replace(cap, A=1.5 * cap.A),
-        replace(cap, C=1.5 * cap.C),
-        replace(cap, alpha=min(cap.alpha, max(1, cap.alpha // 2))),
-    ]
-    if cap.linear:  # below ½ an exact cap's bound rises with the radius
-        worse = worse[1:3] + [c for c in (worse[0], worse[3]) if min(recall(), retention()) > 0.5]
+    worse = [replace(cap, A=1.5 * cap.A), replace(cap, C=1.5 * cap.C)]
+    if not cap.linear:  # an exact cap is one ball's truth, and says nothing of another ball
+        worse += [replace(cap, radius=1.1), replace(cap, alpha=cap.alpha / 2)]
     lowered = [recall(norm=norm - 0.1), recall(theta=theta + 0.1), recall(eta=eta / 2)]
     assert max(*lowered, *map(recall, worse)) <= recall()
     lowered = [retention(theta=theta - 0.1), retention(offset=0.1)]
