@@ -8,7 +8,7 @@ import numpy as np
 from certify.arrays import Floats, Integers
 from certify.errors import InputError
 from certify.learn import auto, explicit
-from certify.learn.bandwidth import default_gamma
+from certify.learn.bandwidth import MEDIAN_ROWS, default_gamma
 from certify.learn.options import SpaceOptions
 from certify.learn.whitening import preparation_arrays
 from certify.maps import MAPS
@@ -54,6 +54,7 @@ def learn_space(
     if options.map_name == "fitted":
         return _from_fitted(options, width)
     support, reference = support.astype(np.float64), reference.astype(np.float64)
+    groups = np.zeros(len(support), np.int32) if groups is None else groups
     probe = np.concatenate([support[:PROBE_ROWS], origin[:PROBE_ROWS]])
     learned = Learned({})
     if options.map_name == "custom":
@@ -73,7 +74,17 @@ def learn_space(
             candidates=choice.candidates,
             warnings=choice.warnings,
         )
-    return _completed(learned, options, narrowing, support, reference, seed)
+    learned = _with_kernel(learned, options, narrowing, support, reference)
+    if options.map_name == "nystroem":
+        landmarks = explicit.choose_landmarks(support, groups, origin, options.features, seed)
+        space = space_of(learned.arrays, width)
+        arrays = explicit.nystroem_arrays(space.kernel, space.embed(landmarks))
+        return learned._replace(arrays=learned.arrays | arrays, saw_support=True)
+    if options.map_name in MAPS:
+        space = space_of(learned.arrays, width)
+        arrays = explicit.random_map_arrays(space.kernel, width, options.features, seed)
+        return learned._replace(arrays=learned.arrays | arrays)
+    return learned
 
 
 def _from_fitted(options: SpaceOptions, width: int) -> Learned:
@@ -86,36 +97,20 @@ def _from_fitted(options: SpaceOptions, width: int) -> Learned:
     return Learned(arrays, saw_support=saw_rows, saw_legacy=saw_rows)
 
 
-def _completed(
-    learned: Learned,
-    options: SpaceOptions,
-    narrowing: float,
-    support: Floats,
-    reference: Floats,
-    seed: int,
+def _with_kernel(
+    learned: Learned, options: SpaceOptions, narrowing: float, support: Floats, reference: Floats
 ) -> Learned:
-    """Add the preparation, the kernel and the explicit map, in that order."""
-    width, saw_support = support.shape[1], learned.saw_support
+    """Add scaling, whitening and the kernel, with a default for each parameter not given."""
     preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
-    prepare = space_of(preparation | {"kernel": "linear"}, width).embed
     arrays = learned.arrays | preparation | {"kernel": options.kernel_name, **options.parameters}
-    if options.kernel_name in ("linear", "cosine"):
-        return learned._replace(arrays=arrays)
-    support, reference = prepare(support), prepare(reference)
+    saw_support = False
     if options.kernel_name in PARAMETERS and options.sigma is None and options.gamma is None:
-        gamma, needed_support = _gamma(options, support, reference)
-        arrays["gamma"], saw_support = narrowing * gamma, saw_support or needed_support
+        prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
+        gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
+        arrays["gamma"] = narrowing * gamma
     if options.kernel_name == "polynomial":
         arrays.setdefault("degree", _DEGREE)
-    if options.map_name in MAPS:
-        kernel = space_of(arrays, width).kernel
-        features = options.features or explicit.FEATURES[options.map]
-        if options.map == "nystroem":
-            landmarks = explicit.choose_landmarks(support, reference, features, seed)
-            arrays, saw_support = arrays | explicit.nystroem_arrays(kernel, landmarks), True
-        else:
-            arrays |= explicit.random_map_arrays(kernel, width, features, seed)
-    return learned._replace(arrays=arrays, saw_support=saw_support)
+    return learned._replace(arrays=arrays, saw_support=learned.saw_support or saw_support)
 
 
 def _gamma(options: SpaceOptions, support: Floats, reference: Floats) -> tuple[float, bool]:

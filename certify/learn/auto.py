@@ -24,7 +24,7 @@ _KERNELS = (
 _LEAST_REFERENCE = 20
 _WIDEST_WHITENED = 4_096
 _UNEVEN = 3  # scaling is tried where a tenth of the features are this much narrower than one
-_TRIAL_FEATURES = 3_072  # wide rows get fewer trials
+_TRIAL_FEATURES = 2_048  # wide rows get fewer trials
 _LINEAR_BONUS = 0.003  # a linear corrector is so much faster that it wins a near tie
 
 
@@ -38,14 +38,13 @@ class Choice(NamedTuple):
 def choose(
     options: SpaceOptions,
     support: Floats,
-    groups: Integers | None,
+    groups: Integers,
     reference: Floats,
     labels: Integers | None,
     retention: float,
     seed: int,
 ) -> Choice:
     """The best setting, from float64 rows. The support's values are read only without labels."""
-    groups = np.zeros(len(support), np.int32) if groups is None else groups
     settings, rng = _settings(options, reference), np.random.default_rng(seed)
     shots = int(np.median(np.bincount(groups)))
     trials = [] if labels is None else _usable(legacy_trials(reference, labels, shots, rng))

@@ -7,7 +7,7 @@ import numpy as np
 from certify.arrays import Floats
 from certify.roundoff import squared_norms
 
-_ROWS = 300
+MEDIAN_ROWS = 300
 
 
 def default_gamma(kernel: str, rows: Floats, norm: str | None = None) -> float | None:
@@ -18,10 +18,10 @@ def default_gamma(kernel: str, rows: Floats, norm: str | None = None) -> float |
     from scipy.spatial.distance import pdist
 
     if kernel == "polynomial":
-        sizes = squared_norms(rows[:_ROWS])
+        sizes = squared_norms(rows[:MEDIAN_ROWS])
     elif kernel == "gaussian":
-        sizes = pdist(rows[:_ROWS], "sqeuclidean")
+        sizes = pdist(rows[:MEDIAN_ROWS], "sqeuclidean")
     else:
-        sizes = pdist(rows[:_ROWS], "cityblock" if norm == "l1" else "euclidean")
+        sizes = pdist(rows[:MEDIAN_ROWS], "cityblock" if norm == "l1" else "euclidean")
     gamma = 1 / float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
     return gamma if 0 < gamma < math.inf else None

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from certify.arrays import Floats
+from certify.arrays import Floats, Integers
 from certify.errors import InputError
 from certify.kernels import Gaussian, Kernel, Polynomial
 
-FEATURES = {"fourier": 2048, "sketch": 2048, "nystroem": 128}
+_RANDOM_FEATURES = 2048
+_DEFAULT_LANDMARKS, _LANDMARKS_PER_CLASS = (128, 2048), 20
 _WORST_CONDITION = 3e3  # of the Nyström matrix: beyond it, directions hold mostly rounding error
 _NYSTROEM_KERNELS: dict[str, dict[str, Any]] = {
     "rbf": {"kernel": "gaussian"},
@@ -18,24 +19,34 @@ _NYSTROEM_KERNELS: dict[str, dict[str, Any]] = {
 }
 
 
-def random_map_arrays(kernel: Kernel, width: int, features: int, seed: int) -> dict[str, Any]:
+def random_map_arrays(
+    kernel: Kernel, width: int, features: int | None, seed: int
+) -> dict[str, Any]:
     """Fourier features for a Gaussian kernel, or a sketch for a polynomial. They see no rows."""
     from sklearn.kernel_approximation import PolynomialCountSketch, RBFSampler
 
     kind = RBFSampler if isinstance(kernel, Gaussian) else PolynomialCountSketch
     state = np.random.RandomState(np.random.MT19937(seed))  # takes seeds past 2³²
-    fitted = kind(**vars(kernel), n_components=features, random_state=state)
+    fitted = kind(**vars(kernel), n_components=features or _RANDOM_FEATURES, random_state=state)
     return fitted_map_arrays(fitted.fit(np.zeros((1, width))), width)[0]
 
 
-def choose_landmarks(support: Floats, legacy: Floats, features: int, seed: int) -> Floats:
-    """The support, in up to half of the places unless legacy rows run short, then legacy rows.
+def choose_landmarks(
+    support: Floats, groups: Integers, origin: Floats, features: int | None, seed: int
+) -> Floats:
+    """The support, in up to half of the places unless the origin runs short, then origin rows.
 
-    The score's peak is at the support, and landmarks from legacy alone cannot reproduce it.
+    The score peaks at the support, and landmarks from legacy rows alone cannot reproduce that.
     """
-    from_support = max((features + 1) // 2, features - len(legacy))
-    chosen = np.random.default_rng(seed).permutation(len(support))[:from_support]
-    return np.concatenate([support[chosen], legacy[: features - len(chosen)]])
+    rng, counts = np.random.default_rng(seed), np.bincount(groups)
+    if features is None:
+        wanted = 2 * np.minimum(counts, _LANDMARKS_PER_CLASS).sum()
+        features = int(np.clip(wanted, *_DEFAULT_LANDMARKS))
+    by_class = np.lexsort((rng.random(len(groups)), groups))
+    turns = np.concatenate([np.arange(count) for count in counts])  # classes take turns
+    chosen = by_class[turns.argsort(kind="stable")]
+    chosen = chosen[: max((features + 1) // 2, features - len(origin))]
+    return np.concatenate([support[chosen], rng.permutation(origin)[: features - len(chosen)]])
 
 
 def nystroem_arrays(kernel: Kernel, landmarks: Floats) -> dict[str, Any]:

@@ -131,3 +131,10 @@ def test_a_damaged_map_is_refused(name, change, cause):
 def test_a_map_that_cannot_be_stored_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         certify.fit(SUPPORT, LEGACY, **options)
+
+
+def test_every_new_class_gets_a_landmark():
+    support, labels = ROWS[:60] + 2, [*"a" * 57, *"bcd"]
+    options = {"kernel": "rbf", "map": "nystroem", "features": 8}
+    model = certify.fit(support, ROWS[60:], support_labels=labels, **options)
+    assert set(support[57:, 0]) < set(model.arrays["nystroem_landmarks"][:, 0])
