@@ -31,6 +31,8 @@ def map_blocks(
     `start` counts rows over all shards. The function must leave the rows unchanged, and on Dask
     it must be picklable. Neither the blocks nor the digests depend on the format or the workers.
     """
+    # Once it has freed a large array, glibc keeps the blocks' memory rather than fault it in anew.
+    np.empty(2**24, np.uint8)
     results: list[Result] = []
     hashes = [_start_digest(shard.count, shard.width) for shard in sample.shards]
     remote, abandoned = workers.dask is not None, Event()
@@ -93,7 +95,8 @@ def _pieces(shard: Shard, remote: bool, *, alone: bool) -> Iterator[tuple[Shard,
     block = block_rows(shard.width)
     step = block * (_BLOCKS_PER_REMOTE_TASK if remote else _BLOCKS_PER_TASK)
     # A cluster can't see this process's arrays, and threads can't share out a lone stream.
-    if isinstance(shard, HeldShard) if remote else alone and shard.stride > 1:
+    stream = shard.stride > 1 and (alone or shard.costly)
+    if isinstance(shard, HeldShard) if remote else stream:
         for rows in shard.blocks(0, shard.count):
             yield HeldShard.of(rows, shard.name), 0, len(rows)
         return

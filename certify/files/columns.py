@@ -11,6 +11,7 @@ import numpy as np
 from certify.errors import InputError
 
 HEAD_ROWS = 100
+_NUMBERS_BESIDE_A_LIST = 16  # up to this many are taken for notes on the rows
 LABEL_NAME = re.compile(
     r"y|(.*[ _.-])?(labels?|class(es)?|targets?|category|intents?|pred|predicted|predictions?)"
     r"|y_(true|hat)"
@@ -35,7 +36,7 @@ class Columns:
 class Column(NamedTuple):
     name: str
     kind: Literal["number", "list", "text", "index"]  # an index: the file itself says so
-    head: np.ndarray = np.empty(0)  # the first values, if they are numbers
+    head: np.ndarray = np.empty(0)  # the first numbers, or one of the texts
 
 
 class Choice(NamedTuple):
@@ -53,7 +54,14 @@ def choose(table: Sequence[Column], columns: Columns, name: str, width: int | No
     if columns.features is not None:
         features = _named_features(table, columns.features, free, name)
     else:
-        features = [at for at in free if table[at].kind == "list"] or free
+        lists = [at for at in free if table[at].kind == "list"]
+        wide = sum(table[at].kind == "number" for at in free) > _NUMBERS_BESIDE_A_LIST
+        if len(lists) > 1 or (lists and wide):
+            raise InputError(
+                f"The features of {name} could be the lists in {table[lists[0]].name!r}, or "
+                f"others of {listed(table)}. Name them with --feature-column."
+            )
+        features = lists or free
         _require_unmistakable([table[at] for at in features], name, width)
     if not features:
         raise InputError(f"{name} has no column of features among {listed(table)}. Add them.")
@@ -100,19 +108,14 @@ def _named_features(
         features += found
     for at in features:
         if table[at].kind == "text":
-            raise _doubt(table[at], name, "does not hold numbers", numeric=False)
+            raise _not_numbers(table[at], name)
     return list(dict.fromkeys(features))
 
 
 def _require_unmistakable(features: Sequence[Column], name: str, width: int | None) -> None:
-    if len(features) > 1 and features[0].kind == "list":
-        raise InputError(
-            f"{name} has several columns of lists: {listed(features)}. Name the embedding with "
-            "--feature-column."
-        )
     for column in features:
         if column.kind == "text":
-            raise _doubt(column, name, "does not hold numbers", numeric=False)
+            raise _not_numbers(column, name)
     whole = [len(c.head) > 0 and np.array_equal(c.head, np.round(c.head)) for c in features]
     mostly_fractions = 2 * sum(whole) < len(features) and width != len(features)
     for at in np.flatnonzero(whole).tolist():
@@ -125,6 +128,11 @@ def _require_unmistakable(features: Sequence[Column], name: str, width: int | No
         at_an_end = all(whole[:at]) or all(whole[at:])
         if mostly_fractions and at_an_end and len(head) > 2 and head.any():
             raise _doubt(column, name, "holds whole numbers beside fractions, as an id or a class")
+
+
+def _not_numbers(column: Column, name: str) -> InputError:
+    example = "".join(f", but text such as {text[:40]!r}" for text in column.head.tolist())
+    return _doubt(column, name, f"does not hold numbers{example}", numeric=False)
 
 
 def _doubt(column: Column, name: str, cause: str, *, numeric: bool = True) -> InputError:

@@ -84,7 +84,9 @@ def is_number(cell: str) -> bool:
 
 
 def is_list(cell: str) -> bool:
-    return bool(_LIST.match(cell))
+    """Two or more numbers in brackets: accountants write a negative number as (0.5)."""
+    inside = cell.strip("[](){} ")
+    return bool(_LIST.match(cell) and cell.rstrip()[-1] in "])}" and re.search(r"[\s,]", inside))
 
 
 def _records(head: str, separator: str) -> list[Record]:
@@ -101,7 +103,7 @@ def _records(head: str, separator: str) -> list[Record]:
 
 
 def _is_cut_list(cell: str) -> bool:
-    return is_list(cell) and cell[0] == "[" and "]" not in cell
+    return bool(_LIST.match(cell)) and cell[0] in "[{" and cell[-1] not in "]}"
 
 
 def _is_value(cell: str) -> bool:
@@ -144,17 +146,18 @@ def _is_header(first: list[str], rest: list[list[str]], name: str, named: Sequen
     if {first[at].casefold() for at in words} & {text.casefold() for text in named}:
         return True
     # pandas names unnamed columns 0, 1, 2, …, which could be a row of data as well.
-    start = 1 if len(counted) > 7 and counted[0] == 1 else 0
-    if counted != list(range(start, start + len(counted))):
-        return False
-    if not first[0] or (rest and any(_is_value(rest[0][at]) for at in words)):
-        return True
     below = [cells[at] for cells in rest for at in numbers]
-    if len(below) >= 8 and not any(cell.lstrip("-").isdigit() for cell in below):
+    unlike = len(below) >= 8 and not any(cell.lstrip("-").isdigit() for cell in below)
+    if counted == list(range(len(counted))):
+        if unlike or not first[0] or (rest and any(_is_value(rest[0][at]) for at in words)):
+            return True
+    elif not unlike or len(counted) < 3:
+        return False
+    elif not first[0]:
         return True
     raise InputError(
-        f"The first row of {name} counts up from {start}, so it may be a header or data. Give the "
-        "columns names that are not numbers (in pandas, add_prefix('x')), or save it as .npy."
+        f"The first row of {name} counts up from {counted[0]}, so it may be a header or data. Give "
+        "the columns names that are not numbers (in pandas, add_prefix('x')), or save it as .npy."
     )
 
 
@@ -164,11 +167,11 @@ def _column(names: Sequence[str], at: int, cells: Sequence[str]) -> Column:
         return Column(names[at], "index")
     if not filled and cells and at == len(names) - 1 and names[at] == str(at) and not any(cells):
         return Column(names[at], "index")  # a separator at the end of each line
-    if filled and is_list(filled[0]):
+    if 2 * sum(map(is_list, filled)) > len(filled):
         return Column(names[at], "list")
     numbers = [float(cell.replace(",", ".")) for cell in filled if is_number(cell)]
     if 2 * len(numbers) < len(filled):
-        return Column(names[at], "text")
+        return Column(names[at], "text", np.array([c for c in filled if not is_number(c)][:1]))
     return Column(names[at], "number", np.array(numbers))
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def open_sample(
         parts = [Sample(role, (HeldShard.of(as_matrix(sources, role, width), role),))]
     else:
         parts = []
-        for path in _files(paths):
+        for path in _files(paths, ordered=labels is not None or predictions is not None):
             parts.append(_open_file(path, role, width, columns, labels is None))
             width = parts[-1].width if parts[-1].count else width
         parts = [part for part in parts if part.count] or parts[:1]
@@ -88,10 +89,16 @@ def _paths(sources: Any) -> list[Path] | None:
     return None
 
 
-def _files(paths: Sequence[Path]) -> list[Path]:
+def _files(paths: Sequence[Path], *, ordered: bool) -> list[Path]:
     found: dict[str, Path] = {}
     for path in paths:
-        for file in _expand(path):
+        files = _expand(path)
+        if ordered and files != sorted(files, key=_with_padded_numbers):
+            raise InputError(
+                f"The files of {path} sort differently by name and by number (10 before 2), so "
+                "the labels could meet the wrong rows. Give the files one by one, in order."
+            )
+        for file in files:
             first_bytes(file)
             if (place := os.path.realpath(file)) in found:
                 raise InputError(
@@ -99,6 +106,10 @@ def _files(paths: Sequence[Path]) -> list[Path]:
                 )
             found[place] = file
     return list(found.values())
+
+
+def _with_padded_numbers(path: Path) -> Path:
+    return Path(re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
 def _expand(path: Path) -> list[Path]:

@@ -35,6 +35,11 @@ class Shard(ABC):
         """The most rows that may have to be read in order to reach one of them."""
         return self.count
 
+    @property
+    def costly(self) -> bool:
+        """Whether reading it takes so much memory that only one such shard is read at a time."""
+        return False
+
     @abstractmethod
     def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
         """Rows start to stop as they are stored, in 2-D runs of any modest length."""

@@ -75,6 +75,10 @@ class _TableShard(Shard):
     def stride(self) -> int:
         return self.table.stride or self.count
 
+    @property
+    def costly(self) -> bool:
+        return isinstance(self.table, ParquetTable) and len(self.features) > 32  # a page for each
+
     def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
         runs = _feature_runs(self.table, self.features, block_rows(self.width), start, self.width)
         while start < stop and (run := next(runs, None)) is not None:
@@ -160,7 +164,9 @@ def _count_rows(table: TextTable, features: Sequence[int]) -> int:
 
 
 def _labels(table: Table, at: int, count: int | None) -> Labels:
-    name = f"column {table.columns[at].name!r} of {table.name}"
+    name = table.name
+    if len(table.columns) > 1:
+        name = f"column {table.columns[at].name!r} of {name}"
     limits.require_at_most(
         f"The number of labels in {name}", table.count or 0, limits.SAMPLE_ROWS, "Give one per row."
     )

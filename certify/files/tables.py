@@ -135,6 +135,7 @@ def translated(name: str, remedy: str, columns: Sequence[Column] = ()) -> Iterat
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = re.sub(r"^In CSV column #(\d+)", named, str(error)).strip()[:200].rstrip(".")
+        cause = re.sub(r"got 1:$", "got a line of spaces", cause)
         raise InputError(f"Cannot read {name}: {cause}. {remedy}") from error
 
 

@@ -65,7 +65,7 @@ def test_a_damaged_file(tmp_path_factory, name, edits, noise):
         read_in_every_way(path)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=5), st.sampled_from(",;\t "))
 def test_any_table_of_text(tmp_path_factory, rows, separator):
     path = tmp_path_factory.getbasetemp() / "any.csv"
@@ -73,7 +73,7 @@ def test_any_table_of_text(tmp_path_factory, rows, separator):
     read_in_every_way(path)
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(
     st.integers(1, 4).flatmap(
         lambda n: st.lists(

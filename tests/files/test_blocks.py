@@ -102,6 +102,16 @@ def test_shards_follow_one_another(tmp_path, folder):
         open_sample(tmp_path / "*.csv", "legacy")
 
 
+def test_labels_need_shards_in_one_clear_order(tmp_path):
+    paths = [tmp_path / "part-2.npy", tmp_path / "part-10.npy"]
+    for path, row in zip(paths, ROWS, strict=False):
+        np.save(path, row)
+    assert open_sample(tmp_path, "legacy").count == 2
+    assert open_sample(paths, "legacy", labels=[2, 10]).count == 2
+    with pytest.raises(InputError, match="10 before 2"):
+        open_sample(tmp_path, "legacy", labels=[2, 10])
+
+
 def test_the_same_file_twice_is_refused(folder):
     with pytest.raises(InputError, match="given twice"):
         open_sample([folder / "plain.npy", folder / ".." / folder.name / "plain.npy"], "legacy")

@@ -1,13 +1,16 @@
 import gzip
 
+import click
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from certify.cli.sample_options import column_options, worker_options
 from certify.errors import InputError
 from certify.files.samples import Columns, open_sample, require_same_columns
+from certify.parallel import Workers
 
 ROWS = np.random.default_rng(0).integers(-999, 999, (12, 4)) / 64 + 1 / 128  # exact as text
 CLASSES = ["pay bill", "café", "a,b"] * 4
@@ -44,6 +47,7 @@ FORMS = {
     "index.csv": NAMED.to_csv(),
     "counted header.csv": FRAME.to_csv(index=False),
     "counted header and index.csv": FRAME.to_csv(),
+    "numbered header.csv": FRAME.set_axis([1, 2, 5, 7], axis=1).to_csv(),
     "saved twice.csv": NAMED.reset_index(names="Unnamed: 0").to_csv(),
     "headerless.csv": FRAME.to_csv(index=False, header=False),
     "r.csv": R_ROWS.to_csv(quoting=2),
@@ -94,10 +98,17 @@ REFUSED = {
     "stacked.txt": (lambda path: np.savetxt(path, np.c_[ROWS, SHUFFLED % 3]), "--label-column '4'"),
     "label.csv": (LABELLED.to_csv(), "--label-column 'intent'"),
     "header or data.csv": ("0,1,2\n5,3,4\n9,1,7\n", "may be a header or data"),
+    "some columns.csv": (FRAME[[0, 2, 3]].to_csv(index=False), "may be a header or data"),
     "short first row.csv": ("0.5,0.25\n" + "".join(LINES), "Line 1 .* has 2 values"),
     "typo in first row.csv": ("0.5,O.25,1.5,2.5\n" + "".join(LINES), "Row #1.*O.25"),
     "missing first row.csv": ("NA,NA,NA,NA\n" + "".join(LINES), "missing value in row 0"),
     "short row.csv": (PLAIN + "0.5\n", "Row #14: Expected 4 columns"),
+    "brackets.csv": ("a,b\n0.5,(0.5)\n0.25,(1.5)\n", r"such as '\(0.5\)'"),
+    "spaces.csv": (PLAIN + "  \n", "a line of spaces"),
+    "list beside many.csv": (
+        pd.DataFrame(np.tile(ROWS, 5)).assign(top="[1, 2]").to_csv(),
+        "could be the lists in 'top'",
+    ),
     "typo.csv": (PLAIN + "1,x,1,1\n", "column 'e1'.*Row #14"),
     "hole.csv": (PLAIN + ",1,1,1\n", "missing value in row 12"),
     "empty cells inside.csv": (PLAIN + ",,,\n1,1,1,1\n", "missing value in row 12"),
@@ -150,6 +161,14 @@ def test_only_legacy_must_have_the_label_column(tmp_path):
     assert open_sample(path, "support", columns=Columns("intent")).labels is None
     with pytest.raises(InputError, match="no column 'intent'"):
         open_sample(path, "legacy", columns=Columns("intent"))
+
+
+def test_the_flags_reach_the_command():
+    seen = {}
+    command = click.command()(column_options(worker_options(lambda **given: seen.update(given))))
+    flags = "--label-column y --id-column a --id-column b --prediction-column p --jobs 3"
+    command.main(flags.split(), standalone_mode=False)
+    assert seen == {"columns": Columns("y", "p", ("a", "b")), "workers": Workers(3)}
 
 
 def test_a_header_alone_is_no_rows(tmp_path):
