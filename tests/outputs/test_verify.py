@@ -159,7 +159,7 @@ def test_a_later_release_may_word_its_reasons_differently():
         ("refuted", ("observed", "new", "new"), ALL_NEW_CAUGHT),
         ("refuted", ("observed", "legacy", "trials"), 601),
         ("fitted", ("observed", "thresholds_chosen"), 0),
-        ("transfer", ("observed", "transfer", "prediction"), 50.0),
+        ("transfer", ("observed", "transfer", "prediction"), 1.0),
         ("fitted", ("parameters", "new", "r", "value"), 0.5),
         ("error patch", ("observed", "repairs", "fixed"), 1),
         ("no theta", ("model", "deployed"), True),
