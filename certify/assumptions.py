@@ -114,7 +114,7 @@ def _without_threshold(examined: Examined) -> Examined:
 def _cap_to_simulate(examined: Examined) -> Cap | None:
     """The class's cap condition. Where the tails went unseen, that of a uniform ball."""
     values = examined.parameters
-    if (cap := cap_of(values, examined.side)) or not examined.side.missing:
+    if (cap := cap_of(values, examined.side)) or examined.checking or not examined.side.missing:
         return cap
     if values.r.value is None or values.alpha.value is None:
         return None

@@ -120,7 +120,7 @@ class Frame:
         """How many rows a cloud may have, to stay quick and small."""
         rows = _HELD_ENTRIES // self._widest
         if not self._space.explicit:
-            rows = min(rows, _GRAM_ROWS)
+            rows = min(rows // 2, _GRAM_ROWS)  # a kernel makes copies of its rows
         if self._l1:
             rows = min(rows, math.isqrt(_L1_GRAM_OPERATIONS // self.dimension))
         return max(rows, _LEAST_ROWS)

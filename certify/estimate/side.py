@@ -21,7 +21,6 @@ from certify.records import ClassParameters, Parameter, Reading
 SideName = Literal["legacy", "new"]
 LEAST_HELD_OUT = 3 * LEAST_POOL_ROWS
 _CHECKING_ROWS = 1000
-_QUICK_VOLUME_FEATURES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ class Examiner:
         cloud = self.frame.cloud(rows[estimating - held : estimating + pooled], held)
         scores = self.model.corrector.score(rows)
         pool_rows = rows[estimating : estimating + pooled]
-        if volume is not None and self.reading == "volume":
+        if self.reading == "volume":
             side = Side(
                 basis="estimated", reading="volume", rows=volume.rows, exact_caps=volume.exact_caps
             )
@@ -109,7 +108,7 @@ class Examiner:
         if not len(rows):
             return Examined(mass.all_unknown(lacking), side)
         volume = self._volume(name, rows)
-        if volume is not None and self.reading == "volume":
+        if self.reading == "volume":
             return Examined(_from_volume(volume), side, volume=volume)
         cloud = self.frame.cloud(rows, len(rows))
         parameters = mass.sketch_mass(cloud, len(rows), lacking, self.eta, rng)
@@ -160,10 +159,9 @@ class Examiner:
         given = {key: Parameter(value=v, source="declared") for key, v in vars(values).items()}
         return ClassParameters(**given, c=centre)
 
-    def _volume(self, name: SideName, rows: Floats) -> VolumeReading | None:
+    def _volume(self, name: SideName, rows: Floats) -> VolumeReading:
+        """The quick reading limits its own work by the sizes, so it can always be shown."""
         thorough, corrector = self.reading == "volume", self.model.corrector
-        if not thorough and max(corrector.width, self.frame.dimension) > _QUICK_VOLUME_FEATURES:
-            return None
         space, origin = corrector.space, corrector.origin
         return read_volume(space, rows, origin, self.domain, self.seed, thorough, name=name)
 

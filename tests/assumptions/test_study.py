@@ -156,7 +156,7 @@ def test_a_space_that_saw_the_support_voids_the_theorem_for_recall(keys):
     fitted = {"theta": 0.5, "calibration": None, "retention": 0.99, "confidence": 0.95, "seed": 0}
     record = FitRecord(score_digest="", space_saw_support=True, **fitted)
     model = load({"support": support, "kernel": "linear", **keys})
-    model = replace(model, provenance=Provenance(record, np.empty(0), np.empty(0)))
+    model = replace(model, provenance=Provenance(record, *np.empty((3, 0), int)))
     found = study(model, 0.5, legacy, new, eta=ETA)
     stored = (found.parameters, found.assumptions, summary(model, 0.5), ETA)
     assert "examples in view" in assumed_bound("recall", "theorem", *stored).reason
