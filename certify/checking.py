@@ -14,7 +14,7 @@ from certify.approximation import disagreements
 from certify.assumptions import EPISODES, Study, no_study, study
 from certify.certificate import FORMAT, Certificate, checksum, read_certificate
 from certify.changes import changes_since
-from certify.contamination import find_suspects
+from certify.contamination import contamination_warning, find_suspects
 from certify.errors import InputError
 from certify.estimate.domain import parse_domain
 from certify.evidence import Evidence
@@ -175,7 +175,7 @@ def certify_stack(
     judgement = judge(evidence)
     transfers = judgement.recall.bounds["transfer"].status != "unavailable"
     needed = fresh_rows(judgement, settings)
-    suspects = () if beyond else _suspects(model, legacy)
+    suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
     return Certificate(
         **msgspec.structs.asdict(judgement),
         format=FORMAT,
@@ -265,13 +265,20 @@ def _summary(model: Model, theta: float | None, new: NewRows) -> ModelSummary:
     )
 
 
-def _suspects(model: Model, legacy: LegacyRows) -> tuple[int, ...]:
+def _suspects(model: Model, legacy: LegacyRows, retention: float) -> tuple[int, ...]:
     """Their indices in the file that the user gave: to `check`, or else to `fit`."""
-    found = find_suspects(model.corrector, legacy.scores)
-    if legacy.held_out is not None:
-        found = np.flatnonzero(legacy.held_out)[found]
-    elif model.provenance and legacy.as_stored:
-        found = model.provenance.rows[model.provenance.stored][found]
+    source, held_out = model.provenance, legacy.held_out
+    if source and source.record.score_digest == model.score_digest:
+        whole_file = held_out is not None and np.array_equal(held_out, source.stored)
+        if legacy.as_stored or whole_file:
+            return source.record.suspects  # `fit` had every row at hand, those set aside too
+    found = find_suspects(
+        model.corrector, legacy.scores, legacy.sampled, legacy.sampled_scores, retention
+    )
+    if held_out is not None:
+        found = np.flatnonzero(held_out)[found]
+    elif source and legacy.as_stored:
+        found = source.rows[source.stored][found]
     return tuple(found.tolist())
 
 
@@ -287,10 +294,7 @@ def _warnings(
     if not isinstance(calibrated, str) and calibrated.warning and transfers:
         warnings.append(calibrated.warning)
     if suspects:
-        warnings.append(
-            f"{suspects:,} legacy rows look like the new class. If they are, they raise θ and cost "
-            "recall: export them with --suspects FILE, relabel them, and fit again."
-        )
+        warnings.append(contamination_warning(suspects))
     for model in models:
         warnings += [
             f"The corrector was fitted for the {key} {model.about[key]!r}, not {about[key]!r}."

@@ -1,28 +1,37 @@
 """`fit`: from examples and legacy rows to a calibrated model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from certify import error_patch, limits
 from certify.about import read_about
-from certify.arrays import Floats, Integers
-from certify.calibrate import calibrate_theta
-from certify.contamination import find_suspects
-from certify.errors import InputError
-from certify.files.samples import Columns, Sample, open_sample
-from certify.files.values import Labels, label_text
-from certify.fingerprints import fingerprints
-from certify.learn import SpaceOptions, learn_space
-from certify.model import Model, has_label, sample_arrays
+from certify.calibrate import calibrate_theta, clearances
+from certify.contamination import contamination_warning, find_suspects
+from certify.files.samples import Columns, Sample, open_sample, require_same_columns
+from certify.learn import Learned, SpaceOptions, learn_space
+from certify.model import Model, sample_arrays
 from certify.model_keys import FORMAT, REQUIREMENTS, ModelSource, load
 from certify.probability import error_budget
-from certify.provenance import FitRecord, Provenance, Role
+from certify.provenance import Calibration, FitRecord, Provenance, Role
 from certify.settings import require_count, resolve
 from certify.split import Split, split_legacy
-from certify.stack import load_stack, require_outcomes, require_stackable
+from certify.stack import load_stack, require_stackable
+
+_NO_ORIGIN = (
+    "Calibration takes nearly all the legacy rows, so the origin stays at zero. "
+    "More rows would probably raise recall."
+)
+
+
+class _Threshold(NamedTuple):
+    theta: float
+    warnings: list[str]
+    calibration: Calibration | None = None
+    suspects: tuple[int, ...] = ()
 
 
 def fit(
@@ -62,7 +71,8 @@ def fit(
     A random part of `legacy` gives the origin and the feature space. θ goes just above an order
     statistic of the other rows' scores, so that retention ≥ `min_retention` with the stated
     confidence. `new` is stored for `check`, unseen. Rows and labels are arrays or paths, and each
-    argument is the flag of the same name; see docs/fit.md.
+    argument is the flag of the same name; see docs/fit.md. With `when_predicted`, θ is chosen for
+    net gain on the rows set aside instead; see docs/guides/patch-errors.md.
 
     >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
     >>> fit(rows[:10] + 3, rows[10:]).fires([[3] * 8, [0] * 8])
@@ -74,61 +84,32 @@ def fit(
     retention, eta = settings["min_retention"], error_budget(settings["confidence"])
     if recheck_rows is not None:
         recheck_rows = require_count("recheck_rows", recheck_rows, 1)
-
-    columns = columns or Columns()
-    examples = open_sample(support, "support", labels=support_labels, columns=columns)
-    limits.require_at_most(
-        "The number of support rows", examples.count, limits.SUPPORT_ROWS, "Hold the rest out."
-    )
-    like_support: dict[str, Any] = {"width": examples.width, "columns": columns}
-    traffic = open_sample(
-        legacy, "legacy", labels=legacy_labels, predictions=legacy_predictions, **like_support
+    examples, traffic, held_out = _open_samples(
+        support, support_labels, legacy, legacy_labels, legacy_predictions, new, new_labels, columns
     )
     earlier = load_stack(after)
     require_stackable(earlier, examples.width)
     keys = {
         "format": FORMAT,
         **sample_arrays("support", examples.load(), examples.labels),
+        **({} if held_out is None else sample_arrays("new", held_out.load(), held_out.labels)),
         **{key: settings[key] for key in REQUIREMENTS[1:] if key in settings},
         **({} if min_recall is None else {"min_recall": settings["min_recall"]}),
         **read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier}),
-        **_error_patch_keys(when_predicted, target, examples, traffic, earlier, recheck_rows),
+        **error_patch.patch_keys(when_predicted, target, examples, traffic, earlier, recheck_rows),
     }
-    if new is not None:
-        held_out = open_sample(new, "new", labels=new_labels, **like_support)
-        keys |= sample_arrays("new", held_out.load(), held_out.labels)
 
     split = split_legacy(traffic, retention, eta, seed, keys.get("when_predicted"))
-    rows = traffic.take(split.indices)
-    aside, stored = split.roles != Role.STORED, split.roles == Role.STORED
-    keys |= _part("origin", traffic, split, rows, split.roles == Role.ORIGIN)
-    keys |= _part("legacy", traffic, split, rows, stored)
-    reference = np.random.default_rng(seed).permutation(np.flatnonzero(aside))
-    learned = learn_space(
-        options,
-        keys["support"],
-        examples.labels.codes if examples.labels else None,
-        rows[reference],
-        traffic.labels.codes[split.indices[reference]] if traffic.labels else None,
-        keys["origin"],
-        retention,
-        seed,
-    )
-    keys |= learned.arrays
-    model = load(keys, custom=learned.custom)
-
-    prints, warnings = fingerprints(rows), [*split.warnings, *learned.warnings]
+    model, learned = _build(keys, examples, split, options, retention, seed)
     if model.when_predicted is None:
-        theta, calibration, levels = calibrate_theta(
-            model.corrector, rows[stored], prints[stored], earlier, retention, eta, recheck_rows
-        )
-        warnings += _warnings(model, theta, levels, earlier)
+        threshold = _calibrated(model, split, earlier, retention, eta, recheck_rows)
     else:
-        theta, calibration = _patch_theta(model, traffic, split.indices[aside], rows[aside]), None
+        theta = error_patch.choose_theta(model, split, retention, eta)
+        threshold = _Threshold(theta, error_patch.patch_warnings(model, split, eta))
     record = FitRecord(
         score_digest=model.score_digest,
-        theta=theta,
-        calibration=calibration,
+        theta=threshold.theta,
+        calibration=threshold.calibration,
         retention=retention,
         confidence=settings["confidence"],
         seed=seed,
@@ -137,74 +118,98 @@ def fit(
         space_saw_support=learned.saw_support,
         space_saw_legacy=learned.saw_legacy,
         candidates=learned.candidates,
+        suspects=threshold.suspects,
     )
-    provenance = Provenance(record, split.indices, prints, split.roles)
-    arrays = {**model.arrays, "theta": theta, **provenance.arrays()}
-    return replace(model, theta=theta, provenance=provenance, arrays=arrays, notes=tuple(warnings))
+    return _deployed(model, record, split, [*learned.warnings, *threshold.warnings])
 
 
-def _part(key: str, traffic: Sample, split: Split, rows: Floats, chosen: Any) -> dict[str, Any]:
-    labels, predictions = (
-        column and Labels(column.codes[split.indices[chosen]], column.names)
-        for column in (traffic.labels, traffic.predictions)
+def _open_samples(
+    support: Any,
+    support_labels: Any,
+    legacy: Any,
+    legacy_labels: Any,
+    legacy_predictions: Any,
+    new: Any,
+    new_labels: Any,
+    columns: Columns | None,
+) -> tuple[Sample, Sample, Sample | None]:
+    columns = columns or Columns()
+    examples = open_sample(support, "support", labels=support_labels, columns=columns)
+    limits.require_at_most(
+        "The number of support rows", examples.count, limits.SUPPORT_ROWS, "Hold the rest out."
     )
-    return sample_arrays(key, rows[chosen], labels, predictions if key == "legacy" else None)
+    alike: dict[str, Any] = {"width": examples.width, "columns": columns}
+    traffic = open_sample(
+        legacy, "legacy", labels=legacy_labels, predictions=legacy_predictions, **alike
+    )
+    held_out = None if new is None else open_sample(new, "new", labels=new_labels, **alike)
+    require_same_columns(examples, traffic, held_out)
+    return examples, traffic, held_out
 
 
-def _error_patch_keys(
-    when_predicted: Any,
-    target: Any,
+def _build(
+    keys: dict[str, Any],
     examples: Sample,
-    traffic: Sample,
+    split: Split,
+    options: SpaceOptions,
+    retention: float,
+    seed: int,
+) -> tuple[Model, Learned]:
+    """The corrector without a θ. Its origin and its space come from the rows set aside."""
+    origin, stored = split.select(split.roles == Role.ORIGIN), split.select(split.stored)
+    aside = split.select(np.random.default_rng(seed).permutation(np.flatnonzero(~split.stored)))
+    learned = learn_space(
+        options,
+        keys["support"],
+        examples.labels.codes if examples.labels else None,
+        aside.rows,
+        aside.labels.codes if aside.labels else None,
+        origin.rows,
+        retention,
+        seed,
+    )
+    keys = {
+        **keys,
+        **sample_arrays("origin", origin.rows, origin.labels),
+        **sample_arrays("legacy", stored.rows, stored.labels, stored.predictions),
+        **learned.arrays,
+    }
+    return load(keys, custom=learned.custom), learned
+
+
+def _calibrated(
+    model: Model,
+    split: Split,
     earlier: Sequence[Model],
+    retention: float,
+    eta: Fraction,
     recheck_rows: int | None,
-) -> dict[str, str]:
-    if when_predicted is None and target is None:
-        return {}
-    if target is None and examples.labels and len(examples.labels.names) == 1:
-        target = examples.labels.names[0]
-    if when_predicted is None or target is None:
-        raise InputError(
-            "An error patch needs both --when-predicted (the label that the classifier wrongly "
-            "gives) and --target (the right one)."
-        )
-    if earlier or recheck_rows:
-        raise InputError(
-            "An error patch's θ is chosen for net gain, not for a retention budget. "
-            "Leave out --after and --recheck-rows."
-        )
-    require_outcomes(traffic)
-    keys = {"when_predicted": label_text(when_predicted), "target": label_text(target)}
-    for key, column in (("when_predicted", traffic.predictions), ("target", traffic.labels)):
-        if column and keys[key] not in column.names:
-            raise InputError(
-                f"--{key.replace('_', '-')} is {keys[key]!r}, which no legacy row has. "
-                f"Spell it as the rows do, such as {column.names[0]!r}."
-            )
-    return keys
+) -> _Threshold:
+    corrector, stored, levels = model.corrector, split.stored, np.empty(len(split.rows))
+    theta, calibration, levels[stored] = calibrate_theta(
+        corrector, split.rows[stored], split.prints[stored], earlier, retention, eta, recheck_rows
+    )
+    warnings, suspects = list(_overrides(model, theta, earlier)), []
+    if corrector.classes == 1:
+        levels[~stored] = clearances(corrector, split.rows[~stored])
+        found = find_suspects(corrector, levels, split.rows, levels, retention)
+        if suspects := split.indices[found].tolist():
+            warnings.append(contamination_warning(len(suspects)))
+    return _Threshold(theta, warnings, calibration, tuple(suspects))
 
 
-def _patch_theta(model: Model, traffic: Sample, indices: Integers, rows: Floats) -> float:
-    assert traffic.labels is not None
-    assert traffic.predictions is not None
-    gate = has_label(traffic.predictions, model.when_predicted)[indices]
-    fixes = has_label(traffic.labels, model.target)[indices]
-    breaks = has_label(traffic.labels, model.when_predicted)[indices]
-    return error_patch.choose_theta(model.corrector, rows[gate], fixes[gate], breaks[gate])
-
-
-def _warnings(model: Model, theta: float, levels: Floats, earlier: Sequence[Model]) -> list[str]:
-    warnings = []
-    if len(model.classes) <= 1 and (suspects := len(find_suspects(model.corrector, levels))):
-        warnings.append(
-            f"{suspects:,} legacy rows look like the new class. If they are, they raise θ and cost "
-            "recall: export them with `check --suspects FILE`, relabel them, and fit again."
-        )
+def _overrides(model: Model, theta: float, earlier: Sequence[Model]) -> Iterator[str]:
     for position, patch in enumerate(earlier, 1):
         if taken := int((model.corrector.score(patch.corrector.support) >= theta).sum()):
-            warnings.append(
+            yield (
                 f"It overrides {patch.name or f'patch {position}'} on {taken} of that patch's "
                 f"{patch.corrector.shots} examples. To let them compete, fit both classes as one "
                 "model with --support-labels."
             )
-    return warnings
+
+
+def _deployed(model: Model, record: FitRecord, split: Split, warnings: list[str]) -> Model:
+    provenance = Provenance(record, split.indices, split.prints, split.roles)
+    arrays = {**model.arrays, "theta": record.theta, **provenance.arrays()}
+    notes = tuple(warnings) if len(model.corrector.origin) else (_NO_ORIGIN, *warnings)
+    return replace(model, theta=record.theta, provenance=provenance, arrays=arrays, notes=notes)

@@ -37,6 +37,7 @@ class LegacyRows:
     by_class: tuple[Floats, Integers]  # the rows that `transfer` asked for, and their classes
     reuse: Reuse
     scores: Floats = field(default_factory=lambda: np.empty(0))  # upper bounds, last patch
+    sampled_scores: Floats = field(default_factory=lambda: np.empty(0))  # those of `sampled`
     held_out: Flags | None = None  # if only some rows count, which; `scores` are theirs
     as_stored: bool = False  # whether these are the rows that `fit` stored, in its order
     counts: Counts | None = None
@@ -91,9 +92,8 @@ def observe_legacy(
     )
     if theta is None:
         return found
-    return _counted(
-        replace(found, scores=scanned.scores[counted]), model, sample, scanned, settings
-    )
+    found = replace(found, scores=scanned.scores[counted], sampled_scores=scanned.scores[uniform])
+    return _counted(found, model, sample, scanned, settings)
 
 
 def _trial_theta(

@@ -51,6 +51,7 @@ class FitRecord(Record, frozen=True, kw_only=True):
     space_saw_support: bool = False
     space_saw_legacy: bool = False
     candidates: tuple[Candidate, ...] = ()
+    suspects: tuple[int, ...] = ()  # rows of the file that `fit` read that look like the new class
 
 
 @dataclass(frozen=True, eq=False)
