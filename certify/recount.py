@@ -205,7 +205,7 @@ def _places(stated: Certificate, again: Certificate, same: set[str]) -> Iterator
     if again.fit:
         yield ("fit",)
     if same == set(_KEYS):
-        yield from [("observed",), ("parameters",), ("volume",), ("monte_carlo",)]
+        yield from [("observed",), ("parameters",), ("volume",), ("monte_carlo",), ("verdict",)]
         return
     yield ("observed", "assumptions", "space_saw_support")
     if "legacy" in same:
