@@ -23,6 +23,7 @@ LEAST_POOL_ROWS = 4
 _SHOTS = 50
 _BLOCKS = 4  # supports that must fit in a pool side by side, or its rate is mostly luck
 _TABLE = 129
+_INNER_BUDGET = Fraction(1, 20)
 # The chance that one check calls a true statement violated.
 FALSE_ALARM: dict[Source, Fraction] = {"rows": Fraction(1, 1000), "synthetic": Fraction(1, 10**6)}
 
@@ -131,8 +132,12 @@ def simulate(
 
 
 def _inner_share(cap: Cap, shots: int, eta: Fraction) -> float:
-    """1 − ε, where k·C·A·(1 − ε)^α = η."""
-    return math.exp((math.log(eta / shots) - math.log(cap.C) - math.log(cap.A)) / cap.alpha)
+    """1 − ε, where k·C·A·(1 − ε)^α is a small share of η.
+
+    A ball attains this term, so at a larger one the rate would often dip below the bound by luck.
+    """
+    per_row = _INNER_BUDGET * eta / shots
+    return math.exp((math.log(per_row) - math.log(cap.C) - math.log(cap.A)) / cap.alpha)
 
 
 def _shortfall(

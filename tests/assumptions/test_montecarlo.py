@@ -140,6 +140,15 @@ def test_true_declared_statements_are_not_violated_when_the_centre_is_not_the_me
         assert {bound.status for bound in bounds.values()} == {"ok"}
 
 
+def test_the_events_allow_for_the_distance_from_the_mean_to_a_declared_centre(monkeypatch):
+    slacks = []
+    monkeypatch.setattr(checks, "simulate", lambda new, *rest: slacks.append(new.slack) or {})
+    new = ball(np.random.default_rng(9), 2000, 4, at=3)
+    new[:, 1] = np.abs(new[:, 1])
+    studied({"support": new[:5]} | declare("Y", alpha=4, A=2), 0.5, new=new[5:])
+    assert 0.3 < np.linalg.norm(new.mean(axis=0) - [3, 0, 0, 0]) < slacks[0] < 0.6
+
+
 def test_rows_that_check_an_estimate_did_not_make_it():
     """Spoil only the rows set aside: the estimates stay, and the checks withdraw the bounds."""
     rng = np.random.default_rng(6)
