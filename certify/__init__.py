@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from certify.parallel import Workers
     from certify.verification import verify
 
+__version__ = "0.1.0"
 __all__ = [
     "Certificate",
     "Columns",

@@ -106,11 +106,14 @@ def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int])
             yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
             continue
         if (measured.trials or 0) < fewest:
-            yield f"It takes at least {fewest:,} {_ROWS[name]}, and more to allow a miss."
+            yield f"Even without a miss, it takes at least {fewest:,} {_ROWS[name]}."
         if measured.trials and name in needed:
             passing = (measured.successes or 0) > claim.required * measured.trials
             outcome = "certify" if passing else "refute"
-            yield f"About {needed[name]:,} fresh rows would probably {outcome} {name}. {_ONCE}"
+            yield (
+                f"At the rate seen so far, about {needed[name]:,} fresh rows would probably "
+                f"{outcome} {name}. {_ONCE}"
+            )
         elif measured.trials:
             yield f"The measured {name} is too close to the requirement for rows to settle it."
     if judgement.recall.verdict == "undecided" and not judgement.recall.bounds["measured"].trials:

@@ -68,6 +68,7 @@ class Certificate(Judgement, frozen=True, kw_only=True):
     suspects: tuple[int, ...] = ()  # legacy rows that look like the new class
     warnings: tuple[str, ...]
     plots: Plots
+    versions: dict[str, str]  # of the software that a recount needs
     checksum: str = ""
 
     @property

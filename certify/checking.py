@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from certify import limits, transfer
+from certify import __version__, limits, transfer
 from certify.about import read_about
 from certify.advice import fresh_rows, next_steps
 from certify.approximation import disagreements
@@ -18,7 +18,7 @@ from certify.contamination import contamination_warning, find_suspects
 from certify.errors import InputError
 from certify.estimate.domain import parse_domain
 from certify.evidence import Evidence
-from certify.files.samples import Columns
+from certify.files.samples import Columns, require_same_columns
 from certify.judge import judge
 from certify.legacy_rows import SAMPLED_ROWS, LegacyRows, observe_legacy
 from certify.model import Model
@@ -77,6 +77,7 @@ def check(
     stored = load_stack(path_or_model)
     models = with_new(stored, new, new_labels, columns)
     models[-1] = with_legacy(models[-1], legacy, legacy_labels, legacy_predictions, columns)
+    require_same_columns(models[-1].legacy, *(model.new for model in models))
     flags = {
         "min_recall": min_recall,
         "min_retention": min_retention,
@@ -191,6 +192,7 @@ def certify_stack(
         fresh_rows=needed,
         next_steps=next_steps(judgement, evidence, needed),
         suspects=suspects,
+        versions={"certify": __version__, "numpy": np.__version__},
         warnings=_warnings(
             models, about, [legacy, *news, theory], calibrated, transfers, len(suspects)
         ),

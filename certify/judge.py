@@ -59,7 +59,7 @@ def _claims(
     observed = evidence.observed
     by_class = {
         name: _claim(evidence, "recall", counts, eta, like and like[0])
-        for name, counts in observed.new.items()
+        for name, counts in sorted(observed.new.items())
     }
     recall = min(by_class.values(), key=lambda claim: claim.lower)
     if len(by_class) > 1:

@@ -93,12 +93,12 @@ def why_vacuous(found):
     rho = np.array([mean_error(each) for each in found])
     alpha = np.median([each.parameters.new.alpha.value for each in found])
     return (
-        "Theorem 2 says something of recall only if D − ρ > θ, where ρ bounds how far the examples' "
-        f"mean is from their class's centre. The medians are D = {np.median(D):.2f}, "
-        f"ρ = {np.median(rho):.2f} and θ = {np.median(theta):.2f}. For {np.sum(rho >= D)} intents "
-        f"ρ ≥ D, so no positive threshold would do; for {np.sum(D - rho > theta)}, D − ρ > θ. The "
-        f"cause is dimension: the median class has α = {alpha:.0f}, not 384, so ten examples cannot "
-        "be shown to be nearly orthogonal."
+        "Theorem 2 says something of recall only if D − ρ > θ, where ρ bounds how far the "
+        f"examples' mean is from their class's centre. The medians are D = {np.median(D):.2f}, ρ "
+        f"= {np.median(rho):.2f} and θ = {np.median(theta):.2f}. For {np.sum(rho >= D)} intents ρ "
+        f"≥ D, so no positive threshold would do; for {np.sum(D - rho > theta)}, D − ρ > θ. The "
+        f"cause is dimension: the median class has α = {alpha:.0f}, not 384, so ten examples "
+        "cannot be shown to be nearly orthogonal."
     )
 
 
@@ -120,8 +120,9 @@ def main(path):
         "# One intent as the new class",
         f"`python reports/intents.py EMBEDDINGS.npz`. {CREDIT}",
         f"Each of the {len(found)} intents plays the new class once, with {SHOTS} random examples "
-        "and its other 140 rows held out. The other intents are legacy traffic. `fit` and `check` run "
-        "with their defaults: the linear kernel, recall ≥ 0.80, retention ≥ 0.99, 95% confidence.",
+        "and its other 140 rows held out. The other intents are legacy traffic. `fit` and "
+        "`check` run with their defaults: the linear kernel, recall ≥ 0.80, retention ≥ 0.99, "
+        "95% confidence.",
         table(
             ["verdict", "intents", "share"],
             [
@@ -133,12 +134,12 @@ def main(path):
         table(["claim", "bound", "ok", "vacuous", "withdrawn", "median"], theorem_rows(found)),
         why_vacuous(found),
         "## Certified and harmful",
-        "With `--prevalence` at the intent's share of all rows, 1/150, and every row given to `fit` "
-        f"and `check`, {whole[0]} intents are certified at retention 0.99 and {whole[1]} at 0.999. "
-        "At 0.99 a corrector takes more legacy rows than the new class has.",
-        f"To judge harm on rows that no certificate saw, 70 new rows and {UNSEEN:,} legacy rows are "
-        "kept back. A corrector is harmful if, weighted by prevalence, it takes more of the one than "
-        "it catches of the other.",
+        "With `--prevalence` at the intent's share of all rows, 1/150, and every row given to "
+        f"`fit` and `check`, {whole[0]} intents are certified at retention 0.99 and {whole[1]} at "
+        "0.999. At 0.99 a corrector takes more legacy rows than the new class has.",
+        f"To judge harm on rows that no certificate saw, 70 new rows and {UNSEEN:,} legacy rows "
+        "are kept back. A corrector is harmful if, weighted by prevalence, it takes more of the "
+        "one than it catches of the other.",
         table(
             ["retention", "certified", "net gain shown", "harmful", "certified and harmful"], gains
         ),

@@ -86,8 +86,9 @@ def main(path):
         ),
         f"With those rows reweighted so that the true retention is 0.98, a recheck on {FRESH:,} "
         f"draws was refuted for {sum(refuted)} of {len(refuted)} intents ({np.mean(refuted):.1%}).",
-        f"A monitor looks {LOOKS} times, with {ROWS_PER_LOOK} more rows each time. A verdict depends "
-        f"on the counts alone, so {RUNS:,} runs of binomial counts are put to the verdict's own code.",
+        f"A monitor looks {LOOKS} times, with {ROWS_PER_LOOK} more rows each time. A verdict "
+        f"depends on the counts alone, so {RUNS:,} runs of binomial counts are put to the "
+        "verdict's own code.",
         table(
             ["", "false alarms at a retention of exactly 0.99", "median rows to an alarm at 0.98"],
             monitoring(model, fresh, rng),

@@ -67,10 +67,10 @@ def main(path):
         "# Stacks of three patches",
         f"`python reports/stacks.py EMBEDDINGS.npz`. {CREDIT}",
         f"In each of {EPISODES} episodes three random intents are patched in turn, with {SHOTS} "
-        "examples each and the linear kernel, from one file of legacy rows. The stack is checked for "
-        f"a joint retention of {REQUIRED}, and for a recall of 0.80 for each patch after the others. "
-        f"It *misses* if it retains less than {REQUIRED} of {UNSEEN:,} legacy rows that neither "
-        "`fit` nor `check` saw; sampling noise in those rows counts as a miss too.",
+        "examples each and the linear kernel, from one file of legacy rows. The stack is checked "
+        f"for a joint retention of {REQUIRED}, and for a recall of 0.80 for each patch after the "
+        f"others. It *misses* if it retains less than {REQUIRED} of {UNSEEN:,} legacy rows that "
+        "neither `fit` nor `check` saw; sampling noise in those rows counts as a miss too.",
         table(header, results),
     )
 

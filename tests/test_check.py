@@ -210,7 +210,7 @@ def test_the_worst_class_is_bounded_over_all_classes_at_once(rng):
     [hit] = certificate.worst_hit
     assert (hit.label, hit.fired, hit.rows) == (labels[0], 20, 100)
     assert hit.lower == pytest.approx(beta.ppf(0.05 / 20, 80, 21))
-    assert r"[bold]near\x1b[2J loses 20 of 100" in str(certificate)
+    assert r"'[bold]near\x1b[2J' loses 20 of 100" in str(certificate)
     verdicts = [check(model, min_class_retention=p).verdict for p in (0.6, 0.8, 0.95)]
     assert verdicts == ["certified", "undecided", "refuted"]
 

@@ -1,5 +1,6 @@
 """A certificate's parameters and Monte-Carlo results, as tables of plain text."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -117,4 +118,6 @@ def _cell(parameter: Parameter) -> str:
 
 
 def _number(value: float, digits: int = 3) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e6 else f"{value:.{digits}g}"
+    if 10**digits <= abs(value) < 1e5:
+        return f"{value:,.0f}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.{digits}g}")

@@ -197,7 +197,8 @@ def _legacy_classes(certificate: Certificate) -> Section | None:
     if not certificate.observed.legacy_class_count:
         return None
     hit = ", ".join(
-        f"{each.label} loses {each.fired:,} of {each.rows:,}" for each in certificate.worst_hit[:3]
+        f"{each.label!r} loses {each.fired:,} of {each.rows:,}"
+        for each in certificate.worst_hit[:3]
     )
     hit = hit or "no legacy class loses a row"
     if (worst := certificate.worst_class) is None:
