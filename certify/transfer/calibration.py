@@ -1,11 +1,13 @@
 """Let each legacy class play the new one, and record how far the prediction overshot."""
 
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from certify.arrays import Floats, Integers
+from certify.bounds.binomial import calibration_rank
 from certify.files.values import Labels
 from certify.kernels import Laplacian
 from certify.model import Model
@@ -19,7 +21,7 @@ from certify.transfer.rows import TEST_ROWS, allowance, by_class, distinct, like
 EPISODES = 20  # for each class
 _SPARE_ROWS = 20  # a class's supports come from this many rows more than one needs
 _TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
-_DEFAULT_RETENTION = 0.99
+_DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
 _PLACES = 10**4
 
 
@@ -64,7 +66,7 @@ def rehearse(
         return transfer, None
 
     size = min(len(rows), _traffic_rows(corrector.space, corrector.support))
-    level, calibrated = _threshold_rule(model, theta, size)
+    level, calibrated = _threshold_rule(model, theta, len(labels), size)
     traffic = like_traffic(codes, counts, size, rng)
     with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
         stage = Stage(corrector, _origin_codes(model, labels), rows[traffic], codes[traffic])
@@ -129,16 +131,15 @@ def _obstacle(model: Model) -> str | None:
     return None
 
 
-def _threshold_rule(model: Model, theta: float, traffic_rows: int) -> tuple[float, bool]:
+def _threshold_rule(model: Model, theta: float, rows: int, traffic_rows: int) -> tuple[float, bool]:
     """The anchor's retention, and whether θ is known to be the score at that retention."""
-    level = model.requirements.get("min_retention", _DEFAULT_RETENTION)
     record = model.provenance and model.provenance.record
-    if not record or not record.calibration:
-        return level, False
-    rank, trials = record.calibration.rank, record.calibration.trials
-    if not 0 < rank <= trials:
-        return level, False
-    level = rank / (trials + 1)
+    rule = record.calibration if record else None
+    if not record or not rule or not 0 < rule.rank <= rule.trials:
+        # The likeliest θ is one that just certifies the required retention on these rows.
+        required = model.requirements.get("min_retention", _DEFAULT_RETENTION)
+        return (calibration_rank(rows, required, _USUAL_ETA) or rows) / (rows + 1), False
+    trials, level = rule.trials, rule.rank / (rule.trials + 1)
     untouched = (record.score_digest, record.theta) == (model.score_digest, theta)
     in_reach = 2 * traffic_rows >= trials or (1 - level) * traffic_rows >= _TAIL_ROWS
     return level, untouched and in_reach and not record.after
