@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from certify.arrays import Floats
-from certify.roundoff import Rounded, norms_above, roundoff, squared_norms, underflow
+from certify.roundoff import Rounded, norms_above, roundoff, row_maxima, squared_norms, underflow
 
 # A squared distance below this share of ‖x‖² + ‖z‖² has lost digits, and is computed again.
 _CANCELLED = 2.0**-8
@@ -91,7 +91,7 @@ class Polynomial(Kernel):
         scaled_error = self.gamma * anchors.error + roundoff(scaled, 1) * norms_above(scaled)
         base, error = _inner_products(rows, Rounded(scaled, scaled_error))
         base += base.dtype.type(self.coef0)
-        largest = np.abs(base).max(axis=1).astype(np.float64)
+        largest = row_maxima(np.abs(base))
         error += roundoff(base, 2) * (largest + self.coef0) + underflow(base)
         values = base.copy()
         for _ in range(self.degree - 1):  # products have a known error, and are faster than pow
@@ -169,7 +169,7 @@ def _squared_distances(rows: Floats, anchors: Floats) -> tuple[Floats, Floats, f
     centre = anchors.mean(axis=0).astype(rows.dtype)
     near, others = rows - centre, (anchors - centre).astype(rows.dtype)
     row_squares, other_squares = squared_norms(near), squared_norms(others)
-    squares = near @ (-2 * others).T
+    squares = near @ np.multiply(-2, others.T, order="C")
     squares += row_squares[:, None]
     squares += other_squares
     np.maximum(squares, 0, out=squares)
@@ -191,7 +191,7 @@ def _decay(
     distances: Floats, gamma: float, absolute: Floats, relative: float, moved: Floats
 ) -> KernelValues:
     """exp(−γ·distance), in place. Both `absolute` and `relative` bound the distances' error."""
-    farthest = distances.max(axis=1).astype(np.float64)
+    farthest = row_maxima(distances)
     reach = np.minimum(gamma * farthest, _EXP_UNDERFLOWS_AT)
     drift = np.fmin(gamma * absolute, relative * reach)
     # The last term is for a γ that underflows in this precision.

@@ -30,7 +30,7 @@ def underflow(like: Floats) -> float:
 
 
 def squared_norms(rows: Floats) -> Floats:
-    return np.einsum("ij,ij->i", rows, rows)
+    return np.vecdot(rows, rows)
 
 
 def norms_above(rows: Floats) -> Floats:
@@ -47,6 +47,13 @@ def shifted(rows: Rounded, shift: Floats) -> tuple[Rounded, Floats]:
     lengths = norms_above(values)
     error = rows.error + roundoff(values, 1) * lengths + np.abs(shift - cast).sum()
     return Rounded(values, error), lengths
+
+
+def row_maxima(values: Floats) -> Floats:
+    """Each row's greatest value, in float64. numpy is slow along short rows, so they are turned."""
+    if values.shape[1] > 32:
+        return values.max(axis=1).astype(np.float64)
+    return np.ascontiguousarray(values.T).max(axis=0).astype(np.float64)
 
 
 def in_single_precision(rows: Floats) -> Rounded:

@@ -10,6 +10,7 @@ from threading import Event
 from typing import TypeVar
 
 import numpy as np
+from blake3 import blake3
 
 from certify.arrays import Floats
 from certify.errors import InputError
@@ -51,7 +52,7 @@ def map_blocks(
 
 
 def digest_rows(rows: np.ndarray) -> str:
-    """The SHA-256 of the shape and of each block's SHA-256, for N × n finite rows."""
+    """The SHA-256 of the shape and of each block's BLAKE3, for N × n finite rows."""
     state, step = _start_digest(*rows.shape), block_rows(max(1, rows.shape[1]))
     for start in range(0, len(rows), step):
         state.update(_digest_block(rows[start : start + step]))
@@ -129,7 +130,8 @@ def _digest_block(rows: np.ndarray) -> bytes:
     with np.errstate(all="ignore"):
         single = np.ascontiguousarray(rows, "<f4")
     exact = np.can_cast(rows.dtype, np.float32) or np.array_equal(single, rows)
-    return hashlib.sha256((single if exact else np.ascontiguousarray(rows, "<f8")).data).digest()
+    values = single if exact else np.ascontiguousarray(rows, "<f8")
+    return blake3(values.reshape(-1).view(np.uint8).data).digest()  # SHA-256 is slower than scoring
 
 
 def _require_distinct(shards: Iterable[Shard], digests: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from blake3 import blake3
 from distributed import LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -70,7 +71,7 @@ def test_a_cluster_gives_the_same_result(folder, cluster, name):
 
 
 def test_the_digest_is_as_documented():
-    block = hashlib.sha256(np.array([[1, 2]], "<f4").tobytes()).digest()
+    block = blake3(np.array([[1, 2]], "<f4").tobytes()).digest()
     assert digest_rows(np.array([[1.0, 2.0]])) == hashlib.sha256(b"rows 1 2\n" + block).hexdigest()
 
 
