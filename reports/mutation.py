@@ -7,7 +7,8 @@ It edits a temporary copy. Naming modules prints their survivors and leaves the 
 
 import argparse
 import ast
-import importlib
+import gc
+import importlib.util
 import multiprocessing
 import os
 import random
@@ -26,7 +27,7 @@ ROOT = Path(__file__).parents[1]
 CPU_SECONDS = 25
 TESTED_IN = {
     "cap": ["cap", "lemma"],
-    "figure": ["comparison"],
+    "figure": ["figure", "comparison"],
     "reference": ["theorem", "comparison"],
     "vacuous": ["theorem"],
 }
@@ -73,12 +74,14 @@ def mutants(source: str) -> Iterator[tuple[str, str]]:
 
 def _test(copy: Path, paths: list[Path]) -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    sys.dont_write_bytecode = False
     os.chdir(copy)
     os.environ["PYTHONPATH"] = str(copy)
     sys.path.insert(0, str(copy))
     for stream in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     options = ["-x", "--tb=no", "--assert=plain", "--hypothesis-profile=mutation"]
+    options += ["--disable-plugin-autoload", "-p", "_hypothesis_pytestplugin"]
     os._exit(pytest.main([*options, *map(str, paths)]))
 
 
@@ -88,6 +91,12 @@ def passes(copy: Path, paths: list[Path]) -> bool:
     child.start()
     child.join()
     return child.exitcode == 0
+
+
+def rewrite(path: Path, source: str) -> None:
+    path.write_text(source, encoding="utf-8")
+    # Bytecode is matched by size and second, which two mutants can share.
+    Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
 
 
 def study(copy: Path, module: str, sample: int | None) -> tuple[int, int, list[str]]:
@@ -103,11 +112,11 @@ def study(copy: Path, module: str, sample: int | None) -> tuple[int, int, list[s
     chosen = random.Random(0).sample(every, min(sample or len(every), len(every)))
     survivors = []
     for description, mutant in chosen:
-        path.write_text(mutant, encoding="utf-8")
+        rewrite(path, mutant)
         if passes(copy, tests):
             survivors.append(description)
             print(module, description, file=sys.stderr)
-    path.write_text(source, encoding="utf-8")
+    rewrite(path, source)
     print(f"{module}: {len(survivors)} of {len(chosen)} survived", file=sys.stderr)
     return len(every), len(chosen), sorted(survivors)
 
@@ -117,12 +126,12 @@ def main() -> None:
     parser.add_argument("modules", nargs="*")
     parser.add_argument("--sample", type=int, help="at most this many mutants of each module")
     arguments = parser.parse_args()
-    sys.dont_write_bytecode = True
     for library in "flint", "mpmath", "scipy.stats", "rich.table", "click.testing":
         importlib.import_module(library)
     settings.register_profile(
         "mutation", derandomize=True, deadline=None, max_examples=50, phases=[Phase.generate]
     )
+    gc.freeze()  # or each fork's collector copies the whole heap
     sources = sorted((ROOT / "certify" / "bounds").glob("[a-z]*.py"))
     names = [path.stem for path in sources]
     tested = [n for n in names if n in TESTED_IN or (ROOT / f"tests/bounds/test_{n}.py").exists()]

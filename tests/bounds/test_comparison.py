@@ -120,6 +120,7 @@ def test_the_admissible_range(bounds):
     assert found["theorem"]["admissible_theta"] == pytest.approx([margin - 2, margin])
     paper = 4 - math.sqrt((4 + 18 * delta) / 10)
     assert found["printed"]["admissible_theta"] == pytest.approx([paper - 2, paper])
+    assert bounds()["printed"]["admissible_theta"] == pytest.approx([0, margin / 2 - 1])
     assert bounds("--b-x 0.125")["theorem"]["admissible_theta"][0] == 0.125
     assert all(form["admissible_theta"] is None for form in bounds("--mean-norm 0.1").values())
 

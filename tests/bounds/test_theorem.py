@@ -139,6 +139,8 @@ def test_no_bound_is_issued_if_mpmath_disagrees(monkeypatch):
         theorem.recall_lower(Cap(1, 200), 10, 1.0, 0.25, 0.05)
     with pytest.raises(ArithmeticError, match="enclosure"):
         theorem.retention_lower(Cap(1, 200), 0.25, 0.0)
+    with pytest.raises(ArithmeticError, match="enclosure"):
+        theorem.retention_lower(Cap(1, 200), 0.9, 0.0)  # even about a failure of 1e-72
 
 
 def test_each_way_of_being_vacuous_has_its_reason():
