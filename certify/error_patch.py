@@ -77,11 +77,13 @@ def choose_theta(model: Model, split: Split, retention: float, eta: Fraction) ->
     """
     corrector, aside = model.corrector, split.select(~split.stored)
     gate, errors, right = _outcomes(model, aside)
+    in_origin, scores = aside.roles == Role.ORIGIN, np.zeros(len(gate))
+    scores[gate] = corrector.score(aside.rows[gate])
     # The support and the origin flatter their own scores, so each of their rows is left out.
-    unreported = aside.rows[errors & ~_is_reported(model, aside)]
-    others = aside.rows[right & (aside.roles != Role.ORIGIN)]
-    fixable = np.concatenate([support_left_out(corrector), corrector.score(unreported)])
-    breakable = np.concatenate([origin_left_out(corrector, _MOST_SCORES), corrector.score(others)])
+    scores[in_origin] = origin_left_out(corrector)
+    unreported = errors & ~_is_reported(model, aside)
+    fixable = np.concatenate([support_left_out(corrector), scores[unreported]])
+    breakable = scores[right if right.any() else in_origin]
     theta = best_cut(fixable, breakable, (errors.sum() + 1) / (right.sum() + 1))
 
     levels = clearances(corrector, aside.rows[gate & ~errors])

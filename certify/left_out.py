@@ -40,9 +40,9 @@ def support_left_out(corrector: Corrector, most: int = _MOST_ROWS) -> Floats:
     return (D * D + (1 - pull) * along - pull * squares) / _length(D, -pull, along, squares)
 
 
-def origin_left_out(corrector: Corrector, most: int) -> Floats:
-    """The same for origin rows. The caller ensures that there are at least two."""
-    D, rows = corrector.mean_norm, thinned(corrector.origin, most)
+def origin_left_out(corrector: Corrector) -> Floats:
+    """The same for every origin row. The caller ensures that there are from 2 to a few thousand."""
+    D, rows = corrector.mean_norm, corrector.origin
     along, squares = D * corrector.score(rows), gram(corrector.space, rows).diagonal()
     pull = 1 / (len(corrector.origin) - 1)  # without the row o + e, the direction is w + pull·e
     return (1 + pull) * (along + pull * squares) / _length(D, pull, along, squares)
