@@ -99,8 +99,15 @@ def _repair_gain(evidence: Evidence, eta: Fraction) -> NetGain:
     seen = evidence.observed.repairs
     if seen is None:
         return NetGain(verdict="undecided", lower=-1.0, upper=1.0)
-    lower = gain.repair_gain_lower(seen.fixed, seen.broken, seen.trials, eta)
-    upper = gain.repair_gain_upper(seen.upper_fixed, seen.upper_broken, seen.upper_trials, eta)
+    # Leaving repeats out makes a gain look larger, and counting them makes a loss look smaller.
+    lower = min(
+        gain.repair_gain_lower(seen.fixed, seen.broken, trials, eta)
+        for trials in (seen.trials, seen.rows)
+    )
+    upper = max(
+        gain.repair_gain_upper(seen.upper_fixed, seen.upper_broken, trials, eta)
+        for trials in (seen.upper_trials, seen.rows)
+    )
     return NetGain(verdict=_verdict(lower > 0, upper <= 0), lower=lower, upper=upper)
 
 

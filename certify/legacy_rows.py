@@ -166,7 +166,7 @@ def _repairs(fires: Outcomes, family: Flags, right: Flags) -> Repairs:
         "upper_broken": fires.sure & right & fresh,
         "upper_trials": fresh | upper_fixed,
     }
-    return Repairs(**{name: int(flags.sum()) for name, flags in rows.items()})
+    return Repairs(rows=len(fresh), **{name: int(flags.sum()) for name, flags in rows.items()})
 
 
 def _by_class(spared: Outcomes, labels: Labels, *, every: bool) -> dict[str, Counts]:

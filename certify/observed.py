@@ -16,8 +16,12 @@ class Counts(Record, frozen=True, kw_only=True):
 
 
 class Repairs(Record, frozen=True, kw_only=True):
-    """Rows that an error patch fixed and broke, counted against each bound in the same way."""
+    """Rows that an error patch fixed and broke, counted against each bound in the same way.
 
+    `rows` counts the repeats too.
+    """
+
+    rows: int
     fixed: int
     broken: int
     trials: int

@@ -13,15 +13,11 @@ from fractions import Fraction
 import numpy as np
 from common import CREDIT, episode, hardware, load_embeddings, table, write_report
 from sklearn.datasets import load_digits
-from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_limits
 
 from certify.assumed_bounds import assumed_bound
 from certify.assumptions import Study, study
-from certify.estimate.cloud import Frame
 from certify.model_keys import load
-from certify.montecarlo.episodes import Episodes, Pool
-from certify.parallel import Workers
 from certify.records import Bound, ModelSummary
 
 ETA = Fraction(1, 20)
@@ -176,45 +172,6 @@ def costs(rows: np.ndarray, labels: np.ndarray) -> str:
     return table(("kernel", "origin rows", "CPU time", "peak allocation"), lines)
 
 
-def episode_speed(rows: np.ndarray, labels: np.ndarray) -> str:
-    support, new, legacy, _ = episode(rows, labels, labels[0], SHOTS, np.random.default_rng(0))
-    legacy, gamma, limit = legacy[:400], GAUSSIAN["gamma"], 0.2
-    frame = Frame(load({"support": support, **GAUSSIAN}).corrector)
-
-    def vectorised(count: int) -> Counter:
-        cloud = frame.cloud(new, len(new))
-        pool = Pool(cloud.gram(slice(None)), cloud.outward, cloud.offset)
-        shortfall, products = (np.zeros(1), np.full(1, limit)), frame.products(legacy, new)
-        run = Episodes(pool, SHOTS, 0, 0.0, limit, limit, limit, shortfall, limit, products)
-        return run.run(count, Workers(1))
-
-    def looped(count: int) -> Counter:
-        rng, along, held = np.random.default_rng(0), rbf_kernel(new, gamma=gamma).mean(1), Counter()
-        for _ in range(count):
-            *chosen, probe = rng.choice(len(new), SHOTS + 1, replace=False)
-            drawn = np.vstack([new[chosen], new[probe], legacy[rng.integers(len(legacy))]])
-            gram = rbf_kernel(drawn, new[chosen], gamma=gamma)
-            near = gram[:SHOTS] - along[chosen] - along[chosen, None] + along.mean()
-            D = np.sqrt(gram[:SHOTS].mean())
-            held["orthogonal"] += np.abs(np.triu(near, 1)).max() <= limit
-            held["mean"] += near.mean() <= limit**2
-            held["recall"] += gram[-2].mean() >= D * (D - limit)
-            held["retention"] += gram[-1].mean() <= D * limit
-        return held
-
-    def compare(count: int) -> tuple[str, ...]:
-        ours, theirs = cpu_seconds(lambda: vectorised(count)), cpu_seconds(lambda: looped(count), 1)
-        return (
-            f"{count:,}",
-            f"{ours * 1e3:.1f} ms",
-            f"{theirs * 1e3:,.0f} ms",
-            f"{theirs / ours:.0f}",
-        )
-
-    header = ("episodes", "certify", "loop over `rbf_kernel`", "ratio")
-    return table(header, map(compare, (2000, 20_000)))
-
-
 def main(path: str) -> None:
     threadpool_limits(1)
     rng, (rows, labels) = np.random.default_rng(0), load_embeddings(path)
@@ -241,9 +198,6 @@ def main(path: str) -> None:
         "All the estimates and 2,000 episodes, for 5,000 legacy and 140 new rows of 384 features, "
         f"on one thread, after imports. {hardware()}.",
         costs(rows, labels),
-        "Episodes of 10 examples from 140 new and 400 legacy rows, Gaussian kernel. The loop calls "
-        "`rbf_kernel` once an episode; certify's time includes its Gram matrices.",
-        episode_speed(rows, labels),
     )
 
 

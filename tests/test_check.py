@@ -258,6 +258,18 @@ def test_several_classes_each_get_a_recall_and_share_one_retention(rng):
     assert check(model, new=new[:50], new_labels=["b"] * 50, legacy=legacy).verdict == "undecided"
 
 
+def test_frequent_inputs_do_not_inflate_an_error_patchs_gain(rng):
+    origin = rows_scoring(rng, 0, 5)
+    legacy = np.concatenate([rows_scoring(rng, 100, 900), np.repeat(origin, 800, axis=0)])
+    certificate = check(
+        axis_model(origin=origin, when_predicted="a", target="b"),
+        legacy=legacy,
+        legacy_labels=["b"] * 100 + ["a"] * 4900,
+        legacy_predictions=["a"] * 5000,
+    )
+    assert 0 < certificate.net_gain.lower < 100 / 5000 < certificate.net_gain.upper
+
+
 def test_a_monitor_is_wider_than_one_look_and_still_raises_the_alarm(rng):
     model = axis_model(new=rows_scoring(rng, 100, 0))
     legacy = rows_scoring(rng, 20, 4980)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from certify.certificate import Certificate
 from certify.estimate.volume import VolumeReading
 from certify.provenance import Candidate
-from certify.records import ClassParameters, Parameter
+from certify.records import ClassParameters, Parameter, Simulation
 from certify.text import percent_down
 
 
@@ -64,7 +64,7 @@ def monte_carlo_table(certificate: Certificate) -> TextTable:
             percent_down(each.bound),
             percent_down(each.rate),
             f"{each.trials:,}" + (" synthetic" if each.source == "synthetic" else ""),
-            each.status,
+            "respected, within chance" if _is_short(each) else each.status,
         )
         for each in certificate.monte_carlo
     ]
@@ -85,6 +85,10 @@ def candidate_table(candidates: Sequence[Candidate]) -> TextTable:
         for each in candidates
     ]
     return TextTable(header, rows, ("These are estimates, from rows that vouch for nothing.",))
+
+
+def _is_short(check: Simulation) -> bool:
+    return check.status == "respected" and check.rate < check.bound
 
 
 def _in_order(values: ClassParameters) -> tuple[Parameter, ...]:

@@ -147,7 +147,9 @@ def _bound_row(certificate: Certificate, name: str, claim: Claim, kind: str) -> 
     if bound.status != "ok":
         reason = bound.reason or ""
         return Row(kind, bound.status, reason[:1].upper() + reason[1:].rstrip(".") + ".")
-    value = f"{'≈' if bound.basis == 'estimated' else '≥'} {percent_down(bound.lower)}"
+    value = f"≥ {percent_down(bound.lower)}"
+    if bound.basis == "estimated":  # it extrapolates, so more nines would mean nothing
+        value = f"≈ {percent_down(min(bound.lower, 0.9999))}"
     note = _rests_on(certificate, name, bound, claim.required)
     if bound.basis not in certificate.settings.accept:
         note += f" Needs --accept {bound.basis}."
@@ -187,7 +189,7 @@ def _worth(certificate: Certificate) -> Section | None:
     if (seen := certificate.observed.repairs) is None:
         return Section("Net gain", "has no labelled rows to rest on", gain.verdict)
     rows = (
-        Row("fixed", f"{seen.fixed:,}", f"Of {seen.trials:,} held-out rows."),
+        Row("fixed", f"{seen.fixed:,}", f"Of {seen.rows:,} held-out rows."),
         Row("broken", f"{seen.broken:,}", "Rests on independent draws."),
     )
     return Section("Net gain", summary, gain.verdict, rows)
@@ -204,7 +206,7 @@ def _legacy_classes(certificate: Certificate) -> Section | None:
     if (worst := certificate.worst_class) is None:
         return Section("Worst hit", hit)
     summary = (
-        f"every legacy class keeps at least {percent_down(worst.lower)}; "
+        f"every class in these rows keeps at least {percent_down(worst.lower)}; "
         f"{as_percent(worst.required)} is required"
     )
     return Section("Worst class", summary, worst.verdict, (Row("worst hit", "", hit),))

@@ -27,6 +27,17 @@ def test_net_gain_is_rounded_against_the_claim(prevalence, recall, retention):
     assert upper - lower < 1e-15
 
 
+@given(shares, shares.filter(bool), shares)
+def test_a_bound_is_read_as_the_worse_of_its_float_and_its_decimal(prevalence, recall, retention):
+    rates = float(recall), float(retention)
+    for read in (Fraction, lambda rate: Fraction(repr(rate))):
+        caught, lost = read(rates[0]), 1 - read(rates[1])
+        gain = prevalence * caught - (1 - prevalence) * lost
+        assert net_gain_lower(float(prevalence), *rates) <= gain
+        assert net_gain_upper(float(prevalence), *rates) >= gain
+        assert break_even_upper(*rates) >= lost / (caught + lost)
+
+
 @given(shares.filter(bool), shares)
 def test_nothing_is_lost_at_the_break_even_prevalence(recall, retention):
     prevalence = Fraction(repr(break_even_upper(float(recall), float(retention))))

@@ -36,6 +36,12 @@ def test_the_joint_rank_certifies_the_rate(trials, rate, thresholds):
     assert rank is not None or thresholds > 1 or best < rate
 
 
+def test_the_joint_rank_wastes_little_and_few_successes_show_nothing():
+    rank = joint_rank(10_000, 0.99, ETA, 3)
+    assert retention_lower(rank - 3, 10_000, ETA, 3, fixed=True) < 0.99
+    assert retention_lower(2, 50, ETA, 3, fixed=True) == retention_lower(0, 50, ETA, 1) == 0
+
+
 def test_the_bounds_cover_thresholds_that_are_chosen_to_break_them():
     rng, rows, failures, runs = np.random.default_rng(0), 80, 6, 600
     worst, best = np.ones(runs), np.zeros(runs)
