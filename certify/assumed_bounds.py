@@ -22,6 +22,10 @@ _SAW_SUPPORT = (
     "The feature space was chosen with the examples in view, so the theorem does not cover "
     "recall. Fit the space without them."
 )
+_REPEATS = (
+    "An example repeats another or an origin row, and the theorem needs independent ones. "
+    "Remove the repeats, or give --independent-rows."
+)
 
 
 class Direction(Record, frozen=True, kw_only=True):
@@ -62,6 +66,7 @@ class Assumptions(Record, frozen=True, kw_only=True):
     new: Side
     b: float = 0.0
     space_saw_support: bool = False
+    support_repeats: int = 0  # examples that repeat an earlier one or an origin row
 
 
 def has_inputs(claim: Claim, name: Name, assumptions: Assumptions) -> bool:
@@ -88,16 +93,18 @@ def assumed_bound(
     candidates = []
     if deployed is not None and not deployed.withdrawn:
         candidates.append(along_deployed(claim, deployed, model.theta))
-    if not side.withdrawn and not (claim == "recall" and assumptions.space_saw_support):
+    if not side.withdrawn and not (claim == "recall" and _dependent_support(assumptions)):
         values = parameters.new if claim == "recall" else parameters.legacy
         module = sharp if name == "sharp" else theorem
         if (shape := cap_of(values, side)) is None:
             candidates.append(cap.Bound(0.0, _first_gap(values)))
         elif claim == "recall":
             mean_norm = max(_difference_below(model.D, model.D_error), 0.0)
-            candidates.append(module.recall_lower(shape, model.k, mean_norm, model.theta, eta))
+            theta = -_difference_below(-model.theta, model.D_error)
+            candidates.append(module.recall_lower(shape, model.k, mean_norm, theta, eta))
         else:
-            candidates.append(module.retention_lower(shape, model.theta, assumptions.b))
+            theta = _difference_below(model.theta, model.D_error)
+            candidates.append(module.retention_lower(shape, theta, assumptions.b))
     if withdrawn := (deployed and deployed.withdrawn) or (not candidates and side.withdrawn):
         return Bound(lower=0.0, eta=spent, basis=side.basis, status="withdrawn", reason=withdrawn)
     nothing = cap.Bound(0.0, _first_gap(parameters.new))
@@ -136,9 +143,16 @@ def _missing(claim: Claim, name: Name, assumptions: Assumptions) -> str | None:
     side = _side(claim, assumptions)
     # Held-out rows along the deployed direction do not care how that direction was chosen.
     from_held_out = name == "sharp" and (side.basis, side.reading) == ("estimated", "mass")
-    if claim == "recall" and assumptions.space_saw_support and not from_held_out:
-        return _SAW_SUPPORT
+    if claim == "recall" and not from_held_out and (reason := _dependent_support(assumptions)):
+        return reason
     return side.missing
+
+
+def _dependent_support(assumptions: Assumptions) -> str | None:
+    """Why the examples may not be draws that are independent of each other and of the space."""
+    if assumptions.space_saw_support:
+        return _SAW_SUPPORT
+    return _REPEATS if assumptions.support_repeats else None
 
 
 def _first_gap(values: ClassParameters) -> str:

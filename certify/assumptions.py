@@ -12,12 +12,14 @@ from certify.arrays import Floats
 from certify.assumed_bounds import NO_THRESHOLD, Assumptions, Claim, Side, along_deployed, cap_of
 from certify.bounds import sharp
 from certify.bounds.cap import Cap
+from certify.corrector import Corrector
 from certify.estimate.cloud import Frame
 from certify.estimate.domain import Domain
 from certify.estimate.mass import all_unknown
 from certify.estimate.side import Examined, Examiner
 from certify.estimate.tails import Tail
 from certify.estimate.volume import VolumeReading
+from certify.fingerprints import fingerprints, occurs_in, repeats_earlier
 from certify.model import Model
 from certify.montecarlo import checks, synthetic
 from certify.montecarlo.checks import Check
@@ -58,6 +60,7 @@ def study(
     reading: Reading = "mass",
     domain: Domain | None = None,
     workers: Workers | None = None,
+    independent_rows: bool = False,
 ) -> Study:
     """Estimate the parameters or test the declared ones, then check the bounds by simulation.
 
@@ -99,12 +102,18 @@ def study(
             new=_judged(fresh.side, of_new, found.get("deployed recall")),
             b=offset,
             space_saw_support=examiner.space_saw_support,
+            support_repeats=0 if independent_rows else _support_repeats(corrector),
         ),
         tuple(check.simulation for check in found.values()),
         {name: side.volume for name, side in sides.items() if side.volume is not None},
         old.plots + fresh.plots,
         _warnings(found),
     )
+
+
+def _support_repeats(corrector: Corrector) -> int:
+    prints = fingerprints(corrector.support)
+    return int((repeats_earlier(prints) | occurs_in(prints, fingerprints(corrector.origin))).sum())
 
 
 def _without_threshold(examined: Examined) -> Examined:

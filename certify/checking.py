@@ -226,6 +226,7 @@ def _study(
         reading=settings.reading,
         domain=parse_domain(settings.domain),
         workers=workers,
+        independent_rows=settings.independent_rows,
     )
 
 

@@ -178,7 +178,8 @@ def _squared_distances(rows: Floats, anchors: Floats) -> tuple[Floats, Floats, f
     share = roundoff(rows, 2 * (width + 8))
     error = share * size + 4 * width * underflow(rows)
     if rows.dtype != np.float64:
-        return squares, error, math.inf
+        # Above this size the product may have overflowed, which the clamp would hide.
+        return squares, np.where(size < 2.0**126, error, math.inf), math.inf
     row_at, anchor_at = np.nonzero(~(squares >= error[:, None] * (_CANCELLED / share)))
     step = max(1, 2**18 // width)
     for start in range(0, len(row_at), step):
@@ -196,7 +197,10 @@ def _decay(
     drift = np.fmin(gamma * absolute, relative * reach)
     # The last term is for a γ that underflows in this precision.
     drift += roundoff(distances, 8) * reach + underflow(distances) * farthest
-    distances *= distances.dtype.type(-gamma)
+    rate = distances.dtype.type(gamma)
+    if np.isinf(rate):
+        drift += math.inf
+    distances *= -rate
     values = np.exp(distances, out=distances)
     growth = np.expm1(drift + roundoff(values, _EXP_OPERATIONS))
     return KernelValues(values, growth, moved + underflow(values) * (2 + growth))

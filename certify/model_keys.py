@@ -16,6 +16,7 @@ from certify.files.values import as_integer, as_number, as_rows
 from certify.model import Declared, DeclaredSet, Model
 from certify.probability import require_probability
 from certify.records import Reading
+from certify.space import Affine, Space
 
 FORMAT = 1
 REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
@@ -76,7 +77,7 @@ def _read(fields: Fields, name: str | None, custom: Any) -> Model:
         target=target,
         legacy=fields.sample("legacy", width),
         new=fields.sample("new", width),
-        declared=_declared(fields, has_origin=origin is not None),
+        declared=_declared(fields, has_origin=origin is not None or _is_shifted(space)),
         requirements={key: _requirement(fields, key) for key in REQUIREMENTS if key in fields},
         about=read_about({key: fields.array(key) for key in ABOUT if key in fields}),
         provenance=provenance.read_provenance(fields),
@@ -114,12 +115,17 @@ def _error_patch(fields: Fields, classes: tuple[str, ...]) -> tuple[str | None, 
     return confused.names[0], target.names[0]
 
 
+def _is_shifted(space: Space) -> bool:
+    """Whitening and scaling move the origin to a sample's mean, as `origin` rows do."""
+    return any(isinstance(step, Affine) and step.shift.any() for step in space.steps)
+
+
 def _declared(fields: Fields, *, has_origin: bool) -> Declared:
     legacy, offset = _declared_set(fields, "X"), fields.positive("b_X", zero=True)
     if legacy and has_origin and offset is None:
         raise InputError(
-            "The model has `origin` and declares C_X, alpha_X, A_X and r_X, but not `b_X`. "
-            "Declare how far the legacy centre can be from the origin rows' mean."
+            "The model has `origin` (or a shift) and declares C_X, alpha_X, A_X and r_X, but not "
+            "`b_X`. Declare how far the legacy centre can be from that origin."
         )
     reading = cast(Reading, fields.choice("reading", ("volume", "mass")) or "volume")
     return Declared(legacy, _declared_set(fields, "Y"), offset or 0.0, reading)

@@ -207,7 +207,7 @@ def _places(stated: Certificate, again: Certificate, same: set[str]) -> Iterator
     if same == set(_KEYS):
         yield from [("observed",), ("parameters",), ("volume",), ("monte_carlo",), ("verdict",)]
         return
-    yield ("observed", "assumptions", "space_saw_support")
+    yield from (("observed", "assumptions", k) for k in ("space_saw_support", "support_repeats"))
     if "legacy" in same:
         yield from (("observed", key) for key in _FROM_LEGACY)
     if "new" in same:

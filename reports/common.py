@@ -53,7 +53,7 @@ def hardware() -> str:
 
 def write_report(script: str, *paragraphs: str) -> None:
     """Write the Markdown file beside `script` (pass `__file__`), and print it."""
-    text = "\n\n".join(paragraph.strip() for paragraph in paragraphs) + "\n"
+    text = "\n\n".join(paragraph.strip("\n") for paragraph in paragraphs) + "\n"
     Path(script).with_suffix(".md").write_text(text, encoding="utf-8")
     print(text)
 

@@ -169,6 +169,20 @@ def test_declared_parameters_open_the_gate_only_when_accepted(rng):
     assert "if the parameters that you declared are true" in " ".join(str(accepted).split())
 
 
+def test_repeated_examples_do_not_count_as_the_theorems_draws(rng):
+    model = declared_balls(rng, reading="mass")
+    model["origin"], model["b_X"] = np.concatenate([model["support"][:1], ball(rng, 99, 200)]), 0.2
+    assert check(model, accept=["declared"]).recall.bounds["sharp"].status == "unavailable"
+    assert check(model, accept=["declared"], independent_rows=True).recall.lower > 0.9
+
+
+def test_a_whitening_moves_the_origin_and_may_flatten_the_ball(rng):
+    flat = {"whiten_shift": np.zeros(200), "whiten_matrix": np.diag([1.0] * 5 + [0.0] * 195)}
+    assert check(declared_balls(rng, **flat)).retention.bounds["sharp"].status == "withdrawn"
+    with pytest.raises(InputError, match="b_X"):
+        check(declared_balls(rng, whiten_shift=np.full(200, 0.01), whiten_matrix=np.eye(200)))
+
+
 def test_accepted_bounds_share_the_error_budget(rng):
     model = declared_balls(rng, new=ball(rng, 60, 200, 1.5), legacy=ball(rng, 400, 200))
     assert measured(check(model).recall).eta == 0.05

@@ -168,6 +168,16 @@ def test_a_corrector_without_a_direction_is_refused(kernel, support, origin, cau
         Corrector(Space(kernel), np.array(support), origin and np.array(origin))
 
 
+@pytest.mark.parametrize(
+    ("kernel", "origin", "row"),
+    [(Laplacian(1e-19), [[2e19]], 1.25e19), (Gaussian(5e38), None, 1e-20)],
+)
+def test_an_overflow_in_float32_never_settles_a_row(kernel, origin, row):
+    corrector = Corrector(Space(kernel), np.zeros((9, 1)), origin and np.array(origin))
+    low, high = corrector.bracket_near(np.array([[row]], np.float32), theta=0.2)
+    assert 0.2 < low[0] <= corrector.score(np.array([[row]], np.float32))[0] <= high[0]
+
+
 def test_a_row_that_overflows_is_refused():
     corrector = Corrector(Space(Polynomial(40)), np.array([[1.0]]))
     with pytest.raises(InputError, match="overflows"):

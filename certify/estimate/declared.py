@@ -57,7 +57,9 @@ def impossible_volumes(
             f"The {space.kernel.name} kernel puts every row at distance 1 from zero, so a ball "
             f"there has volume 0 or ∞. {_USE_MASS}, give `origin`, or state a bounded domain."
         )
-    greatest = min(corrector.width, dimension) if is_linear(space) else corrector.width
+    greatest = (
+        _rank(space, min(corrector.width, dimension)) if is_linear(space) else corrector.width
+    )
     greatest *= 2 if isinstance(space.kernel, Laplacian) else 1
     if declared.alpha > greatest and space.kernel.name != "custom":
         return (
@@ -65,6 +67,13 @@ def impossible_volumes(
             f"to the power {greatest:,} here. Declare α at most {greatest:,}."
         )
     return None
+
+
+def _rank(space: Space, most: int) -> int:
+    """At least the dimension of an affine map's image. A singular step flattens the ball."""
+    matrices = [step.matrix for step in space.pipeline if isinstance(step, Affine)]
+    ranks = (np.count_nonzero(m) if m.ndim == 1 else np.linalg.matrix_rank(m) for m in matrices)
+    return min([most, *map(int, ranks)])
 
 
 def refutation(

@@ -10,6 +10,8 @@ from certify.provenance import Candidate
 from certify.records import ClassParameters, Parameter, Simulation
 from certify.text import percent_down
 
+_CANDIDATES_SHOWN = 8
+
 
 class TextTable(NamedTuple):
     """The header's first cell is the title."""
@@ -82,9 +84,10 @@ def candidate_table(candidates: Sequence[Candidate]) -> TextTable:
             _number(each.effective_dimension),
             "chosen" if each.chosen else "",
         )
-        for each in candidates
+        for each in sorted(candidates, key=lambda c: (not c.chosen, -c.recall))[:_CANDIDATES_SHOWN]
     ]
-    return TextTable(header, rows, ("These are estimates, from rows that vouch for nothing.",))
+    note = f"The best {len(rows)} of {len(candidates)}, estimated on rows that vouch for nothing."
+    return TextTable(header, rows, (note,))
 
 
 def _is_short(check: Simulation) -> bool:

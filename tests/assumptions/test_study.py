@@ -92,7 +92,9 @@ def test_the_rounding_error_of_D_counts_against_recall():
         return assumed_bound("recall", "theorem", found.parameters, found.assumptions, changed, ETA)
 
     assert recall(D_error=0.05).lower < bounds["recall", "theorem"].lower
-    assert recall(D_error=0.05).lower == pytest.approx(recall(D=model.D - 0.05).lower)
+    assert recall(D_error=0.02).lower == pytest.approx(
+        recall(D=model.D - 0.02, theta=model.theta + 0.02).lower
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3, 1e-100, 1e100])
