@@ -76,7 +76,7 @@ def main(path: str) -> None:
         "each cell is the share of episodes that were certified. `separable` is the fewest such "
         "rows that suffice when every score is far above θ.",
         table(["", "separable", *HELD_OUT], lines),
-        f"`transfer` certified {wrongly.sum()} episodes whose other rows had a recall below 0.9. "
+        f"In {wrongly.sum()} of the episodes that `transfer` certified, recall was below 0.9. "
         "It rests on more than the others do: 145 labelled legacy classes that the new one is "
         "like. The others need only independent rows, and their confidence is for this class.",
     )

@@ -21,7 +21,7 @@ from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.predict import outlook, predict
 
 ETA = Fraction(1, 20)
-SUPPORTS, GROUP, WORLDS = 40, 5, 120
+SUPPORTS, GROUP, WORLDS = 40, 5, 90
 
 
 class Results(NamedTuple):
@@ -280,6 +280,7 @@ def timings(rows, labels):
 
 def main(path: str) -> None:
     rows, labels = load_embeddings(path)
+    times = list(timings(rows, labels))
     real, stability, broken = real_study(rows, labels)
     exact = [
         synthetic("normal", blob),
@@ -326,7 +327,7 @@ def main(path: str) -> None:
         table(HEADER, exact),
         "## Time",
         f"CPU seconds with 149 legacy classes, on {hardware()}.",
-        table(["kernel", "the episodes", "all of `check`"], timings(rows, labels)),
+        table(["kernel", "the episodes", "all of `check`"], times),
     )
 
 
