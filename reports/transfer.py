@@ -308,6 +308,8 @@ def main(path: str) -> None:
         "intents are out at a time and share one calibration. The first support of each "
         "calibration goes through `fit`, and must give the same bound as the study's batched path.",
         table(HEADER, real),
+        "The line for a file written by hand is not a clean test: its anchor was raised to the "
+        "retention that is just certified after a first run on these intents.",
         "## What the classes share",
         "The [proof](../docs/proofs/transfer.md) takes δ as 0. Here one intent plays the same 200 "
         "episodes as the new class of one fit and as a legacy class of another, whose origin and "
