@@ -7,9 +7,11 @@ import numpy as np
 
 from certify.arrays import Flags, Floats, Integers
 
+_BLUR = 2.0**-12  # of the range of a row's values
+
 
 def fingerprints(rows: Floats) -> Integers:
-    """Equal for equal values in any dtype. Two other rows collide with chance at most 2⁻³³.
+    """Equal for a row and its copy in float32 or as text. Others collide with chance at most 2⁻³³.
 
     Models store these, so the function is part of the file format.
     """
@@ -17,8 +19,9 @@ def fingerprints(rows: Floats) -> Integers:
         single = rows.astype(np.float32, copy=False) + np.float32(0)  # −0 becomes 0
     prints = _multilinear(single, "single")
     if rows.dtype != np.float32:
-        # What float32 lost. It adds nothing for a row that float32 holds exactly.
-        prints += _multilinear(np.where(single == rows, 0.0, rows), "double")
+        # Far from zero, float32 would merge rows that differ.
+        blurred = np.abs(rows - single).max(axis=1) > _BLUR * np.ptp(rows, axis=1)
+        prints[blurred] += _multilinear(rows[blurred] + 0.0, "double")
     return prints
 
 

@@ -98,6 +98,8 @@ def fit(
         **read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier}),
         **error_patch.patch_keys(when_predicted, target, examples, traffic, earlier, recheck_rows),
     }
+    if len(set(names := traffic.features or examples.features) - {""}) == examples.width:
+        keys["feature_names"] = np.array(names)
 
     split = split_legacy(traffic, retention, eta, seed, keys.get("when_predicted"))
     model, learned = _build(keys, examples, split, options, retention, seed)

@@ -15,7 +15,7 @@ from certify.arrays import Flags, Floats, Integers
 from certify.corrector import Corrector
 from certify.errors import InputError
 from certify.files.atomic import replacing
-from certify.files.samples import Sample
+from certify.files.samples import Sample, require_column_order
 from certify.files.values import Labels, as_labels, as_rows
 from certify.provenance import Provenance
 from certify.records import Reading
@@ -47,6 +47,7 @@ class Model:
     theta: float | None
     classes: tuple[str, ...]  # the new classes' names; empty if the support has no labels
     origin_labels: Labels | None
+    feature_names: tuple[str, ...]  # the columns of the tables that it was fitted on
     when_predicted: str | None
     target: str | None
     legacy: Sample | None
@@ -66,7 +67,7 @@ class Model:
 
     def score(self, X: ArrayLike) -> Floats:
         """⟨w, φ(x) − o⟩/D for each row of X (N × n); the highest, with several new classes."""
-        return self.corrector.score(as_rows(X, "X", self.corrector.width))
+        return self.corrector.score(self._rows(X))
 
     def fires(self, X: ArrayLike, predictions: ArrayLike | None = None) -> Flags:
         """Whether score(x) ≥ theta, for each row of X.
@@ -83,7 +84,7 @@ class Model:
                 "The model has no `theta`, so nothing is deployed. Calibrate one with "
                 "`certify fit`, or save one in the file."
             )
-        rows = as_rows(X, "X", self.corrector.width)
+        rows = self._rows(X)
         scores = self.corrector.enclose(rows)[0]
         fires = scores.max(axis=1) >= self.theta
         if self.when_predicted is not None:
@@ -96,6 +97,10 @@ class Model:
                 as_labels(predictions, "predictions", len(rows)), self.when_predicted
             )
         return np.where(fires, scores.argmax(axis=1), -1)
+
+    def _rows(self, X: ArrayLike) -> Floats:
+        require_column_order(getattr(X, "columns", ()), "X", self.feature_names, "the model")
+        return as_rows(X, "X", self.corrector.width)
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
         """Write model.npz atomically. Without `evidence`, the held-out rows are left out."""

@@ -24,7 +24,7 @@ _DECLARED = ("C", "alpha", "A", "r")
 _EVIDENCE = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels")
 _OWN = (
     *("format", "support", "support_labels", "origin", "origin_labels", "theta"),
-    *("when_predicted", "target"),
+    *("when_predicted", "target", "feature_names"),
     *(f"{name}_{side}" for side in "XY" for name in _DECLARED),
     *("b_X", "reading", *REQUIREMENTS, *ABOUT, *provenance.KEYS),
 )
@@ -67,11 +67,13 @@ def _read(fields: Fields, name: str | None, custom: Any) -> Model:
     limits.require_at_most(
         "The number of new classes", len(classes), limits.NEW_CLASSES, "Split them over models."
     )
+    columns = fields.labels("feature_names", width)
     when_predicted, target = _error_patch(fields, classes)
     space = space_keys.read_space(fields, width, custom)
     return Model(
         theta=fields.number("theta"),
         classes=classes,
+        feature_names=() if columns is None else tuple(columns.names[c] for c in columns.codes),
         origin_labels=None if origin is None else fields.labels("origin_labels", len(origin)),
         when_predicted=when_predicted,
         target=target,

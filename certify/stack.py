@@ -6,7 +6,7 @@ from typing import Any
 
 from certify import limits
 from certify.errors import InputError
-from certify.files.samples import Columns, Sample, open_sample
+from certify.files.samples import Columns, Sample, open_sample, require_column_order
 from certify.model import Model
 from certify.model_keys import ModelSource, load
 
@@ -86,6 +86,8 @@ def _replaced(
     if source is None:
         return None
     width = model.corrector.width
-    return open_sample(
+    sample = open_sample(
         source, role, width=width, labels=labels, predictions=predictions, columns=columns
     )
+    require_column_order(sample.features, sample.shards[0].name, model.feature_names, "the model")
+    return sample

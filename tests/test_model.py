@@ -1,6 +1,7 @@
 """model.npz as people write it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import certify
@@ -112,6 +113,16 @@ def test_a_bad_model_gets_one_line_that_names_the_cause(run, tmp_path, changes, 
     assert cause in result.stderr
 
 
+def test_columns_in_another_order_than_at_fit_are_refused(tmp_path):
+    frame = pd.DataFrame(RNG.normal(size=(500, 3)), columns=["a", "b", "c"])
+    certify.fit(frame[:5] + 4, frame[5:]).save(tmp_path / "model.npz")
+    model, turned = certify.load(tmp_path / "model.npz"), frame[["c", "b", "a"]]
+    np.testing.assert_array_equal(model.score(frame), model.score(frame.to_numpy()))
+    for use in (model.score, model.fires, lambda rows: certify.check(model, legacy=rows)):
+        with pytest.raises(certify.InputError, match="another order"):
+            use(turned)
+
+
 def test_an_unknown_key_gives_a_warning():
     assert "`author`" in certify.check(CLEAN | {"author": "us"}).warnings[0]
 
@@ -132,5 +143,8 @@ def test_fingerprints_tell_values_apart_and_ignore_their_type():
     zero, minus_zero, far, next_to_it = fingerprints(np.array([[0.0], [-0.0], [1e8], [1e8 + 1]]))
     assert zero == minus_zero
     assert far != next_to_it
+    rows = RNG.normal(size=(100, 8))
+    assert fingerprints(rows).tolist() == fingerprints(rows.astype(np.float32)).tolist()
+    assert len(set(fingerprints(rows + 1e9).tolist())) == 100
     prints = fingerprints(signs)
     assert occurs_in(prints, prints[::7]).tolist() == np.isin(prints, prints[::7]).tolist()

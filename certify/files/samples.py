@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from certify.files.sample import Sample
 from certify.files.shards import HeldShard, first_bytes, reading
 from certify.files.values import Labels, as_labels, as_matrix
 
-__all__ = ["Columns", "Sample", "open_sample", "require_same_columns"]
+__all__ = ["Columns", "Sample", "open_sample", "require_column_order", "require_same_columns"]
 
 _BINARY = {".npy": npy.MAGIC, ".npz": archive.MAGIC, ".parquet": b"PAR1"}
 _TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
@@ -71,15 +72,20 @@ def open_sample(
 
 def require_same_columns(*samples: Sample | None) -> None:
     """Refuse tables that have the same columns of features in different orders."""
-    seen: dict[frozenset[str], tuple[list[str], str]] = {}
-    for sample in filter(None, samples):
-        names, name = [text.casefold() for text in sample.features], sample.shards[0].name
-        first, first_name = seen.setdefault(frozenset(names), (names, name))
-        if names != first:
-            raise InputError(
-                f"{name} has its columns in another order than {first_name}. Save them in one "
-                "order, or list them in order with --feature-column."
-            )
+    orders = {sample.features: sample.shards[0].name for sample in samples if sample}
+    for (first, first_name), (names, name) in combinations(orders.items(), 2):
+        require_column_order(names, name, first, first_name)
+
+
+def require_column_order(
+    names: Iterable[object], name: str, expected: Iterable[str], source: str
+) -> None:
+    found, wanted = ([str(text).casefold() for text in each] for each in (names, expected))
+    if found != wanted and set(found) == set(wanted):
+        raise InputError(
+            f"{name} has its columns in another order than {source}. Put them in one order, or "
+            "list them in order with --feature-column."
+        )
 
 
 def _paths(sources: Any) -> list[Path] | None:

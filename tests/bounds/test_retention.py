@@ -26,6 +26,12 @@ def test_the_bound_is_a_beta_quantile_shared_among_the_splits(trials, failures, 
     fixed = retention_lower(trials - failures, trials, ETA, thresholds, fixed=True)
     assert fixed == pytest.approx(expected, abs=1e-10)
     assert retention_lower(trials - failures, trials, ETA, thresholds) < fixed
+    if failures:
+        share /= failures * (failures + 1) if thresholds > 1 else 1
+        expected = beta.isf(share, trials - failures + 1, failures)
+        assert retention_upper(trials - failures, trials, ETA, thresholds) == pytest.approx(
+            expected
+        )
 
 
 @given(st.integers(1, 5000), st.sampled_from([0.5, 0.9, 0.99]), st.integers(1, 20))
