@@ -77,8 +77,8 @@ def _deploy_first(evidence: Evidence) -> str:
 def _refutations(judgement: Judgement) -> Iterator[str]:
     if judgement.recall.verdict == "refuted":
         yield (
-            "It misses too much of the new class, and more held-out rows won't change that. Fit "
-            "again with more examples or `--kernel auto`, or see `certify plan` for the trade."
+            "It misses too much of the new class. Fit again with more examples or `--kernel auto`, "
+            "and check that on fresh rows. `certify plan` shows what a lower θ would cost."
         )
     if judgement.retention.verdict == "refuted":
         yield "It fires on too much legacy traffic. Calibrate θ on current rows with `certify fit`."

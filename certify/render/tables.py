@@ -11,6 +11,9 @@ from certify.records import ClassParameters, Parameter, Simulation
 from certify.text import percent_down
 
 _CANDIDATES_SHOWN = 8
+_LEGEND = (
+    "A class is taken as an α-dimensional ball of radius r, with tails up to C·A times as heavy."
+)
 
 
 class TextTable(NamedTuple):
@@ -50,9 +53,11 @@ def parameter_table(certificate: Certificate) -> TextTable:
         notes += [value.note for value in values if value.value is None and value.note]
         if along := how.deployed:
             cells = (along.C, along.alpha, 1, along.r, along.centre)
-            rows.append((" along the score", *(_number(cell) for cell in cells)))
+            rows.append(("  along the score", *(_number(cell) for cell in cells)))
         if how.reading == "mass" and side in certificate.volume:
-            rows.append((" by volume", *_volume_cells(certificate.volume[side])))
+            rows.append(("  by volume", *_volume_cells(certificate.volume[side])))
+    if rows:
+        notes.insert(0, _LEGEND)
     if certificate.settings.reading == "volume":
         notes += [f"The domain is {each.domain}." for each in certificate.volume.values()]
         notes += [each.reason for each in certificate.volume.values() if each.reason]
@@ -104,7 +109,7 @@ def _volume_cells(reading: VolumeReading) -> Iterator[str]:
     if log_a.value is not None:
         yield f"10^{_number(log_a.value)}"
     else:
-        yield "unknown" if log_a.low is None else f"≳ 10^{int(log_a.low)}"
+        yield "unknown" if log_a.low is None else f"over 10^{int(log_a.low)}"
     yield from ("", "")
 
 
@@ -113,12 +118,14 @@ def _cell(parameter: Parameter) -> str:
     value, low, high = parameter.value, parameter.low, parameter.high
     if value is None:
         if low is None:
-            return "unknown" if high is None else f"≲ {_number(high)}"
-        return f"≳ {_number(low)}"
+            return "unknown" if high is None else f"under {_number(high)}"
+        return f"over {_number(low)}"
     if parameter.source in ("fixed", "exact"):
         return f"{_number(value)} {parameter.source}"
     if low is None or high is None or _number(low) == _number(high):
         return _number(value) + (" or more" if low is not None and high is None else "")
+    if high == value:
+        return f"{_number(value)} (from {_number(low, 2)})"
     if max(high - value, value - low) <= 2 * min(high - value, value - low):
         return f"{_number(value)} ±{_number(max(high - value, value - low), 2)}"
     return f"{_number(value)} ({_number(low, 2)}–{_number(high, 2)})"

@@ -46,6 +46,8 @@ def screen(certificate: Certificate) -> Iterator[RenderableType]:
     yield ""
     for section in wording.sections(certificate):
         yield from _section(section)
+        if section.title in ("Recall", "Retention"):
+            yield ""
     for table in (parameter_table(certificate), monte_carlo_table(certificate)):
         if table.rows:
             yield from ("", *grid(table))
@@ -76,7 +78,7 @@ def _section(section: wording.Section) -> Iterator[RenderableType]:
     rows = Table.grid(padding=(0, 1))
     rows.add_column(width=1)
     rows.add_column(min_width=_TITLE_WIDTH - 3, max_width=24, overflow="fold")
-    rows.add_column(min_width=9 if any(row.value for row in section.rows) else 0, no_wrap=True)
+    rows.add_column(min_width=11 if any(row.value for row in section.rows) else 0, no_wrap=True)
     rows.add_column(overflow="fold")
     for row in section.rows[:_ROWS_SHOWN]:
         style = "bold" if row.decisive else _STATUS_STYLES.get(row.value, "")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from certify.certificate import Certificate
 from certify.claims import Claim
-from certify.records import Bound, ModelSummary, Verdict
+from certify.records import ModelSummary, Verdict
 from certify.text import percent_down, percent_up
 from certify.transfer import ASSUMES
 
@@ -15,6 +15,10 @@ _CONDITIONS = {
     "declared": "the parameters that you declared are true",
     "transfer": "the new class is like the legacy classes",
     "estimated": "the estimated parameters are right, for which there is no error rate at all",
+}
+_ESTIMATED_BY = {
+    "theorem": "The paper's bound, on estimates",
+    "sharp": "A fitted tail, extrapolated",
 }
 
 
@@ -44,15 +48,15 @@ def headline(certificate: Certificate) -> str:
     if certificate.verdict == "certified":
         conditions = " and ".join(_CONDITIONS[basis] for basis in certificate.conditions)
         if "estimated" in certificate.conditions:
-            return f"Every requirement is met only if {conditions}."
-        return f"Every requirement is met at {confidence}{conditions and ', if '}{conditions}."
+            return f"Each requirement is met only if {conditions}."
+        return f"Each requirement is met at {confidence}{conditions and ', if '}{conditions}."
     names = " and ".join(
         section.title.lower()
         for section in sections(certificate)
         if section.verdict == certificate.verdict
     )
     if certificate.verdict == "refuted":
-        return f"The held-out rows show, at {confidence}, that it misses on {names}."
+        return f"It falls short on {names}, as held-out rows show at {confidence}."
     return f"The evidence is too thin to settle {names} at {confidence}."
 
 
@@ -150,23 +154,24 @@ def _bound_row(certificate: Certificate, name: str, claim: Claim, kind: str) -> 
     value = f"≥ {percent_down(bound.lower)}"
     if bound.basis == "estimated":  # it extrapolates, so more nines would mean nothing
         value = f"≈ {percent_down(min(bound.lower, 0.9999))}"
-    note = _rests_on(certificate, name, bound, claim.required)
+    note = _rests_on(certificate, name, kind, claim)
     if bound.basis not in certificate.settings.accept:
         note += f" Needs --accept {bound.basis}."
     return Row(kind, value, note, kind == claim.evidence)
 
 
-def _rests_on(certificate: Certificate, name: str, bound: Bound, required: float) -> str:
+def _rests_on(certificate: Certificate, name: str, kind: str, claim: Claim) -> str:
+    bound = claim.bounds[kind]
     if bound.basis == "transfer":
         return ASSUMES
     if bound.basis == "declared":
         return "Rests on the parameters that you declared."
     if bound.basis == "estimated":
-        return "An estimate from the parameters: no error rate."
+        return f"{_ESTIMATED_BY[kind]}: no error rate."
     rows = f"{bound.successes:,} of {bound.trials:,} held-out rows"
     if name == "retention" and certificate.observed.calibration:
         rows = f"θ was set to spare {bound.successes:,} of {bound.trials:,} rows"
-    if bound.upper is not None and bound.upper < 1 and bound.lower < required:
+    if bound.upper is not None and bound.upper < 1 and bound.lower < claim.required:
         rows += f", so at most {percent_up(bound.upper)}"
     return f"{rows}. Rests on independent draws."
 
@@ -180,7 +185,7 @@ def _worth(certificate: Certificate) -> Section | None:
         return Section("Break-even", pays)
     summary = f"at least {percent_down(gain.lower)} of traffic; it must be above 0"
     if gain.prevalence is not None:
-        note = f"Caught less wrongly taken is at most {percent_up(gain.upper)} of traffic."
+        note = f"What it catches less what it wrongly takes is at most {percent_up(gain.upper)}."
         rows = (
             Row("prevalence", as_percent(gain.prevalence), note),
             Row("break-even", "", f"{pays[0].upper()}{pays[1:]}."),
