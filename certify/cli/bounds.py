@@ -44,7 +44,10 @@ CONSTANT = _Exact("at least 1, as it is for every distribution", lambda x: x >= 
 SHARE = _Exact("a share above 0 and below 1. Write 95% as 0.95", lambda x: 0 < x < 1)
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(
+    short_help="Theorem 2 as printed, corrected and sharpened.",
+    context_settings={"show_default": True},
+)
 @click.option(
     "--shots", type=click.IntRange(1, limits.SUPPORT_ROWS), required=True, help="k, the examples."
 )
