@@ -157,7 +157,8 @@ def certify_stack(
         for at, each in enumerate(models)
     ]
     theory = no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers)
-    calibrated = beyond or _transfer(model, legacy, settings)
+    suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
+    calibrated = beyond or _transfer(model, legacy, settings.seed, contaminated=bool(suspects))
     observed = Observed(
         new=_new_counts(news, legacy),
         legacy=legacy.counts,
@@ -176,7 +177,6 @@ def certify_stack(
     judgement = judge(evidence)
     transfers = judgement.recall.bounds["transfer"].status != "unavailable"
     needed = fresh_rows(judgement, settings)
-    suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
     return Certificate(
         **msgspec.structs.asdict(judgement),
         format=FORMAT,
@@ -230,12 +230,16 @@ def _study(
     )
 
 
-def _transfer(model: Model, legacy: LegacyRows, settings: Settings) -> transfer.Transfer | str:
-    if not (model.legacy and model.legacy.labels):
+def _transfer(
+    model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool
+) -> transfer.Transfer | str:
+    if legacy.labelled is None:
         return "it needs legacy rows with their classes (--legacy-labels)"
     if legacy.theta is None:
         return "there is no θ"
-    return transfer.calibrate(model, legacy.theta, *legacy.by_class, settings.seed)
+    chosen, traffic = legacy.labelled
+    found = transfer.calibrate(model, legacy.theta, chosen, traffic, legacy.reuse.calibration, seed)
+    return msgspec.structs.replace(found, contaminated=contaminated)
 
 
 def _new_counts(news: Sequence[NewRows], legacy: LegacyRows) -> dict[str, Counts | None]:

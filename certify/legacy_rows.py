@@ -34,8 +34,9 @@ _SAMPLED_VALUES = 2**23
 class LegacyRows:
     theta: float | None  # the last patch's, or else a trial one calibrated on these rows
     sampled: Floats  # a shuffled uniform sample of the rows that chose nothing but θ
-    by_class: tuple[Floats, Integers]  # the rows that `transfer` asked for, and their classes
     reuse: Reuse
+    # With their classes: the rows that `transfer` asked for, and `sampled`.
+    labelled: tuple[transfer.Labelled, transfer.Labelled] | None = None
     scores: Floats = field(default_factory=lambda: np.empty(0))  # upper bounds, last patch
     sampled_scores: Floats = field(default_factory=lambda: np.empty(0))  # those of `sampled`
     held_out: Flags | None = None  # if only some rows count, which; `scores` are theirs
@@ -56,7 +57,7 @@ def observe_legacy(
     model, sample = models[-1], models[-1].legacy
     if sample is None or not sample.count:
         none = model.corrector.support[:0]
-        return LegacyRows(model.theta, none, (none, np.empty(0, int)), Reuse(np.empty(0, bool)))
+        return LegacyRows(model.theta, none, Reuse(np.empty(0, bool)))
     theta, trial = model.theta, None
     if theta is None:
         theta, trial = _trial_theta(model.corrector, sample, settings, workers)
@@ -83,13 +84,16 @@ def observe_legacy(
     found = LegacyRows(
         theta=theta,
         sampled=sampled,
-        by_class=(for_classes, sample.labels.codes[chosen] if sample.labels else chosen),
         reuse=reuse,
         held_out=held_out,
         as_stored=are_as_stored(model, scanned.fingerprints),
         digests={"legacy": list(digests), **_column_digests(sample)},
         warnings=_report(reuse, sampled),
     )
+    if sample.labels:
+        by_class = transfer.Labelled(for_classes, sample.labels.codes[chosen])
+        traffic = transfer.Labelled(sampled, sample.labels.codes[uniform])
+        found = replace(found, labelled=(by_class, traffic))
     if theta is None:
         return found
     found = replace(found, scores=scanned.scores[counted], sampled_scores=scanned.scores[uniform])

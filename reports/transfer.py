@@ -15,7 +15,8 @@ from scipy import stats
 import certify
 from certify.bounds import conformal
 from certify.bounds.binomial import calibration_rank
-from certify.transfer import calibrate, choose_rows, transfer_bound
+from certify.legacy_rows import SAMPLED_ROWS
+from certify.transfer import Labelled, calibrate, choose_rows, transfer_bound
 from certify.transfer.calibration import oddity, rehearse
 from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.predict import outlook, predict
@@ -38,7 +39,11 @@ class Results(NamedTuple):
 def chosen_rows(model, seed):
     labels = model.legacy.labels
     chosen = choose_rows(labels, model.corrector.shots, model.corrector.width, seed)
-    return model.legacy.take(chosen), labels.codes[chosen]
+    uniform = np.random.default_rng(seed).choice(
+        len(labels), min(len(labels), SAMPLED_ROWS), replace=False
+    )
+    stored, rule = model.legacy.load(), model.provenance and model.provenance.record.calibration
+    return *(Labelled(stored[at], labels.codes[at]) for at in (chosen, uniform)), rule
 
 
 class World:

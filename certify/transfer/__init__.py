@@ -2,6 +2,14 @@
 
 from certify.transfer.bound import ASSUMES, Transfer, has_inputs, transfer_bound
 from certify.transfer.calibration import calibrate
-from certify.transfer.rows import choose_rows
+from certify.transfer.rows import Labelled, choose_rows
 
-__all__ = ["ASSUMES", "Transfer", "calibrate", "choose_rows", "has_inputs", "transfer_bound"]
+__all__ = [
+    "ASSUMES",
+    "Labelled",
+    "Transfer",
+    "calibrate",
+    "choose_rows",
+    "has_inputs",
+    "transfer_bound",
+]

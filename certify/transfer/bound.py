@@ -9,8 +9,12 @@ from certify.transfer.rows import TEST_ROWS
 
 FEWEST_CLASSES = 2  # at any confidence: a class is compared with the others
 ASSUMES = (
-    "The new class is like a random one of the legacy classes, and its examples are random draws. "
-    "The confidence is an average over classes, not a promise for this one."
+    "The new class is like a random large legacy class and absent from their rows; its examples "
+    "are random; no one class sways the space or θ. Confidence is over classes, not for this one."
+)
+_SUSPECTS = (
+    "some legacy rows look like the new class, and it assumes that none are; "
+    "review them with --suspects, or hold out rows of the new class"
 )
 
 
@@ -27,6 +31,7 @@ class Transfer(Record, frozen=True, kw_only=True):
     errors: tuple[float, ...] = ()  # the largest, in falling order
     reason: str | None = None  # why no number of classes would do
     warning: str | None = None
+    contaminated: bool = False  # whether some legacy rows look like the new class
 
 
 def has_inputs(transfer: Transfer, eta: Fraction) -> bool:
@@ -40,6 +45,10 @@ def transfer_bound(transfer: Transfer, eta: Fraction) -> Bound:
     if missing or transfer.prediction is None or not transfer.errors or transfer.episodes < 1:
         reason = missing or "no episodes were recorded"
         return Bound(lower=0.0, basis="transfer", status="unavailable", reason=reason)
+    if transfer.contaminated:
+        return Bound(
+            lower=0.0, eta=float(eta), basis="transfer", status="withdrawn", reason=_SUSPECTS
+        )
     allowed = conformal.errors_allowed(transfer.classes, transfer.episodes, eta)
     error = transfer.errors[min(allowed, len(transfer.errors) - 1)]
     lower = conformal.recall_lower(transfer.prediction, error)

@@ -11,12 +11,13 @@ from certify.bounds.binomial import calibration_rank
 from certify.files.values import Labels
 from certify.kernels import Laplacian
 from certify.model import Model
+from certify.provenance import Calibration
 from certify.space import Space
 from certify.transfer.bound import FEWEST_CLASSES, Transfer
 from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.errors import Played, class_errors
 from certify.transfer.predict import outlook, predict
-from certify.transfer.rows import TEST_ROWS, allowance, by_class, distinct, like_traffic
+from certify.transfer.rows import TEST_ROWS, Labelled, allowance, by_class, distinct
 
 EPISODES = 20  # for each class
 _SPARE_ROWS = 20  # a class's supports come from this many rows more than one needs
@@ -34,16 +35,29 @@ class Rehearsal(NamedTuple):
     episodes: list[Episodes]
 
 
-def calibrate(model: Model, theta: float, rows: Floats, codes: Integers, seed: int) -> Transfer:
+def calibrate(
+    model: Model,
+    theta: float,
+    chosen: Labelled,
+    traffic: Labelled,
+    rule: Calibration | None,
+    seed: int,
+) -> Transfer:
     """Replay the making of `model`'s one corrector on the legacy classes.
 
-    `rows` are those that `choose_rows` named, and `codes` their codes in `model.legacy.labels`.
+    `chosen` are the rows that `choose_rows` named. `traffic` is a shuffled uniform sample of all
+    the legacy rows, of small classes too. `rule` is given only if θ was calibrated on those rows.
     """
-    return rehearse(model, theta, rows, codes, seed)[0]
+    return rehearse(model, theta, chosen, traffic, rule, seed)[0]
 
 
 def rehearse(
-    model: Model, theta: float, rows: Floats, codes: Integers, seed: int
+    model: Model,
+    theta: float,
+    chosen: Labelled,
+    traffic: Labelled,
+    rule: Calibration | None,
+    seed: int,
 ) -> tuple[Transfer, Rehearsal | None]:
     assert model.legacy is not None
     assert model.legacy.labels is not None
@@ -52,8 +66,8 @@ def rehearse(
     firsts, copies = distinct(corrector.support)
     shots, weights = len(firsts), copies / corrector.shots
     counts = np.bincount(labels.codes, minlength=len(labels.names))
-    read = by_class(codes)
-    classes = _usable(rows, read, shots, rng)
+    read = by_class(chosen.codes)
+    classes = _usable(chosen.rows, read, shots, rng)
     large = int((counts >= corrector.shots + TEST_ROWS).sum())
     transfer = Transfer(
         shots=shots,
@@ -65,13 +79,15 @@ def rehearse(
     if transfer.reason or len(classes) < FEWEST_CLASSES:
         return transfer, None
 
-    size = min(len(rows), _traffic_rows(corrector.space, corrector.support))
-    level, calibrated = _threshold_rule(model, theta, len(labels), size)
-    traffic = like_traffic(codes, counts, size, rng)
+    size = min(len(traffic.rows), _traffic_rows(corrector.space, corrector.support))
+    level = _anchor_level(model, rule, len(labels))
+    calibrated = rule is not None and _can_replay(model, theta, rule, size)
     with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
-        stage = Stage(corrector, _origin_codes(model, labels), rows[traffic], codes[traffic])
+        stage = Stage(
+            corrector, _origin_codes(model, labels), traffic.rows[:size], traffic.codes[:size]
+        )
         played = [
-            _play(stage, rows[at], repeats, code, weights, level, rng)
+            _play(stage, chosen.rows[at], repeats, code, weights, level, rng)
             for code, (at, repeats) in classes.items()
         ]
         real = stage.play(corrector.support[firsts], None, np.arange(shots)[None], weights, level)
@@ -131,24 +147,32 @@ def _obstacle(model: Model) -> str | None:
     return None
 
 
-def _threshold_rule(model: Model, theta: float, rows: int, traffic_rows: int) -> tuple[float, bool]:
-    """The anchor's retention, and whether θ is known to be the score at that retention."""
-    record = model.provenance and model.provenance.record
-    rule = record.calibration if record else None
-    if not record or not rule or not 0 < rule.rank <= rule.trials:
-        # The likeliest θ is one that just certifies the required retention on these rows.
-        required = model.requirements.get("min_retention", _DEFAULT_RETENTION)
-        return (calibration_rank(rows, required, _USUAL_ETA) or rows) / (rows + 1), False
-    trials, level = rule.trials, rule.rank / (rule.trials + 1)
-    untouched = (record.score_digest, record.theta) == (model.score_digest, theta)
-    in_reach = 2 * traffic_rows >= trials or (1 - level) * traffic_rows >= _TAIL_ROWS
-    return level, untouched and in_reach and not record.after
+def _anchor_level(model: Model, rule: Calibration | None, rows: int) -> float:
+    """The share of the other classes that the anchor retains."""
+    rule = rule or (model.provenance.record.calibration if model.provenance else None)
+    if rule and 0 < rule.rank <= rule.trials:
+        return rule.rank / (rule.trials + 1)
+    # The likeliest θ is one that just certifies the required retention on these rows.
+    required = model.requirements.get("min_retention", _DEFAULT_RETENTION)
+    return (calibration_rank(rows, required, _USUAL_ETA) or rows) / (rows + 1)
+
+
+def _can_replay(model: Model, theta: float, rule: Calibration, traffic_rows: int) -> bool:
+    """Whether θ is still the rule's, and the sample of traffic is large enough to apply it."""
+    if model.theta is not None:  # else it is the trial θ, which `check` has just set by the rule
+        record = model.provenance.record if model.provenance else None
+        if record is None or record.after:
+            return False
+        if (record.score_digest, record.theta) != (model.score_digest, theta):
+            return False
+    above = (1 - rule.rank / (rule.trials + 1)) * traffic_rows
+    return 0 < rule.rank <= rule.trials and (2 * traffic_rows >= rule.trials or above >= _TAIL_ROWS)
 
 
 def _traffic_rows(space: Space, support: Floats) -> int:
     """As many as the kernel's cost allows."""
     if space.explicit:
-        return min(8_000, 20_000_000 // space.embed(support[:1]).shape[1])
+        return 20_000_000 // int(space.embed(support[:1]).shape[1])
     slow = isinstance(space.kernel, Laplacian) and space.kernel.norm == "l1"
     return 1_500 if slow else 3_000
 

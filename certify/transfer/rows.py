@@ -1,5 +1,7 @@
 """Which legacy rows the episodes use. Labels and counts decide it, never a score."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from certify.arrays import Floats, Integers
@@ -9,6 +11,13 @@ TEST_ROWS = 20  # a class takes part if it has this many rows besides a support
 _MOST_ROWS, _MOST_VALUES = 24_000, 15_000_000
 _MOST_CLASSES, _ENOUGH_CLASSES = 400, 200
 _FEWEST_READ, _MOST_READ = 40, 500  # rows to read from a class, besides a support
+
+
+class Labelled(NamedTuple):
+    """Legacy rows, and their codes in the model's legacy labels."""
+
+    rows: Floats
+    codes: Integers
 
 
 def allowance(classes: int, shots: int, width: int) -> tuple[int, int]:
@@ -47,13 +56,3 @@ def distinct(rows: Floats) -> tuple[Integers, Integers]:
     seen: dict[bytes, int] = {}
     firsts = [seen.setdefault(row.tobytes(), at) for at, row in enumerate(rows + 0.0)]
     return np.unique(firsts, return_counts=True)
-
-
-def like_traffic(
-    codes: Integers, counts: Integers, size: int, rng: np.random.Generator
-) -> Integers:
-    """`size` positions in `codes`, spread evenly but with class c in proportion to counts[c]."""
-    order = rng.permutation(len(codes))
-    order = order[np.argsort(codes[order], kind="stable")]
-    edges = np.cumsum((counts[codes] / np.bincount(codes)[codes])[order])
-    return order[np.searchsorted(edges, (np.arange(size) + 0.5) * edges[-1] / size)]

@@ -11,11 +11,18 @@ from scipy import stats
 import certify
 from certify.bounds import conformal
 from certify.files.values import Labels
-from certify.transfer import ASSUMES, Transfer, calibrate, choose_rows, has_inputs, transfer_bound
+from certify.transfer import (
+    ASSUMES,
+    Labelled,
+    Transfer,
+    calibrate,
+    choose_rows,
+    has_inputs,
+    transfer_bound,
+)
 from certify.transfer.episodes import Episodes
 from certify.transfer.errors import Played, class_errors
 from certify.transfer.predict import Outlook, outlook, predict
-from certify.transfer.rows import like_traffic
 
 ETA = Fraction(1, 20)
 
@@ -40,7 +47,10 @@ def calibrated(model, theta=None, seed=0):
     labels = model.legacy.labels
     chosen = choose_rows(labels, model.corrector.shots, model.corrector.width, seed)
     theta = model.theta if theta is None else theta
-    return calibrate(model, theta, model.legacy.take(chosen), labels.codes[chosen], seed)
+    uniform = np.random.default_rng(seed).permutation(len(labels))
+    rows = (Labelled(model.legacy.load()[at], labels.codes[at]) for at in (chosen, uniform))
+    rule = model.provenance.record.calibration if model.provenance else None
+    return calibrate(model, theta, *rows, rule, seed)
 
 
 def by_hand(keys, theta=2.0, **changes):
@@ -125,7 +135,7 @@ def test_it_passes_the_ceiling_and_the_gate_only_when_accepted():
     assert certify.check(model).verdict == "undecided"
     certificate = certify.check(model, accept=["transfer"])
     assert (certificate.verdict, certificate.recall.evidence) == ("certified", "transfer")
-    assert len(ASSUMES) < 170
+    assert len(ASSUMES) < 200
 
 
 def test_only_the_threshold_that_fit_set_counts_as_calibrated():
@@ -226,7 +236,55 @@ def test_the_rows_read_are_few_and_random(width):
     assert (chosen - np.searchsorted(codes, codes[chosen])).mean() == pytest.approx(150, abs=10)
 
 
-def test_the_traffic_sample_follows_the_true_class_sizes():
-    codes = np.repeat([0, 1], 100)
-    sample = like_traffic(codes, np.array([9_000, 1_000]), 100, np.random.default_rng(0))
-    assert np.bincount(codes[sample]).tolist() == [90, 10]
+def two_heights(seed):
+    """Legacy rows, their labels, and a way to draw any class; 0 is new. 40% of rows lie low."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(41, 128))
+    centres *= 8 / np.linalg.norm(centres, axis=1, keepdims=True)
+
+    def draw(codes):
+        heights = np.where(rng.random((len(codes), 1)) < 0.4, 1, 3)
+        return centres[codes] * heights + 0.3 * rng.normal(size=(len(codes), 128))
+
+    labels = np.repeat(np.arange(1, 41), 100)
+    return draw(labels), labels, draw
+
+
+def checked(model, **rows):
+    return certify.check(model, accept=["transfer"], episodes=1, **rows)
+
+
+@pytest.mark.parametrize("replaced", [False, True], ids=["small classes", "replaced rows"])
+def test_rows_that_raised_the_threshold_but_play_no_episode(replaced):
+    rows, labels, draw = two_heights(0)
+    wide = 7 * np.random.default_rng(1).normal(size=(1_500, 128))
+    model = certify.fit(
+        draw(np.zeros(20, int)),
+        np.r_[rows, wide],
+        legacy_labels=np.r_[labels, 100 + np.arange(1_500) // 10],
+    )
+    others = {"legacy": draw(labels), "legacy_labels": labels} if replaced else {}
+    certificate = checked(model, **others)
+    assert certificate.observed.transfer.thresholds == ("any" if replaced else "calibrated")
+    bound = certificate.recall.bounds["transfer"]
+    assert bound.status in ("ok", "vacuous")
+    assert bound.lower <= model.fires(draw(np.zeros(2_000, int))).mean() < 0.7
+
+
+def test_a_trial_threshold_counts_as_calibrated():
+    keys = world()[0] | {"kernel": "linear"}
+    trial = checked(keys)
+    assert trial.observed.transfer.thresholds == "calibrated"
+    assert checked(keys | {"theta": trial.model.theta}).observed.transfer.thresholds == "any"
+
+
+def test_the_new_class_among_the_legacy_rows_withdraws_the_bound_but_not_its_share():
+    rows, labels, draw = two_heights(0)
+    support, hidden, new = (draw(np.zeros(count, int)) for count in (20, 60, 30))
+    clean = checked(certify.fit(support, rows, legacy_labels=labels))
+    assert clean.recall.bounds["transfer"].status == "ok"
+    model = certify.fit(support, np.r_[rows, hidden], legacy_labels=np.r_[labels, labels[::67]])
+    bound = checked(model).recall.bounds["transfer"]
+    assert (bound.status, bound.lower) == ("withdrawn", 0)
+    assert "look like the new class" in bound.reason
+    assert checked(model, new=new).recall.bounds["measured"].eta == pytest.approx(0.025)
