@@ -76,6 +76,8 @@ def main(path: str) -> None:
         "each cell is the share of episodes that were certified. `separable` is the fewest such "
         "rows that suffice when every score is far above θ.",
         table(["", "separable", *HELD_OUT], lines),
+        "The `transfer` line does not count the few bounds that `check` withdraws for suspected "
+        "contamination; the transfer study does. "
         f"In {wrongly.sum()} of the episodes that `transfer` certified, recall was below 0.9. "
         "It rests on more than the others do: 145 labelled legacy classes that the new one is "
         "like. The others need only independent rows, and their confidence is for this class.",

@@ -15,6 +15,8 @@ from scipy import stats
 import certify
 from certify.bounds import conformal
 from certify.bounds.binomial import calibration_rank
+from certify.contamination import find_suspects
+from certify.corrector import Corrector
 from certify.legacy_rows import SAMPLED_ROWS
 from certify.transfer import Labelled, calibrate, choose_rows, transfer_bound
 from certify.transfer.calibration import oddity, rehearse
@@ -84,6 +86,17 @@ class World:
             for z in predict(view, theta[:, None])[:, 0]
         ]
         return Results(np.array(bounds), theta, outside(episodes.scores, supports), episodes)
+
+    def suspected(self, own, supports, legacy) -> np.ndarray:
+        """Whether each support finds suspects in these clean rows. For the plain linear kernel."""
+        space, origin = self.model.corrector.space, self.model.corrector.origin.mean(axis=0)[None]
+        directions = own[supports].mean(axis=1) - origin
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        found = []
+        for at, scores in zip(supports, directions @ (legacy - origin).T, strict=True):
+            corrector = Corrector(support=own[at], origin=origin, space=space)
+            found.append(len(find_suspects(corrector, scores, legacy, scores, 0.99)) > 0)
+        return np.array(found)
 
 
 def outside(scores, supports):
@@ -163,11 +176,15 @@ def real_study(rows, labels):
     }
     main, stability, odd = [], [], {}
     for name, (shots, group, options) in runs.items():
-        played, gaps, before = [], [], None
+        played, gaps, withdrawn, before = [], [], [], None
         for world, absent in worlds(rows, labels, shots, group, **options):
             for at, intent in enumerate(absent):
                 own = world.rng.permutation(rows[labels == intent])
-                played.append(world.play(own, world.supports(len(own))))
+                supports = world.supports(len(own))
+                played.append(world.play(own, supports))
+                if group == 1 or world.by_hand:
+                    legacy = world.stored if world.by_hand else rows[labels != intent]
+                    withdrawn.append(world.suspected(own, supports, legacy))
                 if before and (shots, group) == (10, GROUP) and not world.by_hand:
                     gaps.append(instability(world, before, intent))
                 if name.endswith("five out"):
@@ -179,6 +196,11 @@ def real_study(rows, labels):
             before = world
         main.append(line(name, [r.bound for r in played], [r.recall for r in played]))
         print(main[-1], file=sys.stderr)
+        if withdrawn:
+            kept = [r.bound * ~gone for r, gone in zip(played, withdrawn, strict=True)]
+            label = f"… with the {np.mean(withdrawn):.1%} withdrawn for suspects as 0"
+            main.append(line(label, kept, [r.recall for r in played]))
+            print(main[-1], file=sys.stderr)
         if gaps:
             means, errors = np.mean(gaps, axis=0), stats.sem(gaps)
             cells = (f"{m:+.4f} ± {e:.4f}" for m, e in zip(means, errors, strict=True))
@@ -313,8 +335,10 @@ def main(path: str) -> None:
         "intents are out at a time and share one calibration. The first support of each "
         "calibration goes through `fit`, and must give the same bound as the study's batched path.",
         table(HEADER, real),
-        "The line for a file written by hand is not a clean test: its anchor was raised to the "
-        "retention that is just certified after a first run on these intents.",
+        "`check` withdraws the bound when legacy rows look like the new class, here always "
+        "falsely. Only the lines that say so count that. The line for a file written by hand is "
+        "not a wholly clean test: its anchor was raised to the retention that is just certified "
+        "after a first run on these intents.",
         "## What the classes share",
         "The [proof](../docs/proofs/transfer.md) takes δ as 0. Here one intent plays the same 200 "
         "episodes as the new class of one fit and as a legacy class of another, whose origin and "

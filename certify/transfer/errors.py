@@ -10,6 +10,8 @@ from certify.bounds import conformal
 from certify.transfer.episodes import Episodes
 from certify.transfer.predict import Outlook, outlook, predict
 
+_TIES = 8  # values of the tie-breaker when there are many thresholds, so that limits can be shared
+
 
 @dataclass(frozen=True, eq=False)
 class Played:
@@ -37,11 +39,13 @@ def class_errors(
         view = outlook(one.episodes.left_out, one.episodes.anchor, *typical)
         counted.append((_at_anchor if calibrated else _at_every_threshold)(one, view))
     predictions, hits, misses = (np.hstack(part) for part in zip(*counted, strict=True))
+    widths = [part[0].shape[1] for part in counted]
+    ties = np.repeat(1 - rng.random((len(hits), len(played))), widths, axis=1)  # one an episode
     if calibrated:
-        limits = conformal.rate_limits(hits, misses, 1 - rng.random(hits.shape), gamma)
+        limits = conformal.rate_limits(hits, misses, ties, gamma)
     else:
-        limits = _plain_limits(hits, misses, gamma)
-    starts = np.cumsum([0] + [part[0].shape[1] for part in counted[:-1]])
+        limits = _shared_limits(hits, misses, ties, gamma)
+    starts = np.cumsum([0, *widths[:-1]])
     return np.maximum.reduceat(conformal.errors_upper(predictions, limits), starts, axis=1).T
 
 
@@ -63,8 +67,10 @@ def _at_every_threshold(one: Played, view: Outlook) -> tuple[Floats, Integers, I
     return predict(view, scores), lost[:, -1:] - lost, blame.cumsum(axis=1)
 
 
-def _plain_limits(hits: Integers, misses: Integers, gamma: Fraction) -> Floats:
-    base = misses.max() + 1
-    pairs, where = np.unique(hits * base + misses, return_inverse=True)
-    limits = conformal.rate_limits(pairs // base, pairs % base, np.ones(len(pairs)), gamma)
-    return limits[where].reshape(hits.shape)
+def _shared_limits(hits: Integers, misses: Integers, ties: Floats, gamma: Fraction) -> Floats:
+    """`rate_limits` with each tie rounded up, which can only lower a limit."""
+    columns = hits, misses, np.ceil(ties * _TIES).astype(np.int64)
+    shape = [column.max() + 1 for column in columns]
+    cases, where = np.unique(np.ravel_multi_index(columns, shape), return_inverse=True)
+    hit, missed, tie = np.unravel_index(cases, shape)
+    return conformal.rate_limits(hit, missed, tie / _TIES, gamma)[where].reshape(hits.shape)

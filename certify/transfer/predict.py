@@ -13,7 +13,8 @@ _MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examp
 # A margin is the mean score's height above θ, in standard deviations.
 _SLOPE, _PLATEAU = 1.1, 2.3  # past this margin, outliers decide recall
 _RISE_FROM, _RISE_SLOPE, _RISE = 3.5, 0.15, 0.5  # until it is very wide
-_PENALTY_SLOPE, _PENALTY = 1.5, 1.5  # taken off the margin of a θ above the anchor
+_LEEWAY = 0.1  # a θ this little above the anchor may be the same but for sampling
+_PENALTY, _SAFE = 1.5, 5.0  # the most taken off for a higher θ, and the margin that needs none
 _LOWEST = -8.0
 
 
@@ -45,8 +46,9 @@ def predict(view: Outlook, theta: Floats) -> Floats:
     with np.errstate(all="ignore"):
         margin = (view.mean - view.anchor) / view.deviation
         above = (theta - view.anchor) / view.deviation
-        margin = margin - np.maximum(above, above / 2)
-        margin -= np.clip(_PENALTY_SLOPE * above, 0, _PENALTY)
+        excess = np.maximum(above - _LEEWAY, 0)
+        margin = margin - (above + excess) / 2
+        penalty = np.clip(np.minimum(excess, _SAFE - margin), 0, _PENALTY)
         rise = np.clip(_RISE_SLOPE * (margin - _RISE_FROM), 0, _RISE)
-        z = _SLOPE * np.minimum(margin, _PLATEAU) + rise
+        z = _SLOPE * np.minimum(margin, _PLATEAU) + rise - penalty
     return np.fmax(z, _LOWEST)

@@ -113,11 +113,14 @@ def test_the_error_for_any_threshold_covers_each_one():
         Played(Episodes(s, o, np.ones(4), np.ones(4), np.ones(4)), credit, credit + extra)
         for s, o in zip(scores, left_out, strict=True)
     ]
-    errors = class_errors(played, np.array([[3.0, 1], [2.5, 2]]), False, rng)[0]
+    errors = class_errors(played, np.array([[3.0, 1], [2.5, 2]]), False, np.random.default_rng(1))[
+        0
+    ]
+    ties = np.ceil(8 * (1 - np.random.default_rng(1).random((4, 2))))[:, :1] / 8
     thetas = np.r_[-1e9, np.arange(-10, 80) / 10 + 1e-9][None]
     fires = scores[0][:, :, None] >= thetas
     hits, misses = (fires * credit[..., None]).sum(1), (~fires * (credit + extra)[..., None]).sum(1)
-    limits = conformal.rate_limits(hits, misses, np.ones(hits.shape), conformal.detection(2))
+    limits = conformal.rate_limits(hits, misses, ties, conformal.detection(2))
     each = conformal.errors_upper(predict(outlook(left_out[0], np.ones(4), 2.5, 2), thetas), limits)
     assert errors == pytest.approx(each.max(axis=1), abs=1e-6)
 
