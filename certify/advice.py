@@ -81,7 +81,7 @@ def _refutations(judgement: Judgement) -> Iterator[str]:
             "and check that on fresh rows. `certify plan` shows what a lower θ would cost."
         )
     if judgement.retention.verdict == "refuted":
-        yield "It fires on too much legacy traffic. Calibrate θ on current rows with `certify fit`."
+        yield "It fires on too much legacy traffic. Set θ on current rows with `certify fit`."
     if judgement.net_gain and judgement.net_gain.verdict == "refuted":
         yield (
             "It does more harm than good. Fit again with a higher --min-retention, or don't ship."

@@ -86,7 +86,7 @@ class Corrector:
         """N such ends for the highest score, in float32 except where they would enclose θ."""
         scores, error = self._enclose(rows, single=True)
         with np.errstate(invalid="ignore"):
-            low, high = (scores - 4 * error).max(axis=1), (scores + 4 * error).max(axis=1)
+            low, high = (scores - 2 * error).max(axis=1), (scores + 2 * error).max(axis=1)
             unsure = ~(np.isfinite(high - low) & ((low >= theta) | (high < theta)))
         if unsure.any():
             low[unsure], high[unsure] = (end.max(axis=1) for end in self.bracket(rows[unsure]))

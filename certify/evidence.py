@@ -79,7 +79,7 @@ class Evidence:
         if counts is None:
             required = getattr(self.settings, f"min_{claim}")
             needed = binomial.rows_needed(required, eta)
-            reason = f"{_NO_ROWS[claim]}; it takes at least {needed:,}"
+            reason = _NO_ROWS[claim] + (f"; it takes at least {needed:,}" if needed else "")
             return _unavailable("iid", reason if self.model.theta is not None else "there is no θ")
         successes, trials = counts.successes, counts.trials
         if claim == "recall":

@@ -59,7 +59,7 @@ def observe_legacy(
         none = model.corrector.support[:0]
         return LegacyRows(model.theta, none, Reuse(np.empty(0, bool)))
     theta, trial = model.theta, None
-    if theta is None:
+    if theta is None and model.when_predicted is None:
         theta, trial = _trial_theta(model.corrector, sample, settings, workers)
     thetas = [each.theta for each in models[:-1]] + [theta]
     rules = [Rule(m.corrector, t) for m, t in zip(models, thetas, strict=True) if t is not None]
@@ -192,7 +192,7 @@ def _report(reuse: Reuse, sampled: Floats) -> tuple[str, ...]:
     if repeats := int(reuse.repeats.sum()):
         warnings.append(
             f"{repeats:,} legacy rows repeat rows that the corrector was built from. They count "
-            "only against a bound; --independent-rows counts them all."
+            "only against a bound. If they are draws of their own, give --independent-rows."
         )
     if reuse.thresholds and not reuse.calibration:
         warnings.append(

@@ -1,5 +1,7 @@
 """The `certify` command. Each subcommand imports its heavy modules only when it runs."""
 
+import gc
+import os
 import signal
 import sys
 import traceback
@@ -53,4 +55,10 @@ def main() -> None:
     # A cancelled CI job sends SIGTERM; unwinding removes half-written files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    cli(prog_name="certify")
+    # Most objects here are modules' own, and collecting among them is a tenth of a short run.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")  # or its idle threads spin on our cores
+    try:
+        cli(prog_name="certify")
+    finally:
+        gc.freeze()

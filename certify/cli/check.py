@@ -86,7 +86,6 @@ def command(
     """
     from certify.checking import check
     from certify.files.atomic import write_all
-    from certify.render import terminal
     from certify.render.formats import format_of, render
 
     formats = {path: format_of(path) for path in outputs}
@@ -102,6 +101,8 @@ def command(
     write_all({path: text.encode() for path, text in contents.items()})
     warn(certificate.warnings)
     if format_name == "text":
+        from certify.render import terminal
+
         terminal.show(terminal.screen(certificate))
     else:
         click.echo(render(certificate, format_name).encode(), nl=False)

@@ -44,9 +44,9 @@ def screen(certificate: Certificate) -> Iterator[RenderableType]:
     for line in wording.description(certificate):
         yield titled("", _text(line, "dim"))
     yield ""
-    for section in wording.sections(certificate):
+    for position, section in enumerate(wording.sections(certificate)):
         yield from _section(section)
-        if section.title in ("Recall", "Retention"):
+        if position < 2:  # the two main claims stand apart
             yield ""
     for table in (parameter_table(certificate), monte_carlo_table(certificate)):
         if table.rows:

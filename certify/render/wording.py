@@ -71,10 +71,11 @@ def description(certificate: Certificate) -> list[str]:
 
 
 def sections(certificate: Certificate) -> list[Section]:
+    claims = [_recall(certificate), _retention(certificate), _worth(certificate)]
+    if certificate.model.when_predicted is not None:
+        claims.reverse()  # an error patch answers for its net gain first
     found = (
-        _recall(certificate),
-        _retention(certificate),
-        _worth(certificate),
+        *claims,
         _legacy_classes(certificate),
         _approximation(certificate),
         _changes(certificate),
@@ -136,7 +137,8 @@ def _claim_section(title: str, summary: str, claim: Claim, rows: tuple[Row, ...]
 def _bound_rows(certificate: Certificate, name: str, claim: Claim) -> tuple[Row, ...]:
     """Strongest basis first. Bounds that are missing for one reason share a row."""
     rows: dict[tuple[str, str], Row] = {}
-    for kind in ("measured", "transfer", "sharp", "theorem"):
+    others = ("transfer", "sharp", "theorem") if certificate.model.when_predicted is None else ()
+    for kind in ("measured", *others):
         if kind in claim.bounds:
             row = _bound_row(certificate, name, claim, kind)
             if twin := rows.get((row.value, row.note)):
@@ -183,9 +185,11 @@ def _worth(certificate: Certificate) -> Section | None:
         pays = f"it helps more than it harms if the new class is over {percent_up(even)} of traffic"
     if gain is None:
         return Section("Break-even", pays)
-    summary = f"at least {percent_down(gain.lower)} of traffic; it must be above 0"
+    summary = (
+        f"{percent_down(gain.lower)} to {percent_up(gain.upper)} of traffic; it must be above 0"
+    )
     if gain.prevalence is not None:
-        note = f"What it catches less what it wrongly takes is at most {percent_up(gain.upper)}."
+        note = "The gain is what it catches less what it wrongly takes."
         rows = (
             Row("prevalence", as_percent(gain.prevalence), note),
             Row("break-even", "", f"{pays[0].upper()}{pays[1:]}."),
@@ -193,20 +197,23 @@ def _worth(certificate: Certificate) -> Section | None:
         return Section("Net gain", summary, gain.verdict, rows)
     if (seen := certificate.observed.repairs) is None:
         return Section("Net gain", "has no labelled rows to rest on", gain.verdict)
-    rows = (
-        Row("fixed", f"{seen.fixed:,}", f"Of {seen.rows:,} held-out rows."),
-        Row("broken", f"{seen.broken:,}", "Rests on independent draws."),
+    note = (
+        f"{seen.fixed:,} fixed and {seen.broken:,} broken of {seen.rows:,} rows. "
+        "Rests on independent draws."
     )
-    return Section("Net gain", summary, gain.verdict, rows)
+    row = Row("measured", f"≥ {percent_down(gain.lower)}", note, decisive=True)
+    return Section("Net gain", summary, gain.verdict, (row,))
 
 
 def _legacy_classes(certificate: Certificate) -> Section | None:
     if not certificate.observed.legacy_class_count:
         return None
     hit = ", ".join(
-        f"{each.label!r} loses {each.fired:,} of {each.rows:,}"
+        f"'{each.label}' loses {each.fired:,} of {each.rows:,}"
         for each in certificate.worst_hit[:3]
     )
+    if hit and certificate.model.when_predicted is not None:
+        hit += ", counting rows that were already wrong"
     hit = hit or "no legacy class loses a row"
     if (worst := certificate.worst_class) is None:
         return Section("Worst hit", hit)

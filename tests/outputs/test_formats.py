@@ -180,7 +180,7 @@ def test_any_label_survives_a_markdown_table(label):
     certificate = named("tame")
     hit = msgspec.structs.replace(certificate.worst_hit[0], label=label)
     report = render(msgspec.structs.replace(certificate, worst_hit=(hit,)), "markdown")
-    assert f"\n{label} loses" in as_read(report, "markdown")
+    assert f"\n'{label}' loses" in as_read(report, "markdown")
 
 
 def test_json_keeps_users_text_exactly():
