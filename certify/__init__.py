@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from certify.errors import InputError
 
 if TYPE_CHECKING:
-    from certify.certificate import Certificate
-    from certify.checking import check
+    from certify.certificates.certificate import Certificate
+    from certify.checking.check import check
     from certify.estimator import PatchedClassifier
     from certify.files.columns import Columns
-    from certify.fitting import fit
-    from certify.model import Model
-    from certify.model_keys import load
+    from certify.fitting.fit import fit
+    from certify.models.model import Model
+    from certify.models.model_keys import load
     from certify.parallel import Workers
-    from certify.verification import verify
+    from certify.verifying.verification import verify
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,15 +35,15 @@ __all__ = [
 
 # Imported on first use, so that `certify --help` does not wait for numpy.
 _HOMES = {
-    "Certificate": "certificate",
+    "Certificate": "certificates.certificate",
     "Columns": "files.columns",
-    "Model": "model",
+    "Model": "models.model",
     "PatchedClassifier": "estimator",
     "Workers": "parallel",
-    "check": "checking",
-    "fit": "fitting",
-    "load": "model_keys",
-    "verify": "verification",
+    "check": "checking.check",
+    "fit": "fitting.fit",
+    "load": "models.model_keys",
+    "verify": "verifying.verification",
 }
 
 

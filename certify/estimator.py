@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from certify.errors import InputError
 from certify.files.values import as_labels, as_rows, label_text
-from certify.fitting import fit
-from certify.model import Model, has_label
-from certify.model_keys import load
+from certify.fitting.fit import fit
+from certify.models.model import Model, has_label
+from certify.models.model_keys import load
 
 _MOST_MISTAKES = 20  # that teach an error patch; the rest are left to judge it
 

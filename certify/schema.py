@@ -7,7 +7,7 @@ import json
 
 import msgspec
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 
 
 def schema() -> str:

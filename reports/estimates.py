@@ -15,9 +15,9 @@ from common import CREDIT, episode, hardware, load_embeddings, table, write_repo
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
-from certify.assumed_bounds import assumed_bound
-from certify.assumptions import Study, study
-from certify.model_keys import load
+from certify.estimate.assumed_bounds import assumed_bound
+from certify.estimate.assumptions import Study, study
+from certify.models.model_keys import load
 from certify.records import Bound, ModelSummary
 
 ETA = Fraction(1, 20)

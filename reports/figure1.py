@@ -6,7 +6,7 @@ import numpy as np
 from common import table, write_report
 from matplotlib.figure import Figure
 
-from certify.kernels import Gaussian, Laplacian, Linear, Polynomial
+from certify.scoring.kernels import Gaussian, Laplacian, Linear, Polynomial
 
 KERNELS = {
     "linear": Linear(),

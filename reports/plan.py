@@ -6,10 +6,10 @@ import numpy as np
 from common import CREDIT, episode, load_embeddings, table, write_report
 
 from certify.bounds.sample_size import chance_to_pass
-from certify.model_keys import load
+from certify.checking.settings import Settings
+from certify.models.model_keys import load
 from certify.parallel import Workers
-from certify.plan import Goal, plan_from_model
-from certify.settings import Settings
+from certify.planning.plan import Goal, plan_from_model
 
 INTENTS, SHOTS, PILOT, ORIGIN, LEGACY = 50, 10, 40, 1000, 9000
 SETTINGS = Settings(

@@ -8,9 +8,9 @@ from common import CREDIT, episode, load_embeddings, table, write_report
 from msgspec.structs import replace
 
 import certify
-from certify.evidence import Evidence
-from certify.judge import judge
-from certify.observed import Counts
+from certify.certificates.observed import Counts
+from certify.checking.evidence import Evidence
+from certify.checking.judge import judge
 
 SHOTS, FRESH = 10, 5_000
 LOOKS, ROWS_PER_LOOK, RUNS = 100, 500, 20_000

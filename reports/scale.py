@@ -23,9 +23,9 @@ from common import hardware, table, write_report
 from sklearn.metrics.pairwise import rbf_kernel
 
 import certify
-from certify.kernels import Gaussian
 from certify.montecarlo.episodes import Episodes, Pool
 from certify.parallel import Workers
+from certify.scoring.kernels import Gaussian
 
 WIDTH, SHOTS, HELD_OUT, GAMMA, POOL = 384, 10, 140, 1.0, 500
 CERTIFY = str(Path(sys.executable).with_name("certify"))

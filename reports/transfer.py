@@ -15,9 +15,9 @@ from scipy import stats
 import certify
 from certify.bounds import conformal
 from certify.bounds.binomial import calibration_rank
-from certify.contamination import find_suspects
-from certify.corrector import Corrector
-from certify.legacy_rows import SAMPLED_ROWS
+from certify.checking.legacy_rows import SAMPLED_ROWS
+from certify.fitting.contamination import find_suspects
+from certify.scoring.corrector import Corrector
 from certify.transfer import Labelled, calibrate, choose_rows, transfer_bound
 from certify.transfer.calibration import oddity, rehearse
 from certify.transfer.episodes import Episodes, Stage

@@ -8,8 +8,8 @@ from common import table, write_report
 from certify.estimate.domain import Box, log_ball_volume
 from certify.estimate.volume_balls import Centre
 from certify.estimate.volume_sampling import SIGMAS, measure
-from certify.kernels import Gaussian, Linear
-from certify.space import Space
+from certify.scoring.kernels import Gaussian, Linear
+from certify.scoring.space import Space
 
 WIDTHS, TRIALS, SEEDS, GAMMA = (1, 2, 5, 10, 15, 20), 65_536, 20, 2.0
 CASES = [(Linear(), 0.8), (Linear(), 1e-5), (Gaussian(GAMMA), 1.0), (Gaussian(GAMMA), 1e-5)]

@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.assumed_bounds import assumed_bound
-from certify.assumptions import study
-from certify.model_keys import load
+from certify.estimate.assumed_bounds import assumed_bound
+from certify.estimate.assumptions import study
+from certify.models.model_keys import load
 from certify.records import ModelSummary
 
 ETA = Fraction(1, 20)

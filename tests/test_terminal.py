@@ -35,7 +35,7 @@ def test_printed_digits_round_against_the_claim():
 
 
 def test_an_internal_fault_is_not_a_verdict(run, monkeypatch):
-    monkeypatch.setattr("certify.checking.judge", lambda evidence: 1 / 0)
+    monkeypatch.setattr("certify.checking.assemble.judge", lambda evidence: 1 / 0)
     result = run("check", EXAMPLES / "model.npz")
     assert (result.exit_code, result.stdout) == (4, "")
 

@@ -64,12 +64,12 @@ def command(
     Example:
       certify backtest embeddings.npy --labels intents.txt --classes 30 --plot backtest.png
     """
-    from certify.backtest import Design, backtest
+    from certify.checking.settings import resolve
     from certify.files.samples import open_sample
     from certify.learn import SpaceOptions
+    from certify.planning.backtest import Design, backtest
     from certify.render import backtest as render
     from certify.render.terminal import show
-    from certify.settings import resolve
 
     if plot is not None:
         if plot.suffix.lower() not in _PLOTS:

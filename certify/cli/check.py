@@ -84,7 +84,7 @@ def command(
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
-    from certify.checking import check
+    from certify.checking.check import check
     from certify.files.atomic import write_all
     from certify.render.formats import format_of, render
 

@@ -45,7 +45,7 @@ _READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predict
 @column_options
 def command(output: str, **options: Any) -> None:
     """Build a corrector, and calibrate its threshold so that it retains --min-retention."""
-    from certify.fitting import fit
+    from certify.fitting.fit import fit
     from certify.render import fit_summary, terminal
 
     require_not_inputs([output], (options[key] for key in (*_READ, "new", "new_labels", "after")))

@@ -55,11 +55,11 @@ def command(
       certify plan --min-recall 0.9 --expected-recall 0.97
       certify plan model.npz
     """
-    from certify.model_keys import load
-    from certify.plan import Goal, plan_from_model, plan_from_numbers
+    from certify.checking.settings import Settings, resolve
+    from certify.models.model_keys import load
+    from certify.models.stack import with_legacy, with_new
+    from certify.planning.plan import Goal, plan_from_model, plan_from_numbers
     from certify.render.plan import as_json, show
-    from certify.settings import Settings, resolve
-    from certify.stack import with_legacy, with_new
 
     if path is None and any(given[name] for name in _SAMPLES):
         raise InputError("Rows can be scored only by a model. Give MODEL, or leave the files out.")

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from certify.arrays import Floats, Integers
-from certify.corrector import Corrector
-from certify.kernels import Laplacian
-from certify.roundoff import Rounded, squared_norms
+from certify.scoring.corrector import Corrector
+from certify.scoring.kernels import Laplacian
+from certify.scoring.roundoff import Rounded, squared_norms
 
 Rows = slice | Integers
 _HELD_ENTRIES = 2_500_000  # coordinates of one class that are held at once

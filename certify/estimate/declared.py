@@ -11,13 +11,13 @@ import numpy as np
 
 from certify.arrays import Floats, Integers
 from certify.bounds.cap import Cap
-from certify.corrector import Corrector
 from certify.estimate.cloud import Cloud
 from certify.estimate.spread import DIRECTIONS, along_widest, enclosing_radius_lower, halves
 from certify.estimate.tails import outer_ranks
-from certify.kernels import Cosine, Gaussian, Laplacian
-from certify.model import DeclaredSet
-from certify.space import Affine, Space
+from certify.models.model import DeclaredSet
+from certify.scoring.corrector import Corrector
+from certify.scoring.kernels import Cosine, Gaussian, Laplacian
+from certify.scoring.space import Affine, Space
 
 FALSE_ALARM = 1e-3
 _RANKS = 12

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.arrays import Floats
-from certify.assumed_bounds import Direction
 from certify.estimate import tails
+from certify.estimate.assumed_bounds import Direction
 from certify.estimate.cloud import Cloud
 from certify.estimate.spread import along_widest, enclosing_radius_lower, halves
 from certify.estimate.tails import Band

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.arrays import Floats
-from certify.assumed_bounds import Side, cap_of
 from certify.estimate import declared, mass, tails
+from certify.estimate.assumed_bounds import Side, cap_of
 from certify.estimate.cloud import Cloud, Frame
 from certify.estimate.domain import Domain
 from certify.estimate.volume import VolumeReading, read_volume
-from certify.model import DeclaredSet, Model
+from certify.models.model import DeclaredSet, Model
 from certify.montecarlo.checks import LEAST_POOL_ROWS, POOL_ROWS
 from certify.montecarlo.episodes import Pool
 from certify.records import ClassParameters, Parameter, Reading

@@ -13,9 +13,9 @@ from certify.estimate.volume_density import log_peak, why_no_density
 from certify.estimate.volume_growth import Growth, growth_of
 from certify.estimate.volume_origin import distance_from_origin
 from certify.estimate.volume_sampling import Interval
-from certify.kernels import Cosine, Gaussian, Laplacian
 from certify.records import Parameter, Record
-from certify.space import Affine, Space
+from certify.scoring.kernels import Cosine, Gaussian, Laplacian
+from certify.scoring.space import Affine, Space
 
 _ROWS_FOR_AN_ESTIMATE = 40
 
@@ -81,7 +81,7 @@ def read_volume(
 
     Without `thorough`, fewer rows are read and no volume is measured by Monte Carlo.
 
-    >>> from certify.kernels import Linear
+    >>> from certify.scoring.kernels import Linear
     >>> square = np.array([[0.0, 0.0], [0.0, 2.0], [2.0, 0.0], [2.0, 2.0]])
     >>> reading = read_volume(Space(Linear()), square, None, None, 0, False)
     >>> reading.alpha.value, round(10**reading.log10_V.value / math.pi, 9)

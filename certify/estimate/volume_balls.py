@@ -11,8 +11,8 @@ import numpy as np
 from certify.arrays import Floats
 from certify.estimate import volume_forms as forms
 from certify.estimate.domain import Ball, Domain, lengths, log_ball_volume
-from certify.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
-from certify.space import Space
+from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
+from certify.scoring.space import Space
 
 _BLOCK = 512
 _RESOLVED = 1e-6  # a radius below this share of ‖φ‖ is lost when kernel values cancel

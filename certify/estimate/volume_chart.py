@@ -8,7 +8,7 @@ import numpy as np
 
 from certify.arrays import Floats
 from certify.estimate.domain import Domain, lengths
-from certify.space import Affine, Space, Step
+from certify.scoring.space import Affine, Space, Step
 
 
 @dataclass(frozen=True, eq=False)

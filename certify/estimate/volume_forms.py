@@ -7,7 +7,7 @@ import numpy as np
 
 from certify.arrays import Floats
 from certify.estimate.domain import log_ball_volume
-from certify.kernels import Gaussian, Laplacian, Polynomial
+from certify.scoring.kernels import Gaussian, Laplacian, Polynomial
 
 Radial = Gaussian | Laplacian
 _NODES = 4096

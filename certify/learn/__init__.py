@@ -13,8 +13,8 @@ from certify.learn.options import SpaceOptions
 from certify.learn.whitening import preparation_arrays
 from certify.maps import MAPS
 from certify.maps.custom import PROBE_ROWS
-from certify.provenance import Candidate
-from certify.space_keys import PARAMETERS, space_of
+from certify.models.provenance import Candidate
+from certify.models.space_keys import PARAMETERS, space_of
 
 __all__ = ["Learned", "SpaceOptions", "learn_space"]
 

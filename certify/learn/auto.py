@@ -11,7 +11,7 @@ from certify.learn.rehearsal import Rehearsal, Setting
 from certify.learn.trials import Trial, legacy_trials, support_trials
 from certify.learn.whitening import spreads
 from certify.maps import MAPS
-from certify.provenance import Candidate
+from certify.models.provenance import Candidate
 
 # Each kernel with its γ, as a multiple of the default.
 _KERNELS = (

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from certify.arrays import Floats
-from certify.roundoff import squared_norms
+from certify.scoring.roundoff import squared_norms
 
 MEDIAN_ROWS = 300
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from certify.arrays import Floats, Integers
 from certify.errors import InputError
-from certify.kernels import Gaussian, Kernel, Polynomial
+from certify.scoring.kernels import Gaussian, Kernel, Polynomial
 
 _RANDOM_FEATURES = 2048
 _DEFAULT_LANDMARKS, _LANDMARKS_PER_CLASS = (128, 2048), 20

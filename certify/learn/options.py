@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from certify.errors import InputError
-from certify.fields import Fields
 from certify.files.values import as_integer
 from certify.maps import MAPS
 from certify.maps.stored import require_features
-from certify.space_keys import ALIASES, KERNEL_KEYS, KERNELS, NORMS, PARAMETERS, read_degree
+from certify.models.fields import Fields
+from certify.models.space_keys import ALIASES, KERNEL_KEYS, KERNELS, NORMS, PARAMETERS, read_degree
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from certify.arrays import Flags, Floats
 from certify.learn.bandwidth import default_gamma
 from certify.learn.trials import Trial
 from certify.learn.whitening import preparation_arrays
-from certify.roundoff import squared_norms
-from certify.space_keys import PARAMETERS, space_of
+from certify.models.space_keys import PARAMETERS, space_of
+from certify.scoring.roundoff import squared_norms
 
 _ORIGIN_ROWS = 300
 _GEOMETRY_ROWS = 300

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from certify.corrector import Corrector
 from certify.errors import InputError
-from certify.space import Space, Step
+from certify.scoring.corrector import Corrector
+from certify.scoring.space import Space, Step
 
 if TYPE_CHECKING:
-    from certify.model import Model
+    from certify.models.model import Model
 
 # The kernels that each explicit map approximates.
 MAPS = {

@@ -14,10 +14,10 @@ from certify import limits
 from certify.arrays import Floats
 from certify.errors import InputError
 from certify.files.values import as_rows, require_numbers
-from certify.kernels import Kernel, KernelValues
 from certify.maps.stored import Stored
-from certify.roundoff import Rounded, norms_above
-from certify.space import Step
+from certify.scoring.kernels import Kernel, KernelValues
+from certify.scoring.roundoff import Rounded, norms_above
+from certify.scoring.space import Step
 
 KEYS = ("custom_rows", "custom_values")
 PROBE_ROWS = 8  # from the support, and as many from the origin

@@ -7,8 +7,8 @@ import numpy as np
 
 from certify.arrays import Floats
 from certify.maps.stored import Stored
-from certify.roundoff import Rounded, norms_above, roundoff, underflow
-from certify.space import Affine, Step
+from certify.scoring.roundoff import Rounded, norms_above, roundoff, underflow
+from certify.scoring.space import Affine, Step
 
 KEYS = ("fourier_weights", "fourier_offsets")
 _COS_OPERATIONS = 16  # numpy's cos is good to 4 ulps; this allows 8

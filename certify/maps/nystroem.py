@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from certify.arrays import Floats
-from certify.kernels import Kernel
 from certify.maps.stored import Stored
-from certify.roundoff import Rounded, norms_above
-from certify.space import Affine, Step
+from certify.scoring.kernels import Kernel
+from certify.scoring.roundoff import Rounded, norms_above
+from certify.scoring.space import Affine, Step
 
 KEYS = ("nystroem_landmarks", "nystroem_matrix")
 

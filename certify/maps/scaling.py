@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from certify.roundoff import Rounded, norms_above, roundoff, underflow
-from certify.space import Affine
+from certify.scoring.roundoff import Rounded, norms_above, roundoff, underflow
+from certify.scoring.space import Affine
 
 
 class Scale(Affine):

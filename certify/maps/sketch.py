@@ -9,10 +9,10 @@ import numpy as np
 
 from certify.arrays import Floats, Integers
 from certify.errors import InputError
-from certify.kernels import Polynomial
 from certify.maps.stored import Stored, require_features
-from certify.roundoff import Rounded, norms_above, roundoff, underflow
-from certify.space import Step
+from certify.scoring.kernels import Polynomial
+from certify.scoring.roundoff import Rounded, norms_above, roundoff, underflow
+from certify.scoring.space import Step
 
 KEYS = ("sketch_buckets", "sketch_signs", "sketch_features")
 _FFT_OPERATIONS = 16  # for each halving of the length; the radix-2 proof needs about 7

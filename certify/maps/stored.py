@@ -5,8 +5,8 @@ import numpy as np
 from certify import limits
 from certify.arrays import Floats
 from certify.errors import InputError
-from certify.fields import Fields
 from certify.files.values import as_rows
+from certify.models.fields import Fields
 
 _REMEDY = "Keep the map's keys as `fit` wrote them, or run `fit` again."
 

@@ -8,8 +8,8 @@ import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
-from certify.backtest import Backtest, Summary
 from certify.files.atomic import replacing
+from certify.planning.backtest import Backtest, Summary
 from certify.render.tables import TextTable
 from certify.render.terminal import grid
 from certify.text import rounded_down

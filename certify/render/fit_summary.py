@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from certify.model import Model
-from certify.provenance import Role
+from certify.models.model import Model
+from certify.models.provenance import Role
 from certify.render.tables import candidate_table
 from certify.render.terminal import grid, titled
 from certify.render.wording import as_percent

@@ -4,7 +4,7 @@ import json
 from importlib import import_module
 from pathlib import Path
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 from certify.errors import InputError
 from certify.text import printable
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 from certify.render import wording
 from certify.render.markdown import COMMAND
 from certify.render.report_plots import Plot, plots

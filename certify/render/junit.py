@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 from certify.render import wording
 from certify.render.formats import render
 from certify.render.wording import Section

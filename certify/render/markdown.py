@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 from certify.render import wording
 from certify.render.tables import tables
 from certify.text import printable

@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from certify.plan_records import Outlook, Plan, RowPlan, Shots, Split
+from certify.planning.plan_records import Outlook, Plan, RowPlan, Shots, Split
 from certify.text import printable, rounded_down
 
 _OUT_OF_REACH = "out of reach"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from certify.certificate import Certificate, Histogram
+from certify.certificates.certificate import Certificate, Histogram
 from certify.text import printable
 
 if TYPE_CHECKING:

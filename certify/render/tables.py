@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 from certify.estimate.volume import VolumeReading
-from certify.provenance import Candidate
+from certify.models.provenance import Candidate
 from certify.records import ClassParameters, Parameter, Simulation
 from certify.text import percent_down
 

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from certify.certificate import Certificate
+from certify.certificates.certificate import Certificate
 from certify.render import wording
 from certify.render.tables import TextTable, monte_carlo_table, parameter_table
 from certify.text import printable

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from certify.render.terminal import titled
-from certify.verification import Verification
+from certify.verifying.verification import Verification
 
 _DIFFERENCES_SHOWN = 40
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from certify.certificate import Certificate
-from certify.claims import Claim
+from certify.certificates.certificate import Certificate
+from certify.certificates.claims import Claim
 from certify.records import ModelSummary, Verdict
 from certify.text import percent_down, percent_up
 from certify.transfer import ASSUMES

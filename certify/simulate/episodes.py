@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.arrays import Floats
-from certify.kernels import Cosine, Gaussian, Kernel, Laplacian, Polynomial
+from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Polynomial
 from certify.simulate import shapes
 from certify.simulate.worlds import World
 

@@ -12,10 +12,10 @@ from certify.bounds.cap import Cap
 from certify.errors import InputError
 from certify.estimate import volume_forms as forms
 from certify.estimate.domain import log_ball_volume
-from certify.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynomial
 from certify.records import Record
+from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynomial
+from certify.scoring.space import Space
 from certify.simulate import shapes
-from certify.space import Space
 
 KERNELS = ("linear", "cosine", "polynomial", "gaussian", "laplacian")
 _GRIDS = {  # (n, k)

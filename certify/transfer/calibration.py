@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from certify.arrays import Floats, Integers
 from certify.bounds.binomial import calibration_rank
 from certify.files.values import Labels
-from certify.kernels import Laplacian
-from certify.model import Model
-from certify.provenance import Calibration
-from certify.space import Space
+from certify.models.model import Model
+from certify.models.provenance import Calibration
+from certify.scoring.kernels import Laplacian
+from certify.scoring.space import Space
 from certify.transfer.bound import FEWEST_CLASSES, Transfer
 from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.errors import Played, class_errors

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.arrays import Floats, Integers
-from certify.corrector import Corrector
-from certify.roundoff import Rounded, norms_above, roundoff, shifted
-from certify.space import through
+from certify.scoring.corrector import Corrector
+from certify.scoring.roundoff import Rounded, norms_above, roundoff, shifted
+from certify.scoring.space import through
 
 _BLOCK_ENTRIES = 2**21
 

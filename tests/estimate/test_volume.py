@@ -11,10 +11,10 @@ from certify.errors import InputError
 from certify.estimate import volume_growth
 from certify.estimate.domain import Ball, Box, parse_domain
 from certify.estimate.volume import read_volume
-from certify.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
 from certify.maps.custom import CustomMap
-from certify.roundoff import Rounded
-from certify.space import Affine, Space, Step
+from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
+from certify.scoring.roundoff import Rounded
+from certify.scoring.space import Affine, Space, Step
 
 KERNELS = [
     Linear(),

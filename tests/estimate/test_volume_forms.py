@@ -10,8 +10,8 @@ from certify.estimate import volume_forms as forms
 from certify.estimate.domain import Ball, Box, lengths, log_ball_volume
 from certify.estimate.volume_balls import Centre
 from certify.estimate.volume_sampling import measure
-from certify.kernels import Gaussian, Laplacian, Linear, Polynomial
-from certify.space import Space
+from certify.scoring.kernels import Gaussian, Laplacian, Linear, Polynomial
+from certify.scoring.space import Space
 
 
 def sample(kernel, width, radius, domain, pole=0.0):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from certify.cli.space_options import space_options
-from certify.corrector import Corrector
 from certify.errors import InputError
 from certify.learn import SpaceOptions, learn_space
 from certify.learn.whitening import SHRINKAGE
-from certify.space_keys import space_of
+from certify.models.space_keys import space_of
+from certify.scoring.corrector import Corrector
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(220, 5)) @ RNG.normal(size=(5, 5)) + 2

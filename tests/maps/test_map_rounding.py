@@ -3,20 +3,20 @@
 import mpmath
 import numpy as np
 import pytest
+from exact_kernels import exact_kernel
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from test_corrector import exact_kernel
 
-from certify.corrector import Corrector
 from certify.errors import InputError
 from certify.learn import SpaceOptions, learn_space
 from certify.maps.fourier import Waves
 from certify.maps.nystroem import KernelFeatures
 from certify.maps.scaling import Scale
 from certify.maps.sketch import TensorSketch, convolve
-from certify.roundoff import Rounded
-from certify.space import Affine
-from certify.space_keys import space_of
+from certify.models.space_keys import space_of
+from certify.scoring.corrector import Corrector
+from certify.scoring.roundoff import Rounded
+from certify.scoring.space import Affine
 
 to_mpf = np.frompyfunc(lambda value: mpmath.mpf(float(value)), 1, 1)
 OPTIONS = [

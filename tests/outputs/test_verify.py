@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import certify
 from certify import verify
-from certify.certificate import Certificate, checksum
-from certify.differences import field_name, leaves
-from certify.evidence import Evidence
-from certify.judge import judge
+from certify.certificates.certificate import Certificate, checksum
+from certify.checking.evidence import Evidence
+from certify.checking.judge import judge
+from certify.verifying.differences import field_name, leaves
 
 ALL_NEW_CAUGHT = {"successes": 90, "trials": 90, "upper_successes": 90, "upper_trials": 90}
 

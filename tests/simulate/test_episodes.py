@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from certify.corrector import Corrector
+from certify.scoring.corrector import Corrector
+from certify.scoring.space import Space
 from certify.simulate import shapes
 from certify.simulate.episodes import FRESH_ROWS, draw_episodes, observe
 from certify.simulate.worlds import KERNELS, Configuration, world_of
-from certify.space import Space
 
 
 def world(distribution, kernel, n=12, k=3, offset=0.1):

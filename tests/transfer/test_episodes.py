@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import certify
-from certify.corrector import Corrector
+from certify.scoring.corrector import Corrector
 from certify.transfer.episodes import Stage
 
 SPACES = [

@@ -1,0 +1,1 @@
+"""The certificate's records. Their fields are its JSON."""

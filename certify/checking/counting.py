@@ -1,0 +1,38 @@
+"""Counting rows so that neither rounding nor a repeat ever helps a bound."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.arrays import Flags, Integers
+from certify.certificates.observed import Counts
+
+
+class Outcomes(NamedTuple):
+    """For each row: whether it succeeds beyond doubt, whether it may, and if it is a repeat."""
+
+    sure: Flags
+    possible: Flags
+    repeats: Flags
+
+    def select(self, rows: Flags) -> "Outcomes":
+        return Outcomes(*(flags[rows] for flags in self))
+
+    def counts(self) -> Counts:
+        return Counts(**{name: int(np.count_nonzero(rows)) for name, rows in self._tallies()})
+
+    def counts_by(self, codes: Integers, size: int) -> list[Counts]:
+        """The counts of each of `size` classes."""
+        totals = {
+            name: np.bincount(codes[rows], minlength=size).tolist()
+            for name, rows in self._tallies()
+        }
+        return [Counts(**{name: totals[name][code] for name in totals}) for code in range(size)]
+
+    def _tallies(self) -> list[tuple[str, Flags]]:
+        return [
+            ("successes", self.sure & ~self.repeats),
+            ("trials", ~(self.sure & self.repeats)),
+            ("upper_successes", self.possible),
+            ("upper_trials", self.possible | ~self.repeats),
+        ]

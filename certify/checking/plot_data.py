@@ -1,0 +1,41 @@
+"""The numbers behind a report's plots."""
+
+import numpy as np
+
+from certify.arrays import Floats
+from certify.certificates.certificate import Histogram, Plots
+from certify.checking.legacy_rows import LegacyRows
+from certify.checking.new_rows import NewRows
+from certify.checking.settings import Settings
+from certify.checking.tradeoff import trade_off
+from certify.estimate.assumptions import Study
+from certify.probability import error_budget
+
+_BINS = 40
+
+
+def plot_data(
+    legacy: LegacyRows, new: NewRows, theory: Study, settings: Settings, *, trade: bool
+) -> Plots:
+    """With `trade`, θ alone decides both rates, so the trade between them is tabulated."""
+    points = []
+    if trade and len(legacy.scores):
+        repeats = legacy.reuse.repeats
+        points = trade_off(
+            legacy.scores[~repeats],
+            new.scores[~new.repeats],
+            error_budget(settings.confidence),
+            legacy_repeats=legacy.scores[repeats],
+            new_repeats=new.scores[new.repeats],
+        )
+    scores = _histogram(legacy.scores, new.scores)
+    return Plots(scores=scores, trade_off=tuple(points), tails=theory.tails)
+
+
+def _histogram(legacy: Floats, new: Floats) -> Histogram | None:
+    ends = [float(end) for side in (legacy, new) if len(side) for end in (side.min(), side.max())]
+    if not ends or not 0 < max(ends) - min(ends) < np.inf:
+        return None
+    edges = np.linspace(min(ends), max(ends), _BINS + 1)
+    counts = [tuple(np.histogram(side, edges)[0].tolist()) for side in (legacy, new)]
+    return Histogram(edges=tuple(edges.tolist()), legacy=counts[0], new=counts[1])

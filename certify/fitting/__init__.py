@@ -1,0 +1,1 @@
+"""Building a corrector and placing its threshold."""

@@ -1,0 +1,1 @@
+"""A model, and the keys of model.npz."""

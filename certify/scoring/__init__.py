@@ -1,0 +1,1 @@
+"""The corrector's score, with a bound on its rounding error."""
