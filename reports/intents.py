@@ -8,6 +8,7 @@ import numpy as np
 from common import CREDIT, episode, hardware, load_embeddings, table, timed, write_report
 
 import certify
+from certify.bounds import Cap, lemma
 
 SHOTS, UNSEEN = 10, 5_000
 
@@ -40,6 +41,13 @@ def gated_on_gain(rows, labels, retention):
             certificate.net_gain.verdict == "certified",
             gain < 0,
         )
+
+
+def with_every_row(rows, labels, retention):
+    for seed, label in enumerate(np.unique(labels)):
+        task = episode(rows, labels, label, SHOTS, np.random.default_rng(seed))
+        model = certify.fit(task.support, task.legacy, new=task.new, min_retention=retention)
+        yield certify.check(model, prevalence=float(np.mean(labels == label)), episodes=1).verdict
 
 
 def slowest_checks(rows, labels):
@@ -81,9 +89,6 @@ def theorem_rows(found):
 
 
 def why_vacuous(found):
-    from certify.bounds import lemma
-    from certify.bounds.cap import Cap
-
     def mean_error(certificate):
         new = certificate.parameters.new
         cap = Cap(new.r.value, new.alpha.value, new.C.value)
@@ -147,13 +152,6 @@ def main(path):
         f"The whole `certify check` process, with 149 labelled legacy classes, on {hardware()}.",
         table(["kernel", "seconds, slowest of three intents"], slowest_checks(rows, labels)),
     )
-
-
-def with_every_row(rows, labels, retention):
-    for seed, label in enumerate(np.unique(labels)):
-        task = episode(rows, labels, label, SHOTS, np.random.default_rng(seed))
-        model = certify.fit(task.support, task.legacy, new=task.new, min_retention=retention)
-        yield certify.check(model, prevalence=float(np.mean(labels == label)), episodes=1).verdict
 
 
 if __name__ == "__main__":
