@@ -94,7 +94,8 @@ def main(path, intents=150):
         ),
         f"Times are medians, on one thread ({hardware()}).",
         "## Coverage",
-        "The certificates of `auto` with labels. Each bound may exceed the truth 5% of the time.",
+        "The certificates of `auto` with labels. Each bound may exceed the truth 5% of the time, "
+        "and a calibrated retention is meant to do so about that often.",
         table(
             ("bound", "mean bound", "mean truth", "above the truth"),
             [

@@ -1,5 +1,6 @@
 """Counting rows so that neither rounding nor a repeat ever helps a bound."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,8 @@ class Outcomes(NamedTuple):
         }
         return [Counts(**{name: totals[name][code] for name in totals}) for code in range(size)]
 
-    def _tallies(self) -> list[tuple[str, Flags]]:
-        return [
-            ("successes", self.sure & ~self.repeats),
-            ("trials", ~(self.sure & self.repeats)),
-            ("upper_successes", self.possible),
-            ("upper_trials", self.possible | ~self.repeats),
-        ]
+    def _tallies(self) -> Iterator[tuple[str, Flags]]:
+        yield "successes", self.sure & ~self.repeats
+        yield "trials", ~(self.sure & self.repeats)
+        yield "upper_successes", self.possible
+        yield "upper_trials", self.possible | ~self.repeats

@@ -1,5 +1,7 @@
 """The numbers behind a report's plots."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from certify.arrays import Floats
@@ -7,7 +9,7 @@ from certify.certificates.certificate import Histogram, Plots
 from certify.checking.legacy_rows import LegacyRows
 from certify.checking.new_rows import NewRows
 from certify.checking.settings import Settings
-from certify.checking.tradeoff import trade_off
+from certify.checking.tradeoff import TradePoint, trade_off
 from certify.estimate.assumptions import Study
 from certify.probability import error_budget
 
@@ -18,18 +20,22 @@ def plot_data(
     legacy: LegacyRows, new: NewRows, theory: Study, settings: Settings, *, trade: bool
 ) -> Plots:
     """With `trade`, θ alone decides both rates, so the trade between them is tabulated."""
-    points = []
-    if trade and len(legacy.scores):
-        repeats = legacy.reuse.repeats
-        points = trade_off(
-            legacy.scores[~repeats],
-            new.scores[~new.repeats],
-            error_budget(settings.confidence),
-            legacy_repeats=legacy.scores[repeats],
-            new_repeats=new.scores[new.repeats],
-        )
+    eta = error_budget(settings.confidence)
+    points = trade_between(legacy, new, eta) if trade and len(legacy.scores) else ()
     scores = _histogram(legacy.scores, new.scores)
-    return Plots(scores=scores, trade_off=tuple(points), tails=theory.tails)
+    return Plots(scores=scores, trade_off=points, tails=theory.tails)
+
+
+def trade_between(legacy: LegacyRows, new: NewRows, eta: Fraction) -> tuple[TradePoint, ...]:
+    repeats = legacy.reuse.repeats[: len(legacy.scores)]  # without a θ, no row was scored
+    points = trade_off(
+        legacy.scores[~repeats] if repeats.any() else legacy.scores,  # they may be very many
+        new.scores[~new.repeats],
+        eta,
+        legacy_repeats=legacy.scores[repeats],
+        new_repeats=new.scores[new.repeats],
+    )
+    return tuple(points)
 
 
 def _histogram(legacy: Floats, new: Floats) -> Histogram | None:

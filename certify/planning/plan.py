@@ -12,8 +12,8 @@ from certify.bounds.binomial import calibration_rank, rate_lower, rows_needed
 from certify.certificates.observed import Counts
 from certify.checking.legacy_rows import LegacyRows, observe_legacy
 from certify.checking.new_rows import NewRows, observe_new
+from certify.checking.plot_data import trade_between
 from certify.checking.settings import Settings
-from certify.checking.tradeoff import TradePoint, trade_off
 from certify.errors import InputError
 from certify.models.model import Model, has_label
 from certify.parallel import Workers
@@ -96,7 +96,8 @@ def plan_from_model(goal: Goal, model: Model, workers: Workers) -> Plan:
     return replace(
         _plan(goal, recall, _Known(legacy.counts), to_split, _shots(goal, curve, len(support))),
         theta=legacy.theta,
-        trade_off=_trade_off(legacy, new, goal.eta),
+        # With rival classes, θ alone does not decide recall.
+        trade_off=() if len(new.counts) > 1 else trade_between(legacy, new, goal.eta),
         warnings=_warnings(model, legacy, new),
     )
 
@@ -140,20 +141,6 @@ def _curve(goal: Goal, model: Model, rows: int, support: Floats, held_out: Float
     return learning_curve(
         model.corrector, examples, model.legacy, retention, len(support), goal.settings.seed
     )
-
-
-def _trade_off(legacy: LegacyRows, new: NewRows, eta: Fraction) -> tuple[TradePoint, ...]:
-    if len(new.counts) > 1:  # rival classes decide recall too, not θ alone
-        return ()
-    repeats = legacy.reuse.repeats[: len(legacy.scores)]  # without a θ, no row was scored
-    points = trade_off(
-        legacy.scores[~repeats],
-        new.scores[~new.repeats],
-        eta,
-        legacy_repeats=legacy.scores[repeats],
-        new_repeats=new.scores[new.repeats],
-    )
-    return tuple(points)
 
 
 def _posterior(counts: Counts) -> Floats:

@@ -34,14 +34,11 @@ def choose_rows(labels: Labels, shots: int, width: int, seed: int) -> Integers:
     counts = np.bincount(labels.codes, minlength=len(labels.names))
     large = np.flatnonzero(counts >= shots + TEST_ROWS)
     classes, each = allowance(len(large), shots, width)
-    chosen = np.zeros(len(counts), bool)
-    chosen[rng.choice(large, classes, replace=False)] = True
-    indices = np.flatnonzero(chosen[labels.codes])
-    picks = [
-        indices[rng.choice(members, min(each, len(members)), replace=False)]
-        for members in by_class(labels.codes[indices]).values()
-    ]
-    return np.sort(np.concatenate([indices[:0], *picks]))
+    picks = [np.empty(0, np.intp)]
+    for code in sorted(rng.choice(large, classes, replace=False).tolist()):
+        members = np.flatnonzero(labels.codes == code)  # sorting all the labels takes more memory
+        picks.append(rng.choice(members, min(each, len(members)), replace=False))
+    return np.sort(np.concatenate(picks))
 
 
 def by_class(codes: Integers) -> dict[int, Integers]:
