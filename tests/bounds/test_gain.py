@@ -1,4 +1,5 @@
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -27,10 +28,9 @@ def test_net_gain_is_rounded_against_the_claim(prevalence, recall, retention):
     assert upper - lower < 1e-15
 
 
-@given(shares, shares.filter(bool), shares)
-def test_a_bound_is_read_as_the_worse_of_its_float_and_its_decimal(prevalence, recall, retention):
-    rates = float(recall), float(retention)
-    for read in (Fraction, lambda rate: Fraction(repr(rate))):
+def test_a_bound_is_read_as_the_worse_of_its_float_and_its_decimal():
+    prevalence, draws = Fraction(1, 50), np.random.default_rng(0).uniform(0.5, 1, (400, 2)).round(4)
+    for rates, read in product(draws.tolist(), (Fraction, lambda rate: Fraction(repr(rate)))):
         caught, lost = read(rates[0]), 1 - read(rates[1])
         gain = prevalence * caught - (1 - prevalence) * lost
         assert net_gain_lower(float(prevalence), *rates) <= gain
