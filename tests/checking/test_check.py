@@ -267,6 +267,8 @@ def test_several_classes_each_get_a_recall_and_share_one_retention(rng):
         "b": 50,
     }
     assert certificate.recall.lower == by_class["a"].lower
+    assert by_class["a"].lower == pytest.approx(beta.ppf(0.05, 46, 5))
+    assert measured(by_class["a"]).upper == pytest.approx(beta.isf(0.05 / 2, 47, 4))
     assert (measured(certificate.retention).successes, certificate.verdict) == (999, "certified")
     assert certify.load(model).winners(new[[0, 50, 99]]).tolist() == [1, 0, 1]
     assert check(model, new=new[:50], new_labels=["b"] * 50, legacy=legacy).verdict == "undecided"
@@ -282,6 +284,18 @@ def test_frequent_inputs_do_not_inflate_an_error_patchs_gain(rng):
         legacy_predictions=["a"] * 5000,
     )
     assert 0 < certificate.net_gain.lower < 100 / 5000 < certificate.net_gain.upper
+
+
+def test_a_maps_disagreement_allows_for_the_row_that_set_theta(rng):
+    support, legacy, fresh = traffic(rng, 10, axis=0), traffic(rng, 800), traffic(rng, 600)
+    model = certify.fit(support, legacy, kernel="gaussian", map="fourier", features=16)
+    exact = certify.load(
+        {key: model.arrays[key] for key in ("support", "origin", "kernel", "gamma", "theta")}
+    )
+    for rows, eta, trials in ((model.legacy.load(), 0.05 / 600, 599), (fresh, 0.05, 600)):
+        seen = check(model, legacy=rows).approximation["legacy"]
+        assert seen.rows == (model.fires(rows) != exact.fires(rows)).sum() > 0
+        assert seen.upper == pytest.approx(beta.isf(eta, seen.rows + 1, trials - seen.rows))
 
 
 def test_a_monitor_is_wider_than_one_look_and_still_raises_the_alarm(rng):
