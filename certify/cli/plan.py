@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from certify import limits
+from certify.cli.model_options import warn
 from certify.cli.sample_options import column_options, worker_options
 from certify.errors import InputError
 from certify.probability import require_probability
-from certify.text import printable
 
 if TYPE_CHECKING:
     from certify.files.columns import Columns
@@ -83,8 +83,7 @@ def command(
         examples=given["examples"],
     )
     plan = plan_from_model(goal, models[0], workers) if models else plan_from_numbers(goal)
-    for warning in plan.warnings:
-        click.echo(f"Warning: {printable(warning)}", err=True)
+    warn(plan.warnings)
     if output == "json":
         click.echo(as_json(plan))
     else:
