@@ -1,24 +1,41 @@
-"""Files that a release stored must open in every later one. Never regenerate them."""
+"""What a release stored or offered must work in every later one. Never regenerate the files."""
 
 import json
+import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
+from released.surface import surface
 
 import certify
 
 RELEASED = Path(__file__).parent / "released"
 MODELS = sorted(RELEASED.glob("format-*/*.npz"))
+RECOUNTS, PICKLES = RELEASED / "format-1" / "recounts", RELEASED / "format-1" / "pickles"
+
+
+def read(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+CASES, EXPECTED = read(RECOUNTS / "index.json"), read(PICKLES / "expected.json")
+
+
+def assert_recounted(certificate, model, **rows):
+    found = certify.verify(certificate, model, **rows)
+    assert (found.differences, found.unchecked) == ((), ())
+    assert found.authentic
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_model_and_its_certificate_open_whole(path):
     model, certificate = certify.load(path), path.with_suffix(".json")
-    stored = json.loads(certificate.read_text(encoding="utf-8"))
-    scores = json.loads((RELEASED / "scores.json").read_text(encoding="utf-8"))
+    stored, scores = read(certificate), read(RELEASED / "scores.json")
     assert model.warnings == ()  # every key is still read
     assert model.score(scores["rows"]) == pytest.approx(scores[path.stem], abs=1e-9)
     assert certify.verify(certificate).differences == ()
+    assert_recounted(certificate, path)
 
     again = certify.check(model, since=certificate, episodes=100).to_dict()
     assert (again["verdict"], again["model"]["digests"]) == (
@@ -28,9 +45,106 @@ def test_a_stored_model_and_its_certificate_open_whole(path):
     assert again["observed"].get("calibration") == stored["observed"].get("calibration")
 
 
-def test_the_public_names_remain():
-    released = {"Certificate", "Columns", "InputError", "Model", "PatchedClassifier", "Workers"}
-    released |= {"check", "fit", "load", "verify"}
-    assert released <= set(certify.__all__)
-    assert all(callable(getattr(certify, name)) for name in certify.__all__)
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_certificate_survives_a_full_recount(name, monkeypatch):
+    monkeypatch.chdir(RECOUNTS)
+    assert_recounted(f"{name}.json", CASES[name]["models"], **CASES[name]["rows"])
+
+
+def test_a_recount_against_another_model_fails():
+    assert not certify.verify(RECOUNTS / "plain.json", RECOUNTS / "repeats.npz")
+
+
+def lost(released, today, place=()):
+    """Whatever a program written against `released` would miss in `today`."""
+    if isinstance(released, dict):
+        for key, value in released.items():
+            yield from lost(value, today[key], (*place, key)) if key in today else [(*place, key)]
+        if place[-1:] == ("defaults",):
+            added = set(today) - set(released)
+            yield from ((*place, key, "is required") for key in added if today[key] == "required")
+    elif place[-1] == "positional":
+        yield from [place] if today[: len(released)] != released else []
+    elif isinstance(released, list):
+        yield from ((*place, item) for item in released if item not in today)
+    elif released not in (today, "required"):
+        yield (*place, f"was {released}, is {today}")
+
+
+def test_the_public_interface_remains():
+    assert list(lost(read(RELEASED / "format-1" / "interface.json"), surface())) == []
     assert len(MODELS) >= 6
+
+
+@pytest.mark.parametrize(
+    "today",
+    [
+        {"positional": ["b", "a"], "defaults": {"a": "1", "b": "2"}},
+        {"positional": ["a", "b"], "defaults": {"a": "1", "b": "3"}},
+        {"positional": ["a", "b"], "defaults": {"a": "1"}},
+        {"positional": ["a", "b"], "defaults": {"a": "1", "b": "2", "c": "required"}},
+    ],
+)
+def test_a_broken_interface_is_noticed(today):
+    assert list(lost({"positional": ["a", "b"], "defaults": {"a": "1", "b": "2"}}, today))
+
+
+@pytest.fixture
+def unpickle(monkeypatch):
+    monkeypatch.chdir(PICKLES)  # some of them name a file there
+    return lambda name: pickle.loads(Path(f"{name}.pickle").read_bytes())
+
+
+def assert_whole(model, expected, path, custom=None):
+    """It scores as it did, and can be checked and saved."""
+    assert isinstance(model, certify.Model)
+    model.save(path)
+    for each in (model, certify.load(path, custom=custom)):
+        assert each.theta == expected["theta"]
+        assert each.score(EXPECTED["rows"]) == pytest.approx(expected["scores"], abs=1e-9)
+    certificate = certify.check(model, episodes=20)
+    assert certificate.verdict == expected["verdict"]
+    assert certificate.to_dict()["model"]["digests"] == expected["digests"]
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.startswith("estimator-")])
+def test_a_pickled_estimator_opens_whole(name, unpickle, tmp_path):
+    estimator, expected = unpickle(name), EXPECTED[name]
+    for each in (estimator, pickle.loads(pickle.dumps(estimator))):
+        assert each.predict(np.array(EXPECTED["rows"])).tolist() == expected["predictions"]
+    assert estimator.classes_.tolist() == expected["classes"]
+    assert len(estimator.patches_) == (2 if name == "estimator-nested" else 1)
+    parameters = estimator.get_params()  # with those that were added since
+    custom = next(filter(callable, (parameters["kernel"], parameters["map"])), None)
+    assert_whole(estimator.model_, expected, tmp_path / "model.npz", custom)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.startswith("model-")])
+def test_a_pickled_model_opens_whole(name, unpickle, tmp_path):
+    model = unpickle(name)
+    assert model.fires(EXPECTED["rows"]).tolist() == EXPECTED[name]["fires"]
+    assert_whole(model, EXPECTED[name], tmp_path / "model.npz")
+
+
+def test_an_estimator_pickled_before_its_first_use_works(unpickle):
+    rows = np.array(EXPECTED["rows"])
+    expected = EXPECTED["estimator-path"]["predictions"]
+    assert unpickle("unused-path").predict(rows).tolist() == expected
+    X = np.concatenate([np.load("legacy.npy"), rows[12:18]])
+    fitted = unpickle("unfitted").fit(X, ["cat"] * 120 + ["fox"] * 6)
+    assert fitted.predict([[6, 0, 0, 0], [0, 1, 0, 0]]).tolist() == ["fox", "dog"]
+
+
+def test_a_pickled_certificate_opens_whole(unpickle):
+    certificate = unpickle("certificate")
+    assert isinstance(certificate, certify.Certificate)
+    document = certificate.to_dict()
+    document["settings"].pop("reading", None)  # once unpickled, the release spelt out this default
+    assert document == EXPECTED["certificate"]
+    assert certificate.verdict.upper() in str(certificate)
+    assert_recounted(document, "model.npz")
+
+
+def test_pickled_options_open_whole(unpickle):
+    assert unpickle("columns") == certify.Columns("intent", "old", ("id",), ("emb_*",))
+    assert unpickle("workers") == certify.Workers(2)
