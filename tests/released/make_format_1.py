@@ -56,9 +56,9 @@ def make_models():
     }
     np.savez("classes.npz", **plain | classes)
 
-    labels = np.arange(2464, dtype=np.int16) % 44
-    centres = np.c_[np.zeros(44), 2 * RNG.normal(size=(44, WIDTH - 1))].astype(np.float32)
-    traffic = rows(2464) + centres[labels]
+    labels = np.arange(2912, dtype=np.int16) % 56
+    centres = np.c_[np.zeros(56), 2 * RNG.normal(size=(56, WIDTH - 1))].astype(np.float32)
+    traffic = rows(2912) + centres[labels]
     labelled = certify.fit(rows(10, 0, 6), traffic, legacy_labels=labels, new=rows(60, 0, 6))
     labelled.save("labelled.npz")
     certify.fit(rows(10, 0, 6), traffic[:1400], legacy_labels=labels[:1400] % 22).save(
@@ -67,7 +67,7 @@ def make_models():
     few = labels < 28  # enough for transfer at η, and too few at η/2
     small = certify.fit(rows(10, 0, 6), traffic[few], legacy_labels=labels[few], new=new)
     small.save("few-classes.npz")
-    later = labels[:1408]
+    later = labels[:1792]
     np.savez("watched.npz", legacy=rows(len(later)) + centres[later], legacy_labels=later)
     traffic = rows(600)
     first = certify.fit(rows(10, 0, 6), traffic, new=rows(60, 0, 6), min_retention=0.98)
