@@ -6,18 +6,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from certify.errors import InputError
+from certify import migrations
+from certify.base.errors import InputError
 
 if TYPE_CHECKING:
-    from certify.certificates.certificate import Certificate
-    from certify.checking.check import check
+    from certify.base.workers import Workers
     from certify.estimator import PatchedClassifier
     from certify.files.columns import Columns
-    from certify.fitting.fit import fit
+    from certify.jobs.check.check import check
+    from certify.jobs.verify.verification import verify
     from certify.models.model import Model
     from certify.models.model_keys import load
-    from certify.parallel import Workers
-    from certify.verifying.verification import verify
+    from certify.record.certificate import Certificate
+    from certify.training.fit import fit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,16 +36,17 @@ __all__ = [
 
 # Imported on first use, so that `certify --help` does not wait for numpy.
 _HOMES = {
-    "Certificate": "certificates.certificate",
+    "Certificate": "record.certificate",
     "Columns": "files.columns",
     "Model": "models.model",
     "PatchedClassifier": "estimator",
-    "Workers": "parallel",
-    "check": "checking.check",
-    "fit": "fitting.fit",
+    "Workers": "base.workers",
+    "check": "jobs.check.check",
+    "fit": "training.fit",
     "load": "models.model_keys",
-    "verify": "verifying.verification",
+    "verify": "jobs.verify.verification",
 }
+migrations.install()
 
 
 def __getattr__(name: str) -> object:

@@ -10,11 +10,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from certify.errors import InputError
+from certify.base.errors import InputError
+from certify.base.labels import has_label
 from certify.files.values import as_labels, as_rows, label_text
-from certify.fitting.fit import fit
-from certify.models.model import Model, has_label
+from certify.models.model import Model
 from certify.models.model_keys import load
+from certify.training.fit import fit
 
 _MOST_MISTAKES = 20  # that teach an error patch; the rest are left to judge it
 

@@ -7,7 +7,7 @@ import json
 
 import msgspec
 
-from certify.certificates.certificate import Certificate
+from certify.record.certificate import Certificate
 
 
 def schema() -> str:

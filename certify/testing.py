@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from certify.certificates.certificate import Certificate
-from certify.checking.check import check
+from certify.jobs.check.check import check
 from certify.models.model_keys import ModelSource
+from certify.record.certificate import Certificate
 from certify.render.formats import render
 
 __all__ = ["assert_certified"]

@@ -10,8 +10,8 @@ from common import CREDIT, episode, hardware, load_embeddings, table, write_repo
 from sklearn.datasets import load_digits
 
 import certify
-from certify.fitting.contamination import find_suspects
 from certify.models.model import Model
+from certify.training.contamination import find_suspects
 
 RATES = (0, 0.001, 0.003, 0.01)
 LOG_ROWS, SAMPLED_ROWS = 8_000, 5_000

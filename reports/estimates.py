@@ -15,10 +15,10 @@ from common import CREDIT, episode, hardware, load_embeddings, table, write_repo
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
-from certify.estimate.assumed_bounds import assumed_bound
-from certify.estimate.assumptions import Study, study
 from certify.models.model_keys import load
-from certify.records import Bound, ModelSummary
+from certify.paper.parameters.assumed_bounds import assumed_bound
+from certify.paper.parameters.assumptions import Study, study
+from certify.record.parts import Bound, ModelSummary
 
 ETA = Fraction(1, 20)
 SHOTS, HELD_OUT = 10, 60

@@ -11,7 +11,7 @@ from mapie.risk_control import BinaryClassificationController
 from scipy.special import expit
 from transfer import GROUP, worlds
 
-from certify.bounds.binomial import rate_lower
+from certify.rates.binomial import rate_lower
 
 SHOTS, SUPPORTS, REQUIRED = 10, 4, 0.9
 HELD_OUT = (0, 29, 46, 61, 73, 100, 140)

@@ -10,8 +10,8 @@ from sklearn.kernel_approximation import Nystroem
 from threadpoolctl import threadpool_limits
 
 import certify
-from certify.bounds.binomial import rate_lower
-from certify.maps import exact_twin
+from certify.rates.binomial import rate_lower
+from certify.scoring.maps import exact_twin
 
 INTENTS, SHOTS, LEGACY, FRESH, TIMED = 25, 10, 4000, 1000, 4000
 SPACES = [
@@ -44,7 +44,7 @@ def figures(models, task):
     exact_scores = {}  # the twin is the same for every map of one kernel
     for (kernel, _, _), model in zip(SPACES, models, strict=True):
         if kernel not in exact_scores:
-            exact_scores[kernel] = (exact_twin(model) or model.corrector).score(rows)
+            exact_scores[kernel] = (exact_twin(model.corrector) or model.corrector).score(rows)
         fires = model.fires(rows)
         differs = fires != (exact_scores[kernel] >= model.theta)
         certified = rate_lower(fires[:count].sum(), count, Fraction(1, 20))

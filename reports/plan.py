@@ -5,11 +5,11 @@ import sys
 import numpy as np
 from common import CREDIT, episode, load_embeddings, table, write_report
 
-from certify.bounds.sample_size import chance_to_pass
-from certify.checking.settings import Settings
+from certify.base.workers import Workers
+from certify.jobs.plan.plan import Goal, plan_from_model
 from certify.models.model_keys import load
-from certify.parallel import Workers
-from certify.planning.plan import Goal, plan_from_model
+from certify.rates.sample_size import chance_to_pass
+from certify.record.settings import Settings
 
 INTENTS, SHOTS, PILOT, ORIGIN, LEGACY = 50, 10, 40, 1000, 9000
 SETTINGS = Settings(

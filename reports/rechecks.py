@@ -8,9 +8,9 @@ from common import CREDIT, episode, load_embeddings, table, write_report
 from msgspec.structs import replace
 
 import certify
-from certify.certificates.observed import Counts
-from certify.checking.evidence import Evidence
-from certify.checking.judge import judge
+from certify.gate.evidence import Evidence
+from certify.gate.judge import judge
+from certify.record.observed import Tally
 
 SHOTS, FRESH = 10, 5_000
 LOOKS, ROWS_PER_LOOK, RUNS = 100, 500, 20_000
@@ -32,9 +32,7 @@ def alarm_levels(certificate):
 
     def refuted(fired, trials):
         spared = trials - fired
-        counts = Counts(
-            successes=spared, trials=trials, upper_successes=spared, upper_trials=trials
-        )
+        counts = Tally(successes=spared, trials=trials, upper_successes=spared, upper_trials=trials)
         observed = replace(certificate.observed, legacy=counts)
         evidence = Evidence(
             certificate.settings, certificate.model, observed, certificate.parameters

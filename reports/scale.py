@@ -23,8 +23,8 @@ from common import hardware, table, write_report
 from sklearn.metrics.pairwise import rbf_kernel
 
 import certify
-from certify.montecarlo.episodes import Episodes, Pool
-from certify.parallel import Workers
+from certify.base.workers import Workers
+from certify.paper.checks.episodes import Episodes, Pool
 from certify.scoring.kernels import Gaussian
 
 WIDTH, SHOTS, HELD_OUT, GAMMA, POOL = 384, 10, 140, 1.0, 500

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from common import table, write_report
 
-from certify.parallel import Workers
+from certify.base.workers import Workers
+from certify.paper.worlds.run import simulate
+from certify.paper.worlds.worlds import configurations
 from certify.render.simulation import COLUMNS, summary, write_plot
-from certify.simulate.run import simulate
-from certify.simulate.worlds import configurations
 
 EPISODES = 27_000
 

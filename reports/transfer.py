@@ -13,12 +13,11 @@ from common import CREDIT, hardware, load_embeddings, table, write_report
 from scipy import stats
 
 import certify
-from certify.bounds import conformal
-from certify.bounds.binomial import calibration_rank
-from certify.checking.legacy_rows import SAMPLED_ROWS
-from certify.fitting.contamination import find_suspects
+from certify.jobs.check.legacy_rows import SAMPLED_ROWS
+from certify.rates.binomial import calibration_rank
 from certify.scoring.corrector import Corrector
-from certify.transfer import Labelled, calibrate, choose_rows, transfer_bound
+from certify.training.contamination import find_suspects
+from certify.transfer import Labelled, calibrate, choose_rows, conformal, transfer_bound
 from certify.transfer.calibration import oddity, rehearse
 from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.predict import outlook, predict

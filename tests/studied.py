@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.estimate.assumed_bounds import assumed_bound
-from certify.estimate.assumptions import study
 from certify.models.model_keys import load
-from certify.records import ModelSummary
+from certify.paper.parameters.assumed_bounds import assumed_bound
+from certify.paper.parameters.assumptions import study
+from certify.record.parts import ModelSummary
 
 ETA = Fraction(1, 20)
 BOUNDS = [(claim, name) for claim in ("recall", "retention") for name in ("theorem", "sharp")]

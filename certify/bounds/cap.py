@@ -6,9 +6,9 @@ from fractions import Fraction
 
 from flint import arb, ctx
 
+from certify.base.errors import InputError
 from certify.bounds.quantile import descend_to_quantile
-from certify.bounds.rounding import exact, float_above, precision
-from certify.errors import InputError
+from certify.rates.rounding import exact, float_above, precision
 
 Number = float | Fraction
 BITS = 128

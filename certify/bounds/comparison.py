@@ -11,8 +11,8 @@ from mpmath import workprec
 from certify.bounds import lemma, printed, reference, sharp, theorem
 from certify.bounds.cap import Cap, Number, at_most_one, best_quantile, power_quantile
 from certify.bounds.figure import Figure, as_given, nearest, probability_below, share_above
-from certify.bounds.rounding import exact, float_above, float_below, precision
 from certify.bounds.vacuous import recall_bound, retention_bound
+from certify.rates.rounding import exact, float_above, float_below, precision
 
 GUARD_BITS = 256
 Range = tuple[float, float] | None

@@ -8,7 +8,7 @@ from flint import arb, fmpz
 from mpmath import isfinite, mpf
 
 from certify.bounds.reference import as_ball
-from certify.bounds.rounding import exact, float_above, float_below
+from certify.rates.rounding import exact, float_above, float_below
 
 
 @dataclass(frozen=True)

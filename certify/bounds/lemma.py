@@ -12,7 +12,7 @@ draws.
 from flint import arb
 
 from certify.bounds.cap import BITS, Cap, Number, constant, power_quantile, power_tail
-from certify.bounds.rounding import exact, float_above, float_below, precision
+from certify.rates.rounding import exact, float_above, float_below, precision
 
 __all__ = [
     "delta_upper",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from flint import arb, ctx
 
-from certify.bounds.rounding import precision
+from certify.rates.rounding import precision
 
 MAX_STEPS = 60
 COARSE_BITS = 512

@@ -7,8 +7,8 @@ from flint import arb
 
 from certify.bounds.cap import BITS, Bound, Cap, Number, best_tail
 from certify.bounds.mean_error import rho_ball, tau_ball
-from certify.bounds.rounding import exact, float_below, precision
 from certify.bounds.vacuous import recall_bound, retention_bound
+from certify.rates.rounding import exact, float_below, precision
 
 __all__ = ["margin_lower", "recall_lower", "retention_lower"]
 

@@ -11,8 +11,8 @@ from mpmath import workprec
 from certify.bounds import reference
 from certify.bounds.cap import BITS, Bound, Cap, Number, power_tail
 from certify.bounds.lemma import delta_ball, rho_ball
-from certify.bounds.rounding import exact, precision
 from certify.bounds.vacuous import recall_bound, retention_bound
+from certify.rates.rounding import exact, precision
 
 __all__ = ["recall_lower", "retention_lower"]
 

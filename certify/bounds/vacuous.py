@@ -5,7 +5,7 @@ import math
 from flint import arb
 
 from certify.bounds.cap import Bound, Cap, Number, constant
-from certify.bounds.rounding import float_below
+from certify.rates.rounding import float_below
 
 
 def recall_bound(cap: Cap, mean_norm: Number, theta: Number, margin: arb, miss: arb) -> Bound:

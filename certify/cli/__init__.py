@@ -9,8 +9,8 @@ from importlib import import_module
 
 import click
 
-from certify.errors import InputError
-from certify.text import printable
+from certify.base.errors import InputError
+from certify.base.text import printable
 
 BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
 COMMANDS = ("check", "fit", "verify", "plan", "backtest", "bounds", "simulate")

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from certify import limits
-from certify.cli.model_options import require_not_inputs
+from certify.base import limits
+from certify.base.errors import InputError
+from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options
 from certify.cli.space_options import space_options
-from certify.errors import InputError
 
 if TYPE_CHECKING:
     from certify.files.columns import Columns
@@ -64,12 +64,12 @@ def command(
     Example:
       certify backtest embeddings.npy --labels intents.txt --classes 30 --plot backtest.png
     """
-    from certify.checking.settings import resolve
-    from certify.files.samples import open_sample
-    from certify.learn import SpaceOptions
-    from certify.planning.backtest import Design, backtest
+    from certify.files.opening import open_rows
+    from certify.jobs.backtest import Design, backtest
+    from certify.jobs.settings import resolve
     from certify.render import backtest as render
     from certify.render.terminal import show
+    from certify.training.spaces import SpaceOptions
 
     if plot is not None:
         if plot.suffix.lower() not in _PLOTS:
@@ -81,7 +81,7 @@ def command(
     design = Design(
         **counts, space=options, requirements={key: settings[key] for key in _REQUIREMENTS}
     )
-    result = backtest(open_sample(data, "data", labels=labels, columns=columns), design)
+    result = backtest(open_rows(data, "data", labels=labels, columns=columns), design)
     if output == "json":
         click.echo(render.as_json(result))
     else:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from certify import limits
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.errors import InputError
 
 if TYPE_CHECKING:
     from certify.bounds.cap import Cap

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from certify.cli.model_options import model_options, only_one, require_not_inputs, warn
+from certify.cli.model_options import model_options, only_one, warn
+from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options, worker_options
 
 _FILE = click.Path(path_type=Path)
@@ -84,8 +85,8 @@ def command(
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
-    from certify.checking.check import check
     from certify.files.atomic import write_all
+    from certify.jobs.check.check import check
     from certify.render.formats import format_of, render
 
     formats = {path: format_of(path) for path in outputs}

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from certify.cli.model_options import model_options, only_one, require_not_inputs, warn
+from certify.cli.model_options import model_options, only_one, warn
+from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options
 from certify.cli.space_options import space_options
 
@@ -45,8 +46,8 @@ _READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predict
 @column_options
 def command(output: str, **options: Any) -> None:
     """Build a corrector, and calibrate its threshold so that it retains --min-retention."""
-    from certify.fitting.fit import fit
     from certify.render import fit_summary, terminal
+    from certify.training.fit import fit
 
     require_not_inputs([output], (options[key] for key in (*_READ, "new", "new_labels", "after")))
     options["new_labels"] = only_one("--new-labels", options["new_labels"])

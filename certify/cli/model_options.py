@@ -1,13 +1,12 @@
 """The flags that `fit` and `check` share. Their names are those of the Python calls' arguments."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from certify.errors import InputError
-from certify.text import printable
+from certify.base.errors import InputError
+from certify.base.text import printable
 
 _OPTIONS = (
     click.option("--legacy-labels", metavar="FILE", help="The true class of each legacy row."),
@@ -42,18 +41,6 @@ def only_one(flag: str, files: tuple[str, ...]) -> str | None:
     if len(files) > 1:
         raise InputError(f"{flag} is given {len(files)} times. Give one file for all the rows.")
     return files[0] if files else None
-
-
-def require_not_inputs(outputs: Iterable[Any], inputs: Iterable[Any]) -> None:
-    """Refuse to write over a file that the command reads, or to write one file twice."""
-    flat = (each for given in inputs for each in (given if isinstance(given, tuple) else [given]))
-    taken = {Path(each).resolve() for each in flat if each}
-    for output in outputs:
-        if (path := Path(output).resolve()) in taken:
-            raise InputError(f"{output} is an input or another output. Write to a new file.")
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {output}: its folder does not exist. Create it first.")
-        taken.add(path)
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from certify import limits
+from certify.base import limits
+from certify.base.errors import InputError
+from certify.base.probability import require_probability
 from certify.cli.model_options import warn
 from certify.cli.sample_options import column_options, worker_options
-from certify.errors import InputError
-from certify.probability import require_probability
 
 if TYPE_CHECKING:
+    from certify.base.workers import Workers
     from certify.files.columns import Columns
-    from certify.parallel import Workers
 
 _SAMPLES = ("legacy", "legacy_labels", "new", "new_labels")
 
@@ -55,10 +55,11 @@ def command(
       certify plan --min-recall 0.9 --expected-recall 0.97
       certify plan model.npz
     """
-    from certify.checking.settings import Settings, resolve
+    from certify.jobs.plan.plan import Goal, plan_from_model, plan_from_numbers
+    from certify.jobs.settings import resolve
     from certify.models.model_keys import load
     from certify.models.stack import with_legacy, with_new
-    from certify.planning.plan import Goal, plan_from_model, plan_from_numbers
+    from certify.record.settings import Settings
     from certify.render.plan import as_json, show
 
     if path is None and any(given[name] for name in _SAMPLES):

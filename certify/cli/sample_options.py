@@ -49,7 +49,7 @@ def worker_options(command: Command) -> Command:
     @click.option("--dask", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
     @wraps(command)
     def with_workers(*arguments: Any, jobs: int | None, dask: str | None, **options: Any) -> Any:
-        from certify.parallel import Workers
+        from certify.base.workers import Workers
 
         return command(*arguments, workers=Workers(jobs, dask), **options)
 

@@ -8,7 +8,7 @@ import click
 from certify.cli.sample_options import worker_options
 
 if TYPE_CHECKING:
-    from certify.parallel import Workers
+    from certify.base.workers import Workers
 
 VIOLATED = 1
 
@@ -68,10 +68,10 @@ def command(
     """
     import msgspec
 
-    from certify.progress import progress
+    from certify.base.progress import progress
+    from certify.paper.worlds.run import simulate
+    from certify.paper.worlds.worlds import configurations
     from certify.render.simulation import print_run, require_plot_path, write_plot
-    from certify.simulate.run import simulate
-    from certify.simulate.worlds import configurations
 
     if plot:
         require_plot_path(plot)

@@ -34,8 +34,8 @@ def command(certificate: str, models: tuple[str, ...], format_name: str, **optio
 
     Exit codes: 0 authentic, whatever its verdict; 1 not authentic; 2 bad input; 4 internal fault.
     """
+    from certify.jobs.verify.verification import verify
     from certify.render import terminal, verification
-    from certify.verifying.verification import verify
 
     if len(models) <= 1:
         options["new_labels"] = only_one("--new-labels", options["new_labels"])

@@ -13,9 +13,9 @@ from typing import IO
 
 import numpy as np
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 from certify.files import npy, values
-from certify.files.sample import Sample
+from certify.files.rows import Rows
 from certify.files.shards import HeldShard, Shard, block_rows, first_bytes
 
 MAGIC = b"PK"
@@ -86,7 +86,7 @@ class Archive:
 
     def sample(
         self, key: str, width: int | None, labels: object = None, predictions: object = None
-    ) -> Sample:
+    ) -> Rows:
         """The rows under `key`, streamed. Labels and predictions are other keys, or arrays."""
         shard = self.shard(key, width)
 
@@ -95,7 +95,7 @@ class Archive:
                 return self.labels(source, shard.count)
             return None if source is None else values.as_labels(source, what, shard.count)
 
-        return Sample(
+        return Rows(
             key, (shard,), read(labels, f"{key}_labels"), read(predictions, f"{key}_predictions")
         )
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 
 
 @contextmanager

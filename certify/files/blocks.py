@@ -12,20 +12,20 @@ from typing import TypeVar
 import numpy as np
 from blake3 import blake3
 
-from certify.arrays import Floats
-from certify.errors import InputError
-from certify.files.sample import Sample
+from certify.base.arrays import Floats
+from certify.base.errors import InputError
+from certify.base.labels import Labels
+from certify.base.progress import progress
+from certify.base.workers import Workers
+from certify.files.rows import Rows
 from certify.files.shards import HeldShard, Shard, block_rows
-from certify.files.values import Labels
-from certify.parallel import Workers
-from certify.progress import progress
 
 Result = TypeVar("Result")
 _BLOCKS_PER_TASK, _BLOCKS_PER_REMOTE_TASK = 4, 32
 
 
 def map_blocks(
-    sample: Sample, function: Callable[[int, Floats], Result], workers: Workers
+    sample: Rows, function: Callable[[int, Floats], Result], workers: Workers
 ) -> tuple[list[Result], tuple[str, ...]]:
     """`function(start, rows)` for each block in row order, and each shard's digest.
 
@@ -84,7 +84,7 @@ class _Watch:
     abandoned: Event
 
 
-def _parts(sample: Sample, *, remote: bool) -> Iterator[_Part]:
+def _parts(sample: Rows, *, remote: bool) -> Iterator[_Part]:
     position = 0
     for number, shard in enumerate(sample.shards):
         for piece, start, stop in _pieces(shard, remote, alone=len(sample.shards) == 1):

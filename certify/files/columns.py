@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 
 HEAD_ROWS = 100
 _NUMBERS_BESIDE_A_LIST = 16  # up to this many are taken for notes on the rows

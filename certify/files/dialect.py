@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 from certify.files.columns import HEAD_ROWS, Column
 
 HEAD_CHARACTERS = 2**22

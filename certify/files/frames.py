@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from certify.files.columns import HEAD_ROWS, Column, Columns, choose
-from certify.files.sample import Sample
+from certify.files.rows import Rows
 from certify.files.shards import HeldShard
 from certify.files.values import as_labels, as_matrix
 
 
-def frame_sample(frame: Any, role: str, width: int | None, columns: Columns) -> Sample:
+def frame_rows(frame: Any, role: str, width: int | None, columns: Columns) -> Rows:
     head = frame.iloc[:HEAD_ROWS]
     table = [_describe(str(name), column.tolist()) for name, column in head.items()]
     features, classes = choose(table, columns, role, width)
@@ -19,7 +19,7 @@ def frame_sample(frame: Any, role: str, width: int | None, columns: Columns) -> 
         None if at is None else as_labels(frame.iloc[:, at], f"column {table[at].name!r} of {role}")
         for at in classes
     )
-    return Sample(role, (shard,), labels, predictions, tuple(table[at].name for at in features))
+    return Rows(role, (shard,), labels, predictions, tuple(table[at].name for at in features))
 
 
 def _describe(name: str, head: list[Any]) -> Column:

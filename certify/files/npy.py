@@ -12,9 +12,9 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
-from certify import limits
-from certify.arrays import Floats, Integers
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
 from certify.files import values
 from certify.files.shards import Shard, block_rows, reading
 

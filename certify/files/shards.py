@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from certify.arrays import Floats, Integers
-from certify.errors import InputError
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
 from certify.files.values import as_floats, float_type, require_finite
 
 

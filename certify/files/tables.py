@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 from certify.files import dialect
 from certify.files.columns import HEAD_ROWS, Column
 

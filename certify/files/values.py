@@ -3,29 +3,17 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from certify import limits
-from certify.arrays import Floats
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.arrays import Floats
+from certify.base.errors import InputError
+from certify.base.labels import Labels
 
 LABELS_AT_ONCE = 2**16
 _DECIMAL = re.compile(r"[-+]?\d{1,20}\.\d+([eE][-+]?\d{1,2})?", re.ASCII)
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """One class per row: that of row i is names[codes[i]]. The names are sorted."""
-
-    codes: NDArray[np.int32]
-    names: tuple[str, ...]
-
-    def __len__(self) -> int:
-        return len(self.codes)
 
 
 def as_rows(value: object, name: str, width: int | None = None) -> Floats:

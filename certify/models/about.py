@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 from certify.files.values import as_text
 
 ABOUT = ("data_date", "encoder", "classifier")

@@ -4,10 +4,12 @@ import difflib
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from certify.errors import InputError
+from certify.base.errors import InputError
+from certify.base.labels import Labels
 from certify.files.archive import Archive
-from certify.files.samples import Sample, open_sample
-from certify.files.values import Labels, as_labels, as_number, as_text
+from certify.files.opening import open_rows
+from certify.files.rows import Rows
+from certify.files.values import as_labels, as_number, as_text
 
 # In lower case these name something else: c is the centre, and a could be A or α.
 _AMBIGUOUS = {"c_x", "c_y", "a_x", "a_y"}
@@ -73,14 +75,14 @@ class Fields:
     def labels(self, key: str, count: int | None = None) -> Labels | None:
         return as_labels(self.array(key), key, count) if key in self else None
 
-    def sample(self, key: str, width: int) -> Sample | None:
+    def sample(self, key: str, width: int) -> Rows | None:
         """The rows under `key`, with their labels and predictions. A file's are streamed."""
         if key not in self:
             return None
         labels, predictions = (self._stored_as.get(f"{key}_{c}") for c in ("labels", "predictions"))
         if isinstance(self._source, Archive):
             return self._source.sample(self._stored_as[key], width, labels, predictions)
-        return open_sample(
+        return open_rows(
             self.array(key),
             key,
             width=width,

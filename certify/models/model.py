@@ -11,32 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from certify.arrays import Flags, Floats, Integers
-from certify.errors import InputError
+from certify.base.arrays import Flags, Floats, Integers
+from certify.base.errors import InputError
+from certify.base.labels import Labels, has_label
 from certify.files.atomic import replacing
-from certify.files.samples import Sample, require_column_order
-from certify.files.values import Labels, as_labels, as_rows
+from certify.files.opening import require_column_order
+from certify.files.rows import Rows
+from certify.files.values import as_labels, as_rows
 from certify.models.provenance import Provenance
-from certify.records import Reading
+from certify.record.paper import Declared
 from certify.scoring.corrector import Corrector
-
-
-@dataclass(frozen=True)
-class DeclaredSet:
-    """The parameters that a user declares for one class; C and alpha stand for C* and β."""
-
-    C: float
-    alpha: float
-    A: float
-    r: float
-
-
-@dataclass(frozen=True)
-class Declared:
-    legacy: DeclaredSet | None = None
-    new: DeclaredSet | None = None
-    offset: float = 0.0  # b_X
-    reading: Reading = "volume"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,8 +34,8 @@ class Model:
     feature_names: tuple[str, ...]  # the columns of the tables that it was fitted on
     when_predicted: str | None
     target: str | None
-    legacy: Sample | None
-    new: Sample | None
+    legacy: Rows | None
+    new: Rows | None
     declared: Declared
     requirements: Mapping[str, float]
     about: Mapping[str, str]
@@ -134,10 +118,6 @@ class Model:
             data = str(value).encode() if is_text else (array + 0.0).astype("<f8").tobytes()
             digest.update(f"{key}{array.shape}{len(data)}".encode() + data)
         return digest.hexdigest()
-
-
-def has_label(labels: Labels, name: str | None) -> Flags:
-    return labels.codes == (labels.names.index(name) if name in labels.names else -1)
 
 
 def sample_arrays(

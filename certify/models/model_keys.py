@@ -5,17 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from certify import limits
-from certify.arrays import Floats
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.arrays import Floats
+from certify.base.errors import InputError
+from certify.base.probability import require_probability
 from certify.files.archive import Archive
 from certify.files.values import as_integer, as_number, as_rows
 from certify.models import provenance, space_keys
 from certify.models.about import ABOUT, read_about
 from certify.models.fields import Fields
-from certify.models.model import Declared, DeclaredSet, Model
-from certify.probability import require_probability
-from certify.records import Reading
+from certify.models.model import Model
+from certify.record.paper import Declared, DeclaredSet
+from certify.record.parts import Reading
 from certify.scoring.corrector import Corrector
 from certify.scoring.space import Affine, Space
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from certify.arrays import Flags, Integers
-from certify.errors import InputError
+from certify.base.arrays import Flags, Integers
+from certify.base.errors import InputError
 from certify.models.fields import Fields
-from certify.records import Record
+from certify.record.fit import Calibration, Candidate, FitRecord  # noqa: F401 (see migrations.py)
 
 KEYS = ("fit_record", "fit_rows", "fit_fingerprints", "fit_roles")
 
@@ -19,39 +19,6 @@ class Role(IntEnum):
     ORIGIN = 1  # gave the origin, and with the SPACE rows the bandwidth, map and kernel
     SPACE = 2
     STORED = 3  # kept as `legacy`; these calibrated θ, if the record has a calibration
-
-
-class Candidate(Record, frozen=True, kw_only=True):
-    """One feature space that `--kernel auto` compared. Every figure is an estimate."""
-
-    name: str
-    recall: float
-    quasi_orthogonality: float
-    separability: float
-    effective_dimension: float
-    chosen: bool
-
-
-class Calibration(Record, frozen=True, kw_only=True):
-    """θ was put above the rank-th smallest of `trials` scores, the rank being fixed beforehand."""
-
-    rank: int
-    trials: int
-
-
-class FitRecord(Record, frozen=True, kw_only=True):
-    score_digest: str
-    theta: float
-    calibration: Calibration | None
-    retention: float
-    confidence: float
-    seed: int
-    recheck_rows: int | None = None
-    after: tuple[str, ...] = ()  # the digests of the earlier patches that the rank counts in
-    space_saw_support: bool = False
-    space_saw_legacy: bool = False
-    candidates: tuple[Candidate, ...] = ()
-    suspects: tuple[int, ...] = ()  # rows of the file that `fit` read that look like the new class
 
 
 @dataclass(frozen=True, eq=False)

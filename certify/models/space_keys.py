@@ -8,15 +8,16 @@ import math
 from collections.abc import Mapping
 from typing import Any, cast
 
-from certify import limits
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.errors import InputError
 from certify.files.values import as_integer
-from certify.maps import MAPS, MappedSpace, fourier, nystroem, sketch
-from certify.maps import custom as own
-from certify.maps.scaling import Scale
-from certify.maps.stored import Stored
 from certify.models.fields import Fields
+from certify.models.maps import custom as own
+from certify.models.maps import explicit
+from certify.models.maps.stored import Stored
 from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynomial
+from certify.scoring.maps import MAPS, MappedSpace
+from certify.scoring.maps.scaling import Scale
 from certify.scoring.space import Affine, Space, Step
 
 KERNELS = ("linear", "cosine", "polynomial", "gaussian", "laplacian")
@@ -29,7 +30,7 @@ PARAMETERS = {
 NORMS = ("l2", "l1")
 KERNEL_KEYS = ("kernel", "sigma", "gamma", "norm", "degree", "coef0")
 _SCALE, _WHITEN = ("scale_shift", "scale_factors"), ("whiten_shift", "whiten_matrix")
-_ARRAYS = (*_SCALE, *_WHITEN, *fourier.KEYS, *sketch.KEYS, *nystroem.KEYS, *own.KEYS)
+_ARRAYS = (*_SCALE, *_WHITEN, *explicit.KEYS, *own.KEYS)
 KEYS = (*KERNEL_KEYS, "map", *_ARRAYS)
 
 
@@ -103,10 +104,10 @@ def _map_steps(
     stored: Stored, width: int, kernel: Kernel, name: str | None
 ) -> tuple[tuple[Step, ...], str]:
     if name == "fourier":
-        return fourier.read_fourier(stored, width)
+        return explicit.read_fourier(stored, width)
     if name == "sketch":
-        return sketch.read_sketch(stored, width, cast(Polynomial, kernel))
-    return nystroem.read_nystroem(stored, width, kernel)
+        return explicit.read_sketch(stored, width, cast(Polynomial, kernel))
+    return explicit.read_nystroem(stored, width, kernel)
 
 
 def _all_used(stored: Stored) -> dict[str, Any]:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from certify import limits
-from certify.errors import InputError
-from certify.files.samples import Columns, Sample, open_sample, require_column_order
+from certify.base import limits
+from certify.base.errors import InputError
+from certify.files.columns import Columns
+from certify.files.opening import open_rows, require_column_order
+from certify.files.rows import Rows
 from certify.models.model import Model
 from certify.models.model_keys import ModelSource, load
 
@@ -68,7 +70,7 @@ def replaced_keys(stored: Sequence[Model], **given: Any) -> tuple[str, ...]:
     )
 
 
-def require_outcomes(legacy: Sample) -> None:
+def require_outcomes(legacy: Rows) -> None:
     if legacy.count and (legacy.labels is None or legacy.predictions is None):
         raise InputError(
             "An error patch is judged by the rows that it fixes and breaks. Give each legacy "
@@ -79,14 +81,14 @@ def require_outcomes(legacy: Sample) -> None:
 
 def _replaced(
     model: Model, role: str, rows: Any, labels: Any, predictions: Any, columns: Columns
-) -> Sample | None:
+) -> Rows | None:
     source = getattr(model, role) if rows is None else rows
     if source is None and (labels is not None or predictions is not None):
         raise InputError(f"There are labels for {role} rows, but no such rows. Give --{role} too.")
     if source is None:
         return None
     width = model.corrector.width
-    sample = open_sample(
+    sample = open_rows(
         source, role, width=width, labels=labels, predictions=predictions, columns=columns
     )
     require_column_order(sample.features, sample.shards[0].name, model.feature_names, "the model")

@@ -8,11 +8,11 @@ import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
+from certify.base.text import rounded_down
 from certify.files.atomic import replacing
-from certify.planning.backtest import Backtest, Summary
+from certify.jobs.backtest import Backtest, Summary
 from certify.render.tables import TextTable
 from certify.render.terminal import grid
-from certify.text import rounded_down
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

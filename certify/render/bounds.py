@@ -7,9 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from certify.base.text import rounded_down, rounded_up
 from certify.bounds.comparison import Comparison, Printed, Proved, Range, Setting
 from certify.bounds.figure import Figure
-from certify.text import rounded_down, rounded_up
 
 PLACES = 6
 LEGEND = """\

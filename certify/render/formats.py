@@ -4,9 +4,9 @@ import json
 from importlib import import_module
 from pathlib import Path
 
-from certify.certificates.certificate import Certificate
-from certify.errors import InputError
-from certify.text import printable
+from certify.base.errors import InputError
+from certify.base.text import printable
+from certify.record.certificate import Certificate
 
 SUFFIXES = {".json": "json", ".md": "markdown", ".xml": "junit", ".html": "html", ".txt": "text"}
 

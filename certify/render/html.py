@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
 
-from certify.certificates.certificate import Certificate
+from certify.base.text import printable
+from certify.record.certificate import Certificate
 from certify.render import wording
 from certify.render.markdown import COMMAND
 from certify.render.report_plots import Plot, plots
 from certify.render.tables import TextTable, tables
-from certify.text import printable
 
 _PAGE = """\
 <!DOCTYPE html>

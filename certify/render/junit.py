@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from certify.certificates.certificate import Certificate
+from certify.base.text import printable
+from certify.record.certificate import Certificate
 from certify.render import wording
 from certify.render.formats import render
 from certify.render.wording import Section
-from certify.text import printable
 
 _ALWAYS_CLAIMED = ("Recall", "Retention")
 

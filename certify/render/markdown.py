@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from certify.certificates.certificate import Certificate
+from certify.base.text import printable
+from certify.record.certificate import Certificate
 from certify.render import wording
 from certify.render.tables import tables
-from certify.text import printable
 
 COMMAND = r"`((?:certify|check|fit|plan|--)[\w .=-]*)`"  # as the certificate's advice quotes one
 _ICONS = {"certified": "✅", "refuted": "❌", "undecided": "⚠️"}

@@ -8,8 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from certify.planning.plan_records import Outlook, Plan, RowPlan, Shots, Split
-from certify.text import printable, rounded_down
+from certify.base.text import printable, rounded_down
+from certify.record.plan import Outlook, Plan, RowPlan, Shots, Split
 
 _OUT_OF_REACH = "out of reach"
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from certify.certificates.certificate import Certificate, Histogram
-from certify.text import printable
+from certify.base.text import printable
+from certify.record.certificate import Certificate, Histogram
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

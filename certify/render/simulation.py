@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from certify.errors import InputError
+from certify.base.errors import InputError
+from certify.base.text import rounded_down, rounded_up
 from certify.files.atomic import replacing
-from certify.simulate.run import Comparison, Outcome, Run
-from certify.text import rounded_down, rounded_up
+from certify.paper.worlds.run import Comparison, Outcome, Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from certify.certificates.certificate import Certificate
-from certify.estimate.volume import VolumeReading
-from certify.models.provenance import Candidate
-from certify.records import ClassParameters, Parameter, Simulation
-from certify.text import percent_down
+from certify.base.text import percent_down
+from certify.record.certificate import Certificate
+from certify.record.fit import Candidate
+from certify.record.paper import VolumeReading
+from certify.record.parts import ClassParameters, Parameter, Simulation
 
 _CANDIDATES_SHOWN = 8
 _LEGEND = (

@@ -8,10 +8,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from certify.certificates.certificate import Certificate
+from certify.base.text import printable
+from certify.record.certificate import Certificate
 from certify.render import wording
 from certify.render.tables import TextTable, monte_carlo_table, parameter_table
-from certify.text import printable
 
 WIDTH = 100
 _COLOURS = {"certified": "green", "refuted": "red", "undecided": "yellow"}

@@ -6,8 +6,8 @@ import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
+from certify.jobs.verify.verification import Verification
 from certify.render.terminal import titled
-from certify.verifying.verification import Verification
 
 _DIFFERENCES_SHOWN = 40
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from certify.certificates.certificate import Certificate
-from certify.certificates.claims import Claim
-from certify.records import ModelSummary, Verdict
-from certify.text import percent_down, percent_up
-from certify.transfer import ASSUMES
+from certify.base.text import percent_down, percent_up
+from certify.record.certificate import Certificate
+from certify.record.claims import Claim
+from certify.record.parts import ModelSummary, Verdict
+from certify.record.transfer import ASSUMES
 
 MARKS = {"certified": "met", "refuted": "missed", "undecided": "not shown"}
 _CONDITIONS = {

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from certify.arrays import Floats, Integers
-from certify.errors import InputError
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
 from certify.scoring.projection import BLOCK_ENTRIES, ExplicitProjection, KernelProjection
 from certify.scoring.roundoff import Rounded, in_single_precision, roundoff
 from certify.scoring.space import Space

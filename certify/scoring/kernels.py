@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from certify.arrays import Floats
+from certify.base.arrays import Floats
 from certify.scoring.roundoff import (
     Rounded,
     norms_above,

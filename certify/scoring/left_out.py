@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from certify.arrays import Floats
+from certify.base.arrays import Floats
 from certify.scoring.corrector import Corrector
 from certify.scoring.space import Space
 

@@ -5,8 +5,8 @@ The error bounds are derived in docs/proofs/corrector.md. Results have a column 
 
 import numpy as np
 
-from certify.arrays import Floats, Integers
-from certify.errors import InputError
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
 from certify.scoring.kernels import Kernel
 from certify.scoring.roundoff import Rounded, norms_above, roundoff, shifted, underflow
 from certify.scoring.space import Affine, Step, through

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.arrays import Floats
+from certify.base.arrays import Floats
 
 
 class Rounded(NamedTuple):

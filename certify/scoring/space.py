@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from certify.arrays import Floats
-from certify.errors import InputError
+from certify.base.arrays import Floats
+from certify.base.errors import InputError
 from certify.scoring.kernels import Cosine, Kernel, Linear
 from certify.scoring.roundoff import (
     Rounded,

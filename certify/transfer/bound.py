@@ -1,37 +1,17 @@
 """What the certificate stores, and the bound that follows from it alone."""
 
 from fractions import Fraction
-from typing import Literal
 
-from certify.bounds import conformal
-from certify.records import Bound, Record
+from certify.record.parts import Bound
+from certify.record.transfer import Transfer
+from certify.transfer import conformal
 from certify.transfer.rows import TEST_ROWS
 
 FEWEST_CLASSES = 2  # at any confidence: a class is compared with the others
-ASSUMES = (
-    "The new class is like a random large legacy class and absent from their rows; its examples "
-    "are random; no one class sways the space or θ. Confidence is over classes, not for this one."
-)
 _SUSPECTS = (
     "some legacy rows look like the new class, and it assumes that none are; "
     "review them with --suspects, or hold out rows of the new class"
 )
-
-
-class Transfer(Record, frozen=True, kw_only=True):
-    """The legacy classes' episodes, in brief. `prediction` and `errors` are in probits."""
-
-    shots: int  # different rows in the support
-    classes: int  # legacy classes that took part
-    large_classes: int  # those with enough rows, read or not
-    class_limit: int  # the most that are read at this width and size of support
-    episodes: int = 0  # for each class
-    thresholds: Literal["calibrated", "any"] | None = None  # those that the bound holds for
-    prediction: float | None = None
-    errors: tuple[float, ...] = ()  # the largest, in falling order
-    reason: str | None = None  # why no number of classes would do
-    warning: str | None = None
-    contaminated: bool = False  # whether some legacy rows look like the new class
 
 
 def has_inputs(transfer: Transfer, eta: Fraction) -> bool:

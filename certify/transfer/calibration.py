@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from certify.arrays import Floats, Integers
-from certify.bounds.binomial import calibration_rank
-from certify.files.values import Labels
+from certify.base.arrays import Floats, Integers
+from certify.base.labels import Labels
 from certify.models.model import Model
-from certify.models.provenance import Calibration
+from certify.rates.binomial import calibration_rank
+from certify.record.fit import Calibration
+from certify.record.transfer import Transfer
 from certify.scoring.kernels import Laplacian
 from certify.scoring.space import Space
-from certify.transfer.bound import FEWEST_CLASSES, Transfer
+from certify.transfer.bound import FEWEST_CLASSES
 from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.errors import Played, class_errors
 from certify.transfer.predict import outlook, predict

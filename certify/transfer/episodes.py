@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers
 from certify.scoring.corrector import Corrector
 from certify.scoring.roundoff import Rounded, norms_above, roundoff, shifted
 from certify.scoring.space import through

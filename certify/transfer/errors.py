@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.arrays import Floats, Integers
-from certify.bounds import conformal
+from certify.base.arrays import Floats, Integers
+from certify.transfer import conformal
 from certify.transfer.episodes import Episodes
 from certify.transfer.predict import Outlook, outlook, predict
 

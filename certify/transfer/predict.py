@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.arrays import Floats
+from certify.base.arrays import Floats
 
 _MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examples
 # A margin is the mean score's height above θ, in standard deviations.

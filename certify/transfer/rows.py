@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.arrays import Floats, Integers
-from certify.files.values import Labels
+from certify.base.arrays import Floats, Integers
+from certify.base.labels import Labels
 
 TEST_ROWS = 20  # a class takes part if it has this many rows besides a support
 _MOST_ROWS, _MOST_VALUES = 24_000, 15_000_000

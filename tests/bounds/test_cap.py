@@ -10,6 +10,7 @@ from flint import arb
 from hypothesis import given
 from hypothesis import strategies as st
 
+from certify.base.errors import InputError
 from certify.bounds.cap import (
     Cap,
     at_most_one,
@@ -20,8 +21,7 @@ from certify.bounds.cap import (
     tail_upper,
 )
 from certify.bounds.reference import as_ball
-from certify.bounds.rounding import exact, precision
-from certify.errors import InputError
+from certify.rates.rounding import exact, precision
 
 
 @given(cases.seeds, st.integers(1, 4), st.floats(0.01, 0.6))

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
+from certify.base.errors import InputError
 from certify.bounds import Cap
 from certify.bounds.mean_error import forms, rho_ball, rho_upper, tau_ball, tau_upper
-from certify.bounds.rounding import exact, precision
-from certify.errors import InputError
+from certify.rates.rounding import exact, precision
 
 
 def chain(cap, k, eta):

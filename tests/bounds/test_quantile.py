@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from certify.bounds.quantile import chi_mean, chi_quantile, chi_tail
-from certify.bounds.rounding import precision
+from certify.rates.rounding import precision
 
 
 @given(st.integers(1, 5000), st.floats(1e-100, 0.99), st.integers(12, 128))

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certify.bounds import Cap, lemma, reference, sharp, theorem
-from certify.bounds.rounding import exact, precision
+from certify.rates.rounding import exact, precision
 
 both = pytest.mark.parametrize("form", [theorem, sharp])
 gaps = st.floats(-0.1, 0.3) | st.floats(0, 1.1)

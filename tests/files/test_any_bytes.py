@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from certify.errors import InputError
-from certify.files.samples import Columns, open_sample
+from certify.base.errors import InputError
+from certify.files.columns import Columns
+from certify.files.opening import open_rows
 
 ROWS = np.random.default_rng(0).normal(size=(4, 3)).round(2)
 CLASSES = list("abab")
@@ -43,13 +44,13 @@ CELLS = ["0", "1", "2", "0.5", "1,5", "1e999", "nan", "NA", "", " ", "y", "# ", 
 def read_in_every_way(path):
     for columns in (Columns(), Columns("y")):
         with suppress(InputError):
-            sample = open_sample(path, "new", columns=columns)
+            sample = open_rows(path, "new", columns=columns)
             rows = sample.load()
             assert rows.shape == (sample.count, sample.width)
             assert np.isfinite(rows).all()
             assert sample.labels is None or len(sample.labels) == sample.count
         with suppress(InputError):
-            assert len(open_sample(ROWS, "new", labels=path, columns=columns).labels) == 4
+            assert len(open_rows(ROWS, "new", labels=path, columns=columns).labels) == 4
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -88,4 +89,4 @@ def test_a_row_of_numbers_is_never_lost_as_a_header(tmp_path_factory, rows, sepa
     path = tmp_path_factory.getbasetemp() / "numbers.csv"
     np.savetxt(path, rows, "%g", separator)
     with suppress(InputError):
-        assert open_sample(path, "new").load().tolist() == rows
+        assert open_rows(path, "new").load().tolist() == rows

@@ -6,10 +6,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from certify import limits
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.errors import InputError
 from certify.files.archive import Archive
-from certify.files.samples import open_sample
+from certify.files.opening import open_rows
 
 ROWS = np.random.default_rng(0).normal(size=(3000, 3))
 
@@ -64,7 +64,7 @@ def test_a_bad_archive_is_refused_with_its_cause(tmp_path, cause, read):
 def test_an_npy_file_holds_exactly_one_array(tmp_path, content, cause):
     (tmp_path / "x.npy").write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        open_sample(tmp_path / "x.npy", "legacy")
+        open_rows(tmp_path / "x.npy", "legacy")
 
 
 def test_a_path_must_be_a_file(tmp_path):
@@ -105,7 +105,7 @@ def test_what_is_too_large_to_hold_can_still_be_sampled(tmp_path, monkeypatch):
 )
 def test_the_role_picks_the_array(tmp_path, keys, names):
     np.savez(tmp_path / "x.npz", **keys)
-    sample = open_sample(tmp_path / "x.npz", "legacy")
+    sample = open_rows(tmp_path / "x.npz", "legacy")
     np.testing.assert_array_equal(sample.load(), ROWS)
     assert (sample.labels and sample.labels.names) == names
 
@@ -114,4 +114,4 @@ def test_the_role_picks_the_array(tmp_path, keys, names):
 def test_the_array_is_not_guessed(tmp_path, keys):
     np.savez(tmp_path / "x.npz", **dict.fromkeys(keys, ROWS))
     with pytest.raises(InputError, match="under the key `new`"):
-        open_sample(tmp_path / "x.npz", "new")
+        open_rows(tmp_path / "x.npz", "new")

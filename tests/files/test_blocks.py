@@ -10,12 +10,12 @@ from blake3 import blake3
 from distributed import LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from certify import parallel
-from certify.errors import InputError
+from certify.base import workers as parallel
+from certify.base.errors import InputError
+from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, digest_rows, map_blocks
-from certify.files.samples import open_sample
+from certify.files.opening import open_rows
 from certify.files.values import as_labels
-from certify.parallel import Workers
 
 ROWS = np.random.default_rng(0).integers(-99, 99, (2200, 1024)).astype("f4")  # blocks of 512
 LISTS = pd.DataFrame({"e": list(ROWS)})
@@ -57,7 +57,7 @@ EXPECTED = [totals(start, ROWS[start : start + 512]) for start in range(0, len(R
 
 @pytest.mark.parametrize("name", FORMS)
 def test_blocks_and_digest_depend_on_the_values_alone(folder, name):
-    sample = open_sample(folder / name, "legacy")
+    sample = open_rows(folder / name, "legacy")
     for jobs in (1, 3):
         assert map_blocks(sample, totals, Workers(jobs)) == (EXPECTED, (digest_rows(ROWS),))
     indices = [2199, 0, 512, 511, 0]
@@ -66,7 +66,7 @@ def test_blocks_and_digest_depend_on_the_values_alone(folder, name):
 
 @pytest.mark.parametrize("name", ["plain.npy", "stored.npz", "groups.parquet", None])
 def test_a_cluster_gives_the_same_result(folder, cluster, name):
-    sample = open_sample(folder / name if name else ROWS, "legacy")
+    sample = open_rows(folder / name if name else ROWS, "legacy")
     assert map_blocks(sample, totals, cluster) == (EXPECTED, (digest_rows(ROWS),))
 
 
@@ -89,34 +89,34 @@ def test_shards_follow_one_another(tmp_path, folder):
     np.savez(tmp_path / "b.npz", X=ROWS[2:5], y=["a", "z", "a"])
     (tmp_path / "_SUCCESS").touch()
     for sources in (tmp_path, str(tmp_path / "*.npz")):
-        sample = open_sample(sources, "legacy")
+        sample = open_rows(sources, "legacy")
         assert sample.labels.names == ("a", "m", "z")
         assert sample.labels.codes.tolist() == [2, 1, 0, 2, 0]
         np.testing.assert_array_equal(sample.take([4, 1, 2]), ROWS[[4, 1, 2]])
-    sample = open_sample([tmp_path, folder / "groups.parquet"], "legacy", labels=np.zeros(2205))
+    sample = open_rows([tmp_path, folder / "groups.parquet"], "legacy", labels=np.zeros(2205))
     results, digests = map_blocks(sample, totals, Workers(2))
     assert results[2:] == [(start + 5, total) for start, total in EXPECTED]
     assert digests == tuple(map(digest_rows, (ROWS[:2], ROWS[2:5], ROWS)))
     with pytest.raises(InputError, match="has no labels, but other shards have"):
-        open_sample([tmp_path, folder / "plain.npy"], "legacy")
+        open_rows([tmp_path, folder / "plain.npy"], "legacy")
     with pytest.raises(InputError, match="matches no"):
-        open_sample(tmp_path / "*.csv", "legacy")
+        open_rows(tmp_path / "*.csv", "legacy")
 
 
 def test_labels_need_shards_in_one_clear_order(tmp_path):
     paths = [tmp_path / "part-2.npy", tmp_path / "part-10.npy"]
     for path, row in zip(paths, ROWS, strict=False):
         np.save(path, row)
-    assert open_sample(tmp_path, "legacy").count == 2
-    assert open_sample(paths, "legacy", labels=[2, 10]).count == 2
+    assert open_rows(tmp_path, "legacy").count == 2
+    assert open_rows(paths, "legacy", labels=[2, 10]).count == 2
     with pytest.raises(InputError, match="10 before 2"):
-        open_sample(tmp_path, "legacy", labels=[2, 10])
+        open_rows(tmp_path, "legacy", labels=[2, 10])
 
 
 def test_the_same_file_twice_is_refused(folder):
     with pytest.raises(InputError, match="given twice"):
-        open_sample([folder / "plain.npy", folder / ".." / folder.name / "plain.npy"], "legacy")
-    copies = open_sample([folder / "plain.npy", folder / "big.npy"], "legacy")
+        open_rows([folder / "plain.npy", folder / ".." / folder.name / "plain.npy"], "legacy")
+    copies = open_rows([folder / "plain.npy", folder / "big.npy"], "legacy")
     with pytest.raises(InputError, match=r"big\.npy holds the same rows as .*plain\.npy"):
         map_blocks(copies, totals, Workers())
 
@@ -125,7 +125,7 @@ def test_the_first_bad_row_is_named(tmp_path, cluster):
     rows = ROWS.copy()
     rows[[2000, 2100], 3] = np.nan
     np.save(tmp_path / "x.npy", rows)
-    sample = open_sample(tmp_path / "x.npy", "legacy")
+    sample = open_rows(tmp_path / "x.npy", "legacy")
     for workers in (Workers(3), cluster):
         with pytest.raises(InputError, match="row 2000, feature 3"):
             map_blocks(sample, totals, workers)

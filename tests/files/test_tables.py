@@ -7,10 +7,11 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from certify.base.errors import InputError
+from certify.base.workers import Workers
 from certify.cli.sample_options import column_options, worker_options
-from certify.errors import InputError
-from certify.files.samples import Columns, open_sample, require_same_columns
-from certify.parallel import Workers
+from certify.files.columns import Columns
+from certify.files.opening import open_rows, require_same_columns
 
 ROWS = np.random.default_rng(0).integers(-999, 999, (12, 4)) / 64 + 1 / 128  # exact as text
 CLASSES = ["pay bill", "café", "a,b"] * 4
@@ -84,7 +85,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_a_form_that_people_save_gives_the_same_rows(tmp_path, name):
-    sample = open_sample(saved(tmp_path / name, FORMS[name]), "legacy")
+    sample = open_rows(saved(tmp_path / name, FORMS[name]), "legacy")
     assert (sample.count, sample.width) == ROWS.shape
     np.testing.assert_array_equal(sample.load(), ROWS)
 
@@ -130,7 +131,7 @@ REFUSED = {
 def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, name):
     content, cause = REFUSED[name]
     with pytest.raises(InputError, match=cause):
-        open_sample(saved(tmp_path / name, content), "legacy").load()
+        open_rows(saved(tmp_path / name, content), "legacy").load()
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "frame"])
@@ -139,28 +140,28 @@ def test_flags_name_columns_in_any_letter_case(tmp_path, form):
     frame["intent"] = frame["intent"].astype("category")
     if form != "frame":
         source = saved(tmp_path / f"t.{form}", getattr(frame, f"to_{form}"))
-    sample = open_sample(source, "legacy", columns=Columns("Intent", "GUESS", ("id",)))
+    sample = open_rows(source, "legacy", columns=Columns("Intent", "GUESS", ("id",)))
     np.testing.assert_array_equal(sample.load(), ROWS)
     assert names_of(sample.labels) == CLASSES
     assert names_of(sample.predictions) == [str(n % 2) for n in SHUFFLED]
-    picked = open_sample(source, "legacy", columns=Columns(features=("e3", "e[01]")))
+    picked = open_rows(source, "legacy", columns=Columns(features=("e3", "e[01]")))
     np.testing.assert_array_equal(picked.load(), ROWS[:, [3, 0, 1]])
     with pytest.raises(InputError, match="--id-column"):
-        open_sample(source, "legacy", columns=Columns("intent", "guess"))
+        open_rows(source, "legacy", columns=Columns("intent", "guess"))
     with pytest.raises(InputError, match="no column 'f'"):
-        open_sample(source, "legacy", columns=Columns(features=("f",)))
+        open_rows(source, "legacy", columns=Columns(features=("f",)))
 
 
 def test_a_counted_header_may_end_in_a_label(tmp_path):
     path = saved(tmp_path / "t.csv", "0,1,label\n5,3,a\n9,1,b\n")
-    assert open_sample(path, "new", columns=Columns("label")).load().tolist() == [[5, 3], [9, 1]]
+    assert open_rows(path, "new", columns=Columns("label")).load().tolist() == [[5, 3], [9, 1]]
 
 
 def test_only_legacy_must_have_the_label_column(tmp_path):
     path = saved(tmp_path / "t.csv", PLAIN)
-    assert open_sample(path, "support", columns=Columns("intent")).labels is None
+    assert open_rows(path, "support", columns=Columns("intent")).labels is None
     with pytest.raises(InputError, match="no column 'intent'"):
-        open_sample(path, "legacy", columns=Columns("intent"))
+        open_rows(path, "legacy", columns=Columns("intent"))
 
 
 def test_the_flags_reach_the_command():
@@ -174,9 +175,9 @@ def test_the_flags_reach_the_command():
 def test_a_header_alone_is_no_rows(tmp_path):
     saved(tmp_path / "a.csv", "e0,e1,e2,e3\n")
     saved(tmp_path / "b.parquet", arrow(e=pa.array([], pa.list_(pa.float32()))))
-    assert open_sample(tmp_path, "new", width=4).load().shape == (0, 4)
+    assert open_rows(tmp_path, "new", width=4).load().shape == (0, 4)
     saved(tmp_path / "c.csv", PLAIN)
-    assert open_sample(tmp_path, "new").load().shape == (12, 4)
+    assert open_rows(tmp_path, "new").load().shape == (12, 4)
 
 
 def test_columns_in_another_order_are_refused(tmp_path):
@@ -185,9 +186,9 @@ def test_columns_in_another_order_are_refused(tmp_path):
         saved(tmp_path / "b.csv", NAMED.iloc[:, ::-1].to_csv),
     ]
     with pytest.raises(InputError, match="another order"):
-        open_sample(paths, "legacy")
+        open_rows(paths, "legacy")
     with pytest.raises(InputError, match="another order"):
-        require_same_columns(None, *(open_sample(path, "new") for path in paths))
+        require_same_columns(None, *(open_rows(path, "new") for path in paths))
 
 
 SERIES = pd.Series(CLASSES)
@@ -206,7 +207,7 @@ LABEL_FILES = {
 @pytest.mark.parametrize("name", LABEL_FILES)
 def test_labels_come_from_a_file(tmp_path, name):
     path = saved(tmp_path / name, LABEL_FILES[name])
-    assert names_of(open_sample(ROWS, "legacy", labels=path).labels) == CLASSES
+    assert names_of(open_rows(ROWS, "legacy", labels=path).labels) == CLASSES
 
 
 @pytest.mark.parametrize(
@@ -220,4 +221,4 @@ def test_labels_come_from_a_file(tmp_path, name):
 )
 def test_labels_are_never_shifted_or_guessed(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
-        open_sample(ROWS, "legacy", labels=saved(tmp_path / "y.csv", text))
+        open_rows(ROWS, "legacy", labels=saved(tmp_path / "y.csv", text))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from certify import limits
-from certify.errors import InputError
+from certify.base import limits
+from certify.base.errors import InputError
 from certify.files.values import as_integer, as_labels, as_number, as_rows, as_text
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import certify
-from certify.models.fingerprints import fingerprints, occurs_in
+from certify.files.fingerprints import fingerprints, occurs_in
 
 RNG = np.random.default_rng(0)
 CLEAN = {

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from certify.errors import InputError
+from certify.base.errors import InputError
 from certify.scoring.corrector import Corrector
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
 from certify.scoring.space import Affine, Space

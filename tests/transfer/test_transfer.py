@@ -9,17 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import certify
-from certify.bounds import conformal
-from certify.files.values import Labels
-from certify.transfer import (
-    ASSUMES,
-    Labelled,
-    Transfer,
-    calibrate,
-    choose_rows,
-    has_inputs,
-    transfer_bound,
-)
+from certify.base.labels import Labels
+from certify.record.transfer import ASSUMES, Transfer
+from certify.transfer import Labelled, calibrate, choose_rows, conformal, has_inputs, transfer_bound
 from certify.transfer.episodes import Episodes
 from certify.transfer.errors import Played, class_errors
 from certify.transfer.predict import Outlook, outlook, predict

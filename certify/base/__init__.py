@@ -1,0 +1,1 @@
+"""What every package may use: errors, limits, text, progress and workers."""

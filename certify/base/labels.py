@@ -1,0 +1,27 @@
+"""A column of classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certify.base.arrays import Flags, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One class per row: that of row i is names[codes[i]]. The names are sorted."""
+
+    codes: NDArray[np.int32]
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+def has_label(labels: Labels, name: str | None) -> Flags:
+    return labels.codes == (labels.names.index(name) if name in labels.names else -1)
+
+
+def select_labels(column: Labels | None, chosen: Flags | Integers) -> Labels | None:
+    return None if column is None else Labels(column.codes[chosen], column.names)

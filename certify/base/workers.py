@@ -1,0 +1,115 @@
+"""Running independent pieces of work on the local cores, or on a Dask cluster."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from certify.base import limits
+from certify.base.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_DEFAULT_JOBS = 16  # each holds a few blocks, and beyond this they wait for the interpreter
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`jobs` local threads (by default one per core), or the Dask scheduler at `dask`."""
+
+    jobs: int | None = None
+    dask: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None:
+            if not isinstance(self.jobs, int) or self.jobs < 1:
+                raise InputError(f"jobs is {self.jobs!r}. Give a whole number, 1 or more.")
+            limits.require_at_most("jobs", self.jobs, limits.JOBS, "Give one per core.")
+        if self.dask is not None and not (isinstance(self.dask, str) and self.dask.strip()):
+            raise InputError(f"dask is {self.dask!r}. Give an address, as tcp://HOST:8786.")
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield `function(item)` in order, taking only a few items ahead.
+
+        Keep each call short, since an interrupt does not end those under way. BLAS always has one
+        thread, so that results do not depend on the number of workers.
+
+        >>> list(Workers(jobs=2).map(abs, [-1, 2, -3]))
+        [1, 2, 3]
+        """
+        if self.dask is not None:
+            return _on_cluster(function, items, self.dask)
+        return _on_threads(function, iter(items), self.jobs or min(_cores(), _DEFAULT_JOBS))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _on_threads(
+    function: Callable[[Item], Result], items: Iterator[Item], jobs: int
+) -> Iterator[Result]:
+    first = list(islice(items, 2))
+    items = chain(first, items)
+    with threadpool_limits(1):
+        if jobs == 1 or len(first) < 2:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            yield from _in_order(lambda item: pool.submit(function, item), items, 2 * jobs)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _on_cluster(
+    function: Callable[[Item], Result], items: Iterable[Item], address: str
+) -> Iterator[Result]:
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            "--dask needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
+        ) from error
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r} ({error}). Give its address, as "
+            "tcp://HOST:8786, or leave --dask out to use this machine."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError as error:
+            raise InputError(
+                f"The Dask cluster at {address} has no workers. Start some with `dask worker`."
+            ) from error
+        shared = client.scatter([function], hash=False)[0]  # sent once, not with every item
+
+        def submit(item: Item) -> Any:
+            return client.submit(partial(_call_alone, item), shared, pure=False)
+
+        yield from _in_order(submit, items, 4 * max(1, sum(client.nthreads().values())))
+
+
+def _call_alone(item: Item, function: Callable[[Item], Result]) -> Result:
+    threadpool_limits(1)  # not restored: the worker's other threads may be in the same call
+    return function(item)
+
+
+def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(submit(item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

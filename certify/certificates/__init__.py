@@ -1,1 +1,0 @@
-"""The certificate's records. Their fields are its JSON."""

@@ -1,0 +1,175 @@
+"""From evidence to a verdict. `verify` repeats this on a certificate's own counts."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from certify.base.probability import error_budget
+from certify.gate.evidence import ClaimName, Evidence
+from certify.rates import binomial, gain
+from certify.record.claims import (
+    Approximation,
+    Claim,
+    ClassRetention,
+    Judgement,
+    NetGain,
+    WorstClass,
+)
+from certify.record.observed import Tally
+from certify.record.parts import Basis, Verdict
+
+WORST_HIT_SHOWN = 5
+
+
+def judge(evidence: Evidence) -> Judgement:
+    """The gate passes only if every claim does, so each claim may use the whole of η."""
+    settings, observed = evidence.settings, evidence.observed
+    eta = error_budget(settings.confidence)
+    recall, retention = _claims(evidence, eta)
+    used = [recall, retention]
+    break_even = net_gain = None
+    if evidence.model.when_predicted is not None:
+        net_gain = _repair_gain(evidence, eta)
+    else:
+        # These rest on both rates at once, so each rate gets half of η.
+        both = _claims(evidence, eta / 2, like=(recall, retention))
+        break_even = gain.break_even_upper(both[0].lower, both[1].lower)
+        if settings.prevalence is not None:
+            net_gain = _net_gain(settings.prevalence, *both)
+            used += both
+    classes = _legacy_classes(evidence, eta)
+    worst_class = _worst_class(classes, settings.min_class_retention)
+    claims = (recall, retention, net_gain, worst_class)
+    verdict = _together(claim.verdict for claim in claims if claim)
+    hit = sorted((c for c in classes if c.fired), key=lambda c: (-c.fired / c.rows, c.label))
+    return Judgement(
+        verdict=verdict if evidence.model.deployed else "undecided",
+        confidence=settings.confidence,
+        conditions=_conditions(used),
+        recall=recall,
+        retention=retention,
+        break_even_prevalence=break_even,
+        net_gain=net_gain,
+        worst_class=worst_class,
+        worst_hit=tuple(hit[:WORST_HIT_SHOWN]),
+        approximation={
+            side: _approximation(evidence, side, eta) for side in observed.disagreements
+        },
+    )
+
+
+def _claims(
+    evidence: Evidence, eta: Fraction, like: tuple[Claim, Claim] | None = None
+) -> tuple[Claim, Claim]:
+    """Recall and retention at η. A bound that is withdrawn in `like` stays withdrawn."""
+    observed = evidence.observed
+    by_class = {
+        name: _claim(evidence, "recall", counts, eta, like and like[0])
+        for name, counts in sorted(observed.new.items())
+    }
+    recall = min(by_class.values(), key=lambda claim: claim.lower)
+    if len(by_class) > 1:
+        verdict = _together(claim.verdict for claim in by_class.values())
+        recall = replace(recall, verdict=verdict, by_class=by_class)
+    return recall, _claim(evidence, "retention", observed.legacy, eta, like and like[1])
+
+
+def _claim(
+    evidence: Evidence, name: ClaimName, counts: Tally | None, eta: Fraction, like: Claim | None
+) -> Claim:
+    bounds = evidence.bounds(name, counts, eta)
+    if like:
+        bounds |= {key: bound for key, bound in like.bounds.items() if bound.status == "withdrawn"}
+    accepted = [
+        key
+        for key, bound in bounds.items()
+        if bound.status == "ok" and bound.basis in evidence.settings.accept
+    ]
+    best = max(accepted, key=lambda key: (bounds[key].lower, key == "measured"), default=None)
+    lower = bounds[best].lower if best else 0.0
+    required = getattr(evidence.settings, f"min_{name}")
+    verdict = _verdict(lower >= required, _upper(bounds["measured"].upper) < required)
+    return Claim(verdict=verdict, required=required, lower=lower, evidence=best, bounds=bounds)
+
+
+def _net_gain(prevalence: float, recall: Claim, retention: Claim) -> NetGain:
+    """With several new classes, the prevalence is their total, in any mixture."""
+    best_recall = max(_upper(claim.bounds["measured"].upper) for claim in _each(recall))
+    lower = gain.net_gain_lower(prevalence, recall.lower, retention.lower)
+    upper = gain.net_gain_upper(prevalence, best_recall, _upper(retention.bounds["measured"].upper))
+    verdict = _verdict(lower > 0, upper <= 0)
+    return NetGain(verdict=verdict, lower=lower, upper=upper, prevalence=prevalence)
+
+
+def _repair_gain(evidence: Evidence, eta: Fraction) -> NetGain:
+    seen = evidence.observed.repairs
+    if seen is None:
+        return NetGain(verdict="undecided", lower=-1.0, upper=1.0)
+    # Leaving repeats out makes a gain look larger, and counting them makes a loss look smaller.
+    lower = min(
+        gain.repair_gain_lower(seen.fixed, seen.broken, trials, eta)
+        for trials in (seen.trials, seen.rows)
+    )
+    upper = max(
+        gain.repair_gain_upper(seen.upper_fixed, seen.upper_broken, trials, eta)
+        for trials in (seen.upper_trials, seen.rows)
+    )
+    return NetGain(verdict=_verdict(lower > 0, upper <= 0), lower=lower, upper=upper)
+
+
+def _legacy_classes(evidence: Evidence, eta: Fraction) -> list[ClassRetention]:
+    observed, settings = evidence.observed, evidence.settings
+    required = settings.min_class_retention or settings.min_retention
+    classes = []
+    for label, counts in sorted(observed.legacy_classes.items()):
+        share = eta / observed.legacy_class_count
+        lower, upper = evidence.interval(counts, share, share, required, observed.thresholds_chosen)
+        fired, rows = counts.trials - counts.successes, counts.trials
+        classes.append(
+            ClassRetention(label=label, fired=fired, rows=rows, lower=lower, upper=upper)
+        )
+    return classes
+
+
+def _worst_class(classes: list[ClassRetention], required: float | None) -> WorstClass | None:
+    if required is None:
+        return None
+    if not classes:
+        return WorstClass(verdict="undecided", required=required, lower=0.0, label=None)
+    worst = min(classes, key=lambda each: each.lower)
+    verdict = _verdict(worst.lower >= required, any(each.upper < required for each in classes))
+    return WorstClass(verdict=verdict, required=required, lower=worst.lower, label=worst.label)
+
+
+def _approximation(evidence: Evidence, side: str, eta: Fraction) -> Approximation:
+    observed = evidence.observed
+    seen = observed.disagreements[side]
+    trials = seen.trials
+    if side == "legacy" and observed.thresholds_chosen and observed.legacy:
+        # θ is a function of one row: allow for each row being that one, and leave it out.
+        eta, trials = eta / max(1, observed.legacy.trials), max(seen.rows, trials - 1)
+    upper = binomial.rate_upper(seen.rows, trials, eta)
+    return Approximation(rows=seen.rows, trials=seen.trials, upper=upper)
+
+
+def _conditions(claims: list[Claim]) -> tuple[Basis, ...]:
+    bases = {c.bounds[c.evidence].basis for claim in claims for c in _each(claim) if c.evidence}
+    return tuple(sorted(bases - {"iid"}))
+
+
+def _each(claim: Claim) -> list[Claim]:
+    return list(claim.by_class.values()) or [claim]
+
+
+def _upper(measured: float | None) -> float:
+    return 1.0 if measured is None else measured
+
+
+def _verdict(met: bool, missed: bool) -> Verdict:
+    return "refuted" if missed else "certified" if met else "undecided"
+
+
+def _together(verdicts: Iterable[Verdict]) -> Verdict:
+    found = set(verdicts)
+    return _verdict(found == {"certified"}, "refuted" in found)

@@ -1,0 +1,219 @@
+"""`backtest`: each class plays the new one, and its certificate is compared with unseen rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from certify.base import limits
+from certify.base.arrays import Flags, Floats, Integers
+from certify.base.errors import InputError
+from certify.base.labels import Labels
+from certify.base.progress import progress
+from certify.files.fingerprints import fingerprints, occurs_in
+from certify.files.rows import Rows
+from certify.jobs.check.check import check
+from certify.rates.binomial import rate_upper
+from certify.record.certificate import Certificate
+from certify.record.claims import Claim
+from certify.record.parts import Basis, Record
+from certify.training.fit import fit
+
+FORMAT = 1
+UNSEEN_ROWS = 20  # the fewest that a class must have left over
+_UNSEEN_SHARE, _MOST_UNSEEN = 10, 10_000  # a tenth of the legacy rows judges retention
+_CLEARLY = Fraction(1, 20)
+_MOST_TRIALS = 100_000
+
+
+@dataclass(frozen=True)
+class Design:
+    shots: int
+    held_out: int
+    classes: int | None  # None for all that are large enough
+    repeats: int
+    seed: int
+    space: Mapping[str, Any]  # arguments of `fit`
+    requirements: Mapping[str, float]  # min_recall, min_retention and confidence
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """One claim in one trial. `upper` bounds the true rate at 95%, from the unseen rows."""
+
+    rate: float
+    upper: float
+    unseen: int
+    bounds: dict[str, float]  # 0 if vacuous or withdrawn; left out if unavailable
+
+
+class Trial(Record, frozen=True, kw_only=True):
+    label: str
+    recall: Outcome
+    retention: Outcome
+
+
+class Summary(Record, frozen=True, kw_only=True):
+    """One kind of bound. The counts are of the `trials` in which it was available."""
+
+    claim: str
+    bound: str
+    basis: Basis
+    trials: int
+    median: float | None
+    exceeded: int
+    exceeded_clearly: int
+    passed: int
+    passed_wrongly: int
+    passed_clearly_wrongly: int
+    reason: str | None  # the commonest, where it was unavailable
+
+
+class Backtest(Record, frozen=True, kw_only=True):
+    format: int
+    shots: int
+    held_out: int
+    classes: int
+    small_classes: int  # too small to play the new one
+    min_recall: float
+    min_retention: float
+    confidence: float
+    seed: int
+    median_recall: float
+    median_retention: float
+    bounds: tuple[Summary, ...]
+    trials: tuple[Trial, ...]
+
+
+def backtest(data: Rows, design: Design) -> Backtest:
+    labels = data.labels
+    if labels is None:
+        raise InputError("The rows have no classes. Give --labels, or --label-column for a table.")
+    rng = np.random.default_rng(design.seed)
+    large = _large_classes(labels, design)
+    playing = np.sort(rng.permutation(large)[: design.classes])
+    total = len(playing) * design.repeats
+    limits.require_at_most(
+        "The number of trials", total, _MOST_TRIALS, "Lower --classes or --repeats."
+    )
+    rows, trials = data.load(), []
+    bases: dict[tuple[str, str], Basis] = {}
+    reasons: Counter[tuple[str, str, str]] = Counter()
+    with progress("Backtesting", total) as advance:
+        for code in np.repeat(playing, design.repeats):
+            trial, certificate = _trial(rows, labels, code, design, rng)
+            trials.append(trial)
+            for claim in ("recall", "retention"):
+                for name, bound in getattr(certificate, claim).bounds.items():
+                    bases[claim, name] = bound.basis
+                    if bound.status == "unavailable":
+                        reasons[claim, name, bound.reason] += 1
+            advance(1)
+    return Backtest(
+        format=FORMAT,
+        shots=design.shots,
+        held_out=design.held_out,
+        classes=len(playing),
+        small_classes=len(labels.names) - len(large),
+        min_recall=design.requirements["min_recall"],
+        min_retention=design.requirements["min_retention"],
+        confidence=design.requirements["confidence"],
+        seed=design.seed,
+        median_recall=float(np.median([trial.recall.rate for trial in trials])),
+        median_retention=float(np.median([trial.retention.rate for trial in trials])),
+        bounds=tuple(_summaries(trials, bases, reasons, design)),
+        trials=tuple(trials),
+    )
+
+
+def summarise(
+    claim: str, name: str, basis: Basis, outcomes: list[Outcome], required: float
+) -> Summary:
+    known = [(each.bounds[name], each.rate, each.upper) for each in outcomes if name in each.bounds]
+    lower, rate, upper = np.reshape(known, (-1, 3)).T
+    passed = lower >= required
+    return Summary(
+        claim=claim,
+        bound=name,
+        basis=basis,
+        trials=len(known),
+        median=float(np.median(lower)) if known else None,
+        exceeded=int((lower > rate).sum()),
+        exceeded_clearly=int((lower > upper).sum()),
+        passed=int(passed.sum()),
+        passed_wrongly=int((passed & (rate < required)).sum()),
+        passed_clearly_wrongly=int((passed & (upper < required)).sum()),
+        reason=None,
+    )
+
+
+def _summaries(
+    trials: list[Trial],
+    bases: Mapping[tuple[str, str], Basis],
+    reasons: Counter[tuple[str, str, str]],
+    design: Design,
+) -> Iterator[Summary]:
+    commonest = {key[:2]: key[2] for key, _ in reversed(reasons.most_common())}
+    for (claim, name), basis in bases.items():
+        outcomes = [getattr(trial, claim) for trial in trials]
+        summary = summarise(claim, name, basis, outcomes, design.requirements[f"min_{claim}"])
+        yield replace(summary, reason=commonest.get((claim, name)))
+
+
+def _large_classes(labels: Labels, design: Design) -> Integers:
+    counts = np.bincount(labels.codes, minlength=len(labels.names))
+    if np.count_nonzero(counts) < 2:
+        raise InputError("All the rows have one class, so none is legacy. Give two or more.")
+    needed = design.shots + design.held_out + UNSEEN_ROWS
+    if counts.max() < needed:
+        raise InputError(
+            f"A class needs {needed:,} rows to play the new one ({design.shots:,} examples, "
+            f"{design.held_out:,} held out and {UNSEEN_ROWS} unseen), and the largest has "
+            f"{counts.max():,}. Lower --shots or --held-out."
+        )
+    return np.flatnonzero(counts >= needed)
+
+
+def _trial(
+    rows: Floats, labels: Labels, code: int, design: Design, rng: np.random.Generator
+) -> tuple[Trial, Certificate]:
+    own = rows[rng.permutation(np.flatnonzero(labels.codes == code))]
+    support, held_out, unseen = np.split(own, [design.shots, design.shots + design.held_out])
+    others = rng.permutation(np.flatnonzero(labels.codes != code))
+    traffic, legacy = np.split(others, [min(_MOST_UNSEEN, -(-len(others) // _UNSEEN_SHARE))])
+    shared: dict[str, Any] = {**design.requirements, "seed": int(rng.integers(2**31))}
+    try:
+        model = fit(
+            support,
+            rows[legacy],
+            legacy_labels=Labels(labels.codes[legacy], labels.names),
+            new=held_out if design.held_out else None,
+            **design.space,
+            **shared,
+        )
+        certificate = check(model, accept=["iid"], **shared)  # so each bound has the whole of η
+    except InputError as error:
+        raise InputError(f"With {labels.names[code]!r} as the new class: {error}") from error
+    fires = model.fires(unseen)
+    flattering = fires & occurs_in(fingerprints(unseen), fingerprints(support))
+    trial = Trial(
+        label=labels.names[code],
+        recall=_outcome(certificate.recall, fires[~flattering]),
+        retention=_outcome(certificate.retention, ~model.fires(rows[traffic])),
+    )
+    return trial, certificate
+
+
+def _outcome(claim: Claim, successes: Flags) -> Outcome:
+    count, unseen = int(successes.sum()), len(successes)
+    return Outcome(
+        rate=count / unseen if unseen else 1.0,  # every row was a copy of an example, and fired
+        upper=rate_upper(count, unseen, _CLEARLY),
+        unseen=unseen,
+        bounds={
+            k: bound.lower for k, bound in claim.bounds.items() if bound.status != "unavailable"
+        },
+    )

@@ -1,0 +1,182 @@
+"""What to do next. Row counts here are estimates for planning, never guarantees."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from certify.base.probability import error_budget
+from certify.base.text import percent_down, percent_up
+from certify.gate.evidence import Evidence
+from certify.rates import binomial, sample_size
+from certify.record.claims import Claim, Judgement
+from certify.record.observed import Repairs
+from certify.record.parts import Bound
+from certify.record.settings import Settings
+
+_PROBABLY = 0.8
+_RECHECK_ROWS = 5_000
+_ROWS = {"recall": "held-out rows of the new class (--new)", "retention": "legacy rows (--legacy)"}
+_ONCE = "Check them once, on their own: topping up until it passes is unsound."
+
+
+def fresh_rows(judgement: Judgement, settings: Settings) -> dict[str, int]:
+    """For each undecided claim, about how many fresh rows would settle it, where any would."""
+    eta = error_budget(settings.confidence)
+    needed = {
+        name: _rows_to_settle(claim, eta)
+        for name, claim in _claims(judgement).items()
+        if claim.verdict == "undecided"
+    }
+    return {name: rows for name, rows in needed.items() if rows is not None}
+
+
+def next_steps(judgement: Judgement, evidence: Evidence, needed: dict[str, int]) -> tuple[str, ...]:
+    if not evidence.model.deployed:
+        return (_deploy_first(evidence),)
+    steps = list(_refutations(judgement))
+    if not steps:
+        steps = [*_more_rows(judgement, evidence, needed), *_other_claims(judgement, evidence)]
+    return tuple(steps or _after_passing(judgement, evidence))
+
+
+def _claims(judgement: Judgement) -> dict[str, Claim]:
+    return {"recall": judgement.recall, "retention": judgement.retention}
+
+
+def _rows_to_settle(claim: Claim, eta: Fraction) -> int | None:
+    measured = claim.bounds["measured"]
+    if not measured.trials:
+        return binomial.rows_needed(claim.required, eta)
+    rate = _likely_rate(measured)
+    if measured.successes == measured.trials:  # rows without a miss are no reason to expect failure
+        rate = max(rate, 1 - (1 - claim.required) / 4)
+    settle = sample_size.rows_to_pass if rate > claim.required else sample_size.rows_to_refute
+    return settle(rate, claim.required, eta, _PROBABLY)
+
+
+def _likely_rate(measured: Bound) -> float:
+    """Half a miss stands in for none, since a few rows never show a rate of 1."""
+    successes, trials = measured.successes or 0, measured.trials or 1
+    return successes / trials if successes < trials else 1 - 0.5 / (trials + 1)
+
+
+def _deploy_first(evidence: Evidence) -> str:
+    if evidence.model.theta is not None:
+        return (
+            "The model has no theta, so nothing is deployed. The bounds are for a trial θ = "
+            f"{evidence.model.theta!r}, calibrated on these legacy rows. Deploy one with "
+            "`certify fit`."
+        )
+    settings = evidence.settings
+    needed = binomial.rows_needed(settings.min_retention, error_budget(settings.confidence))
+    return (
+        f"The model has no theta, and calibrating one takes at least {needed:,} legacy rows. "
+        "Give them to `certify fit`."
+    )
+
+
+def _refutations(judgement: Judgement) -> Iterator[str]:
+    if judgement.recall.verdict == "refuted":
+        yield (
+            "It misses too much of the new class. Fit again with more examples or `--kernel auto`, "
+            "and check that on fresh rows. `certify plan` shows what a lower θ would cost."
+        )
+    if judgement.retention.verdict == "refuted":
+        yield "It fires on too much legacy traffic. Set θ on current rows with `certify fit`."
+    if judgement.net_gain and judgement.net_gain.verdict == "refuted":
+        yield (
+            "It does more harm than good. Fit again with a higher --min-retention, or don't ship."
+            if judgement.net_gain.prevalence
+            else "It breaks more than it fixes. Fit again with more reported errors, or don't ship."
+        )
+    if judgement.worst_class and judgement.worst_class.verdict == "refuted":
+        yield (
+            "It takes too much of one legacy class. Fit again with a higher --min-retention, or "
+            "check whether that class and the new one overlap."
+        )
+
+
+def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int]) -> Iterator[str]:
+    settings = evidence.settings
+    for name, claim in _claims(judgement).items():
+        if claim.verdict != "undecided":
+            continue
+        measured = claim.bounds["measured"]
+        fewest = binomial.rows_needed(claim.required, error_budget(settings.confidence))
+        if settings.monitor:
+            yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
+            continue
+        if (measured.trials or 0) < fewest:
+            yield f"Even without a miss, it takes at least {fewest:,} {_ROWS[name]}."
+        if measured.trials and name in needed:
+            passing = (measured.successes or 0) > claim.required * measured.trials
+            outcome = "certify" if passing else "refute"
+            yield (
+                f"At the rate seen so far, about {needed[name]:,} fresh rows would probably "
+                f"{outcome} {name}. {_ONCE}"
+            )
+        elif measured.trials:
+            yield f"The measured {name} is too close to the requirement for rows to settle it."
+    if judgement.recall.verdict == "undecided" and not judgement.recall.bounds["measured"].trials:
+        yield from _without_new_rows(judgement.recall, evidence)
+
+
+def _without_new_rows(recall: Claim, evidence: Evidence) -> Iterator[str]:
+    shots, eta = evidence.model.k, error_budget(evidence.settings.confidence)
+    if not recall.by_class and (rows := sample_size.advise_holdout(shots, recall.required, eta)):
+        yield f"Or split the {shots} examples at random: fit on {shots - rows}, hold out {rows}."
+    transfer = recall.bounds["transfer"]
+    if transfer.status == "ok" and "transfer" not in evidence.settings.accept:
+        yield (
+            "If the new class is like the legacy ones, `--accept transfer` admits recall ≥ "
+            f"{percent_down(transfer.lower)} without new rows. Try it with `certify backtest`."
+        )
+
+
+def _other_claims(judgement: Judgement, evidence: Evidence) -> Iterator[str]:
+    gain, worst = judgement.net_gain, judgement.worst_class
+    if gain and gain.verdict == "undecided" and gain.prevalence is None:
+        yield _more_repairs(evidence.observed.repairs, error_budget(judgement.confidence))
+    elif gain and gain.verdict == "undecided" and gain.prevalence and judgement.recall.lower:
+        spare = gain.prevalence * judgement.recall.lower / (1 - gain.prevalence)
+        yield (
+            f"At this prevalence it may do harm: it must fire on under {percent_down(spare)} of "
+            "legacy traffic. Fit again with a higher --min-retention, or give more rows."
+        )
+    if worst and worst.verdict == "undecided":
+        yield (
+            f"The class {worst.label!r} may lose up to {percent_up(1 - worst.lower)} of its rows. "
+            "Give more fresh rows of every class, or fit again with a higher --min-retention."
+        )
+
+
+def _more_repairs(repairs: Repairs | None, eta: Fraction) -> str:
+    if repairs is None:
+        return "Give labelled traffic: --legacy, --legacy-labels and --legacy-predictions."
+    changed = repairs.fixed + repairs.broken
+    share = (repairs.fixed + 0.5) / (changed + 1)  # a handful of rows never shows a share of 1
+    if (needed := sample_size.rows_to_pass(share, 0.5, eta, _PROBABLY)) is None:
+        return "It fixed no more rows than it broke. Fit again with more reported errors."
+    return (
+        f"About {needed * repairs.trials // changed:,} fresh labelled rows would probably certify "
+        f"the gain. {_ONCE}"
+    )
+
+
+def _after_passing(judgement: Judgement, evidence: Evidence) -> Iterator[str]:
+    settings, measured = evidence.settings, judgement.retention.bounds["measured"]
+    if judgement.conditions:
+        yield "Confirm it on held-out rows as they arrive: `certify check --new --legacy`."
+    elif judgement.net_gain is None:
+        yield "Before you ship, give the new class's share of traffic with --prevalence."
+    else:
+        yield "Ship it, and recheck on fresh rows as traffic drifts."
+    if evidence.observed.calibration and measured.trials:
+        rate = _likely_rate(measured)
+        eta = error_budget(settings.confidence)
+        chance = sample_size.chance_to_pass(rate, settings.min_retention, _RECHECK_ROWS, eta)
+        if 0 < chance < 0.9:
+            yield (
+                f"θ is near the edge: with no drift, a recheck on {_RECHECK_ROWS:,} rows would "
+                f"pass about {chance:.0%} of the time. `fit --recheck-rows {_RECHECK_ROWS}` "
+                "leaves headroom."
+            )

@@ -1,0 +1,203 @@
+"""Gathering the evidence on a stack of patches into a certificate."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from certify import __version__, transfer
+from certify.base.errors import InputError
+from certify.base.probability import error_budget
+from certify.base.workers import Workers
+from certify.gate.evidence import Evidence
+from certify.gate.judge import judge
+from certify.jobs.check.advice import fresh_rows, next_steps
+from certify.jobs.check.approximation import disagreements
+from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows, observe_legacy
+from certify.jobs.check.new_rows import NewRows, observe_new
+from certify.jobs.check.plot_data import plot_data
+from certify.jobs.check.scan import Rule
+from certify.models.model import Model
+from certify.paper.parameters.assumptions import Study, no_study, study
+from certify.paper.parameters.domain import parse_domain
+from certify.record.certificate import FORMAT, Certificate
+from certify.record.observed import Observed, Tally
+from certify.record.parts import ModelSummary
+from certify.record.settings import Settings
+from certify.training.contamination import contamination_warning, find_suspects
+
+
+def certify_stack(
+    models: list[Model], settings: Settings, about: dict[str, str], workers: Workers
+) -> Certificate:
+    model, beyond = models[-1], _beyond_the_theory(models)
+    legacy = observe_legacy(models, settings, workers, for_transfer=beyond is None)
+    if settings.monitor and legacy.reuse.thresholds:
+        raise InputError(
+            "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
+            "--legacy; if it merely has frequent inputs in common, add --independent-rows."
+        )
+    thetas = [each.theta for each in models[:-1]] + [legacy.theta]
+    rules = [Rule(m.corrector, t) for m, t in zip(models, thetas, strict=True) if t is not None]
+    news = [
+        observe_new(each, thetas[at], rules[at + 1 :], independent=settings.independent_rows)
+        for at, each in enumerate(models)
+    ]
+    theory = no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers)
+    suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
+    calibrated = beyond or _transfer(model, legacy, settings.seed, contaminated=bool(suspects))
+    observed = Observed(
+        new=_new_counts(news, legacy),
+        legacy=legacy.counts,
+        thresholds_chosen=legacy.reuse.thresholds,
+        calibration=legacy.reuse.calibration,
+        legacy_class_count=legacy.class_count,
+        legacy_classes=legacy.classes,
+        repairs=legacy.repairs,
+        disagreements={} if len(models) > 1 else disagreements(model, legacy, news[0]),
+        assumptions=theory.assumptions,
+        transfer=calibrated,
+    )
+    *earlier, summary = map(_summary, models, thetas, news)
+    summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
+    evidence = Evidence(settings, summary, observed, theory.parameters)
+    judgement = judge(evidence)
+    transfers = judgement.recall.bounds["transfer"].status != "unavailable"
+    needed = fresh_rows(judgement, settings)
+    return Certificate(
+        **msgspec.structs.asdict(judgement),
+        format=FORMAT,
+        parameters=theory.parameters,
+        volume=theory.volume,
+        monte_carlo=theory.monte_carlo,
+        model=summary,
+        earlier_patches=tuple(earlier),
+        fit=model.provenance.record if model.provenance else None,
+        about=about,
+        settings=settings,
+        observed=observed,
+        fresh_rows=needed,
+        next_steps=next_steps(judgement, evidence, needed),
+        suspects=suspects,
+        versions={"certify": __version__, "numpy": np.__version__},
+        warnings=_warnings(
+            models, about, [legacy, *news, theory], calibrated, transfers, len(suspects)
+        ),
+        plots=plot_data(legacy, news[-1], theory, settings, trade=beyond is None),
+    )
+
+
+def _beyond_the_theory(models: Sequence[Model]) -> str | None:
+    """Why only measured bounds apply, if so."""
+    if len(models) > 1:
+        return "it covers one patch, and this is a stack"
+    if models[0].when_predicted is not None:
+        return "it covers a class, and a family of errors is not one"
+    if len(models[0].classes) > 1:
+        return "it covers one new class, and here several compete"
+    return None
+
+
+def _study(
+    model: Model, legacy: LegacyRows, new: NewRows, settings: Settings, workers: Workers
+) -> Study:
+    order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
+    return study(
+        model,
+        legacy.theta,
+        legacy.sampled,
+        new.rows[order[:SAMPLED_ROWS]],
+        eta=error_budget(settings.confidence),
+        seed=settings.seed,
+        episodes=settings.episodes,
+        reading=settings.reading,
+        domain=parse_domain(settings.domain),
+        workers=workers,
+        independent_rows=settings.independent_rows,
+    )
+
+
+def _transfer(
+    model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool
+) -> transfer.Transfer | str:
+    if legacy.labelled is None:
+        return "it needs legacy rows with their classes (--legacy-labels)"
+    if legacy.theta is None:
+        return "there is no θ"
+    chosen, traffic = legacy.labelled
+    found = transfer.calibrate(model, legacy.theta, chosen, traffic, legacy.reuse.calibration, seed)
+    return msgspec.structs.replace(found, contaminated=contaminated)
+
+
+def _new_counts(news: Sequence[NewRows], legacy: LegacyRows) -> dict[str, Tally | None]:
+    if len(news) == 1:
+        return {name or "new": own or legacy.family for name, own in news[0].counts.items()}
+    return {
+        f"patch {at + 1} {name}".strip(): counts
+        for at, new in enumerate(news)
+        for name, counts in new.counts.items()
+    }
+
+
+def _summary(model: Model, theta: float | None, new: NewRows) -> ModelSummary:
+    corrector = model.corrector
+    return ModelSummary(
+        kernel=corrector.space.kernel.name,
+        formula=corrector.space.kernel.formula,
+        steps=corrector.space.notes,
+        k=corrector.shots,
+        n=corrector.width,
+        origin_rows=len(corrector.origin),
+        theta=theta,
+        deployed=model.theta is not None,
+        D=corrector.mean_norm,
+        D_error=corrector.mean_norm_error,
+        classes=model.classes,
+        when_predicted=model.when_predicted,
+        target=model.target,
+        digests={"corrector": model.digest, **new.digests},
+    )
+
+
+def _suspects(model: Model, legacy: LegacyRows, retention: float) -> tuple[int, ...]:
+    """Their indices in the file that the user gave: to `check`, or else to `fit`."""
+    source, held_out = model.provenance, legacy.held_out
+    if source and source.record.score_digest == model.score_digest:
+        whole_file = held_out is not None and np.array_equal(held_out, source.stored)
+        if legacy.as_stored or whole_file:
+            return source.record.suspects  # `fit` had every row at hand, those set aside too
+    found = find_suspects(
+        model.corrector, legacy.scores, legacy.sampled, legacy.sampled_scores, retention
+    )
+    if held_out is not None:
+        found = np.flatnonzero(held_out)[found]
+    elif source and legacy.as_stored:
+        found = source.rows[source.stored][found]
+    return tuple(found.tolist())
+
+
+def _warnings(
+    models: Sequence[Model],
+    about: dict[str, str],
+    stages: Sequence[LegacyRows | NewRows | Study],
+    calibrated: transfer.Transfer | str,
+    transfers: bool,
+    suspects: int,
+) -> tuple[str, ...]:
+    warnings = [warning for source in (*models, *stages) for warning in source.warnings]
+    if not isinstance(calibrated, str) and calibrated.warning and transfers:
+        warnings.append(calibrated.warning)
+    if suspects:
+        warnings.append(contamination_warning(suspects))
+    for model in models:
+        warnings += [
+            f"The corrector was fitted for the {key} {model.about[key]!r}, not {about[key]!r}."
+            for key in ("encoder", "classifier")
+            if key in about and model.about.get(key, about[key]) != about[key]
+        ]
+        if model.provenance and model.provenance.record.space_saw_legacy:
+            warnings.append(
+                "The feature map was fitted elsewhere. The bounds hold only if it saw none of "
+                "the held-out rows."
+            )
+    return tuple(dict.fromkeys(warnings))

@@ -1,0 +1,131 @@
+"""`check`: its arguments, read and validated."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from certify.base import limits
+from certify.base.errors import InputError
+from certify.base.workers import Workers
+from certify.files.columns import Columns
+from certify.files.opening import require_same_columns
+from certify.jobs.check.assemble import certify_stack
+from certify.jobs.check.changes import changes_since
+from certify.jobs.settings import require_count, resolve
+from certify.models.about import read_about
+from certify.models.model import Model
+from certify.models.model_keys import ModelSource
+from certify.models.stack import load_stack, replaced_keys, with_legacy, with_new
+from certify.paper.parameters.assumptions import EPISODES
+from certify.paper.parameters.domain import parse_domain
+from certify.record.certificate import Certificate, checksum, read_certificate
+from certify.record.settings import Settings
+
+
+def check(
+    path_or_model: ModelSource | Sequence[ModelSource],
+    *,
+    legacy: Any = None,
+    legacy_labels: Any = None,
+    legacy_predictions: Any = None,
+    new: Any = None,
+    new_labels: Any = None,
+    min_recall: float | None = None,
+    min_retention: float | None = None,
+    min_class_retention: float | None = None,
+    confidence: float | None = None,
+    accept: Iterable[str] | None = None,
+    prevalence: float | None = None,
+    independent_rows: bool = False,
+    monitor: bool = False,
+    since: Certificate | str | os.PathLike[str] | None = None,
+    reading: str = "mass",
+    domain: str | None = None,
+    episodes: int = EPISODES,
+    seed: int = 0,
+    data_date: Any = None,
+    encoder: str | None = None,
+    classifier: str | None = None,
+    columns: Columns | None = None,
+    workers: Workers | None = None,
+) -> Certificate:
+    """Bound a corrector's recall and retention from below, and judge them against requirements.
+
+    A list of models is a stack, in which a later patch overrides an earlier one. Rows (N × n)
+    and labels are arrays or paths, and replace those stored in the model. The caller ensures
+    that they are independent draws which played no part in the corrector. Each argument is the
+    flag of the same name; see docs/check.md.
+
+    >>> import numpy as np
+    >>> rows = np.random.default_rng(0).normal(size=(500, 8))
+    >>> model = {"support": rows[:10] + 3, "kernel": "linear", "theta": 4}
+    >>> check(model, new=rows[10:100] + 3, legacy=rows[100:]).verdict
+    'certified'
+    """
+    columns, workers = columns or Columns(), workers or Workers()
+    stored = load_stack(path_or_model)
+    models = with_new(stored, new, new_labels, columns)
+    models[-1] = with_legacy(models[-1], legacy, legacy_labels, legacy_predictions, columns)
+    require_same_columns(models[-1].legacy, *(model.new for model in models))
+    flags = {
+        "min_recall": min_recall,
+        "min_retention": min_retention,
+        "min_class_retention": min_class_retention,
+        "confidence": confidence,
+        "accept": accept,
+        "prevalence": prevalence,
+    }
+    settings = Settings(
+        **resolve(flags, models),
+        independent_rows=bool(independent_rows),
+        monitor=bool(monitor),
+        reading=reading,  # type: ignore[arg-type]
+        domain=domain,
+        episodes=require_count("episodes", episodes, 1),
+        seed=require_count("seed", seed),
+    )
+    require_coherent(models[-1], settings)
+    about = read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier})
+    if since is not None and not isinstance(since, Certificate):
+        since = read_certificate(since)
+
+    certificate = certify_stack(
+        models, settings, _about(models[-1], about, legacy is None), workers
+    )
+    certificate = msgspec.structs.replace(
+        certificate,
+        replaced=replaced_keys(
+            stored,
+            legacy=legacy,
+            legacy_labels=legacy_labels,
+            legacy_predictions=legacy_predictions,
+            new=new,
+            new_labels=new_labels,
+        ),
+        changes=None if since is None else changes_since(since, certificate),
+    )
+    return msgspec.structs.replace(certificate, checksum=checksum(certificate.to_dict()))
+
+
+def require_coherent(model: Model, settings: Settings) -> None:
+    limits.require_at_most("episodes", settings.episodes, limits.CHECK_EPISODES, "Use `simulate`.")
+    if settings.reading not in ("mass", "volume"):
+        raise InputError(f"reading is {settings.reading!r}. Give 'mass' or 'volume'.")
+    parse_domain(settings.domain)
+    if settings.min_class_retention is not None and not (model.legacy and model.legacy.labels):
+        raise InputError(
+            "min_class_retention is about each legacy class, but the legacy rows have no labels. "
+            "Give --legacy-labels."
+        )
+    if model.when_predicted is not None and (settings.prevalence is not None or settings.monitor):
+        raise InputError(
+            "An error patch's net gain is measured on the labelled rows, at one look. "
+            "Leave out --prevalence and --monitor."
+        )
+
+
+def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str]:
+    """The stored date describes the stored rows only."""
+    return {k: v for k, v in model.about.items() if own_rows or k != "data_date"} | given

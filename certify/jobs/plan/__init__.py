@@ -1,0 +1,1 @@
+"""`plan`: the rows and shots that a requirement needs."""

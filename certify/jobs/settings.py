@@ -1,0 +1,98 @@
+"""What a check requires and accepts: from flags, the model and `[tool.certify]`."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, get_args
+
+from certify.base.errors import InputError
+from certify.base.probability import require_probability
+from certify.models.model import Model
+from certify.record.parts import Basis
+
+DEFAULTS = {"min_recall": 0.8, "min_retention": 0.99, "confidence": 0.95}
+_REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
+_PROJECT_KEYS = (*_REQUIREMENTS, "confidence", "accept", "prevalence")
+
+
+def resolve(given: Mapping[str, Any], models: Sequence[Model] = ()) -> dict[str, Any]:
+    """The settings that a project can hold. One that is `given`, and not None, wins.
+
+    Otherwise a requirement is the strictest of the models' and the project's.
+    """
+    project = _read_project()
+    given = _checked({key: value for key, value in given.items() if value is not None}, "")
+    defaults: dict[str, Any] = {**DEFAULTS, "accept": ("iid",)}
+    if any(model.when_predicted for model in models):
+        # An error patch answers for its net gain, which it measures itself.
+        project = {k: v for k, v in project.items() if k not in ("min_recall", "prevalence")}
+        defaults["min_recall"] = 0.0
+    stated = [project, *(_own_requirements(model, models) for model in models)]
+    strictest = {
+        key: max(values)
+        for key in _REQUIREMENTS
+        if (values := [each[key] for each in stated if key in each])
+    }
+    return defaults | project | strictest | given
+
+
+def require_count(name: str, value: object, least: int = 0) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
+        return int(value)
+    raise InputError(f"{name} is {value!r}. Give a whole number that is {least} or more.")
+
+
+def _own_requirements(model: Model, stack: Sequence[Model]) -> Mapping[str, float]:
+    """A patch fitted `--after` this one has taken over its retention budget."""
+    if any(model.digest in other.provenance.record.after for other in stack if other.provenance):
+        return {key: value for key, value in model.requirements.items() if key != "min_retention"}
+    return model.requirements
+
+
+def _read_project() -> dict[str, Any]:
+    """`[tool.certify]` of the nearest pyproject.toml that has it, from the working folder up."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        path = folder / "pyproject.toml"
+        if not path.is_file():
+            continue
+        try:
+            tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool")
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {path}: {error}. Mend that file.") from error
+        if not isinstance(tools, dict) or "certify" not in tools:
+            continue
+        if not isinstance(table := tools["certify"], dict):
+            raise InputError(f"`tool.certify` in {path} is not a table. Write [tool.certify].")
+        settings = {key.casefold().replace("-", "_"): value for key, value in table.items()}
+        if set(settings) - set(_PROJECT_KEYS) or len(settings) < len(table):
+            raise InputError(
+                f"[tool.certify] in {path} has the keys {', '.join(table)}. "
+                f"Use only these, once each: {', '.join(_PROJECT_KEYS)}."
+            )
+        return _checked(settings, f" in {path}")
+    return {}
+
+
+def _checked(settings: Mapping[str, Any], where: str) -> dict[str, Any]:
+    checked = {
+        key: _bases(value, where)
+        if key == "accept"
+        else require_probability(key + where, value, zero=key in _REQUIREMENTS)
+        for key, value in settings.items()
+    }
+    if not 0.5 <= (confidence := settings.get("confidence", 0.5)) <= 1 - 1e-12:
+        raise InputError(
+            f"confidence{where} is {confidence}. Give one from 0.5 to 0.999999999999, such as "
+            "0.95; it is the chance of being right, not the error rate."
+        )
+    return checked
+
+
+def _bases(value: object, where: str) -> tuple[str, ...]:
+    listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    names = {str(name).strip().casefold() for name in listed}
+    known = get_args(Basis)
+    if unknown := sorted(names - set(known)):
+        raise InputError(f"accept{where} has {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    return tuple(basis for basis in known if basis == "iid" or basis in names)

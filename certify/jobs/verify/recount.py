@@ -1,0 +1,222 @@
+"""A certificate against its model: the digests, then the same check again on the rows at hand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from certify.base.arrays import Floats
+from certify.base.errors import InputError
+from certify.base.probability import as_typed
+from certify.base.workers import Workers
+from certify.files.blocks import digest_labels, digest_rows, map_blocks
+from certify.files.columns import Columns
+from certify.jobs.check.assemble import certify_stack
+from certify.jobs.verify.differences import ABSENT, Difference, Place, differences, value_at
+from certify.models.model import Model
+from certify.models.stack import with_legacy, with_new
+from certify.record.certificate import Certificate
+from certify.transfer import transfer_bound
+
+# D and the estimates come from BLAS, whose last digits depend on the machine.
+_TOLERANCE = 1e-6
+_TRANSFER_TOLERANCE = 1e-3  # its episodes run in float32
+_KEYS = {"legacy": ("legacy", "legacy_labels", "legacy_predictions"), "new": ("new", "new_labels")}
+_FROM_LEGACY = (
+    "legacy",
+    "thresholds_chosen",
+    "calibration",
+    "legacy_class_count",
+    "legacy_classes",
+    "repairs",
+    "transfer",
+)
+
+
+class GivenRows(NamedTuple):
+    """The arguments of `check` that replace stored rows."""
+
+    legacy: Any
+    legacy_labels: Any
+    legacy_predictions: Any
+    new: Any
+    new_labels: Any
+
+    @property
+    def given(self) -> set[str]:
+        return {name for name, value in self._asdict().items() if value is not None}
+
+
+@dataclass
+class Findings:
+    differences: list[Difference]
+    checked: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+
+def against_models(
+    findings: Findings,
+    stated: Certificate,
+    models: list[Model],
+    rows: GivenRows,
+    columns: Columns,
+    workers: Workers | None,
+) -> None:
+    """Add to `findings` what the models and their rows show of the certificate."""
+    workers = workers or Workers()
+    if swapped := list(_swapped(stated, models)):
+        findings.differences += swapped
+        return
+    findings.checked.append("The corrector's digest, its summary and its declared parameters.")
+    models = with_new(models, rows.new, rows.new_labels, columns)
+    models[-1] = with_legacy(models[-1], *rows[:3], columns)
+    elsewhere = set(stated.replaced) - rows.given
+    same = {
+        role for role in _KEYS if _same_rows(findings, stated, models, role, elsewhere, workers)
+    }
+    if "legacy" not in same:
+        models = [replace(model, legacy=None) for model in models]
+        if "new" in same and not (stated.model.deployed and stated.model.when_predicted is None):
+            same.clear()  # a trial θ, and an error patch's recall, come from the legacy rows
+            findings.unchecked.append("The counts of new rows: they need the legacy rows too.")
+    if "new" not in same:
+        models = [replace(model, new=None) for model in models]
+    try:
+        again = certify_stack(models, stated.settings, stated.about, workers)
+    except InputError as error:
+        problem = f"do not fit this model: {error}"
+        findings.differences.append(Difference(field="settings", problem=problem))
+        return
+    documents = _comparable(stated, same), _comparable(again, same)
+    for place in _places(stated, again, same):
+        given, found = (value_at(document, place) for document in documents)
+        findings.differences += differences(given, found, "the files give", _TOLERANCE, place)
+    if "legacy" in same:
+        findings.differences += _transfer(stated, again)
+    findings.checked += [
+        f"The digests of the {role} rows, and their counts and estimates, made afresh."
+        for role in sorted(same)
+        if any(role in summary.digests for summary in (*stated.earlier_patches, stated.model))
+    ]
+
+
+def _patches(certificate: Certificate) -> list[tuple[Place, dict[str, Any]]]:
+    """Where each patch's digests stand, and what they are."""
+    places: list[Place] = [("earlier_patches", i) for i in range(len(certificate.earlier_patches))]
+    summaries = (*certificate.earlier_patches, certificate.model)
+    return [
+        ((*place, "digests"), summary.digests)
+        for place, summary in zip([*places, ("model",)], summaries, strict=True)
+    ]
+
+
+def _swapped(stated: Certificate, models: Sequence[Model]) -> Iterator[Difference]:
+    patches = _patches(stated)
+    if len(patches) != len(models):
+        problem = f"is a stack of {len(patches)}, but the number of models given is {len(models)}"
+        yield Difference(field="model", problem=problem)
+        return
+    for (place, digests), model in zip(patches, models, strict=True):
+        yield from differences(
+            digests.get("corrector"), model.digest, "the model has", place=(*place, "corrector")
+        )
+
+
+def _same_rows(
+    findings: Findings,
+    stated: Certificate,
+    models: Sequence[Model],
+    role: str,
+    elsewhere: set[str],
+    workers: Workers,
+) -> bool:
+    """Whether the rows at hand are the certificate's. If not, they differ or are just absent.
+
+    `elsewhere` names what `check` was given and `verify` was not: the stored rows need not match.
+    """
+    pairs = list(zip(_patches(stated), models, strict=True))
+    wrong: list[Difference] = []
+    absent = []
+    for (place, digests), model in pairs[-1:] if role == "legacy" else pairs:
+        at_hand = _digests(model, role, workers)
+        for key in _KEYS[role]:
+            if digests.get(key) == at_hand.get(key):
+                continue
+            if key not in at_hand or {key, role} & elsewhere:
+                absent.append(key)
+            else:
+                pair = digests.get(key), at_hand[key]
+                wrong += differences(*pair, "the rows at hand have", place=(*place, key))
+    findings.differences += wrong
+    if absent and not wrong:
+        needed = [key for key in _KEYS[role] if key in elsewhere] or absent[:1]
+        flags = " and ".join(f"--{key.replace('_', '-')}" for key in needed)
+        why = "`check` was given other files" if needed[0] in elsewhere else "the model lacks them"
+        findings.unchecked.append(f"The {role} rows and their counts: {why}. Give {flags}.")
+    return not (wrong or absent)
+
+
+def _digests(model: Model, role: str, workers: Workers) -> dict[str, Any]:
+    sample = getattr(model, role)
+    if sample is None or not sample.count:
+        return {}
+    rows: str | list[str]
+    if role == "legacy":
+        rows = list(map_blocks(sample, _nothing, workers)[1])
+    else:
+        rows = digest_rows(sample.load())
+    columns = zip(_KEYS[role][1:], (sample.labels, sample.predictions), strict=False)
+    return {role: rows} | {key: digest_labels(column) for key, column in columns if column}
+
+
+def _nothing(start: int, rows: Floats) -> None:
+    """The pass is for the digests alone."""
+
+
+def _comparable(certificate: Certificate, same: set[str]) -> dict[str, Any]:
+    document = certificate.to_dict()
+    for summary in (*document.get("earlier_patches", ()), document["model"]):
+        del summary["digests"]  # compared already
+        summary.pop("steps", None)  # wording
+        if not summary["deployed"] and "legacy" not in same:
+            del summary["theta"]
+    if isinstance(episodes := document["observed"]["transfer"], dict):
+        for key in ("prediction", "errors"):
+            episodes.pop(key, None)
+    return document
+
+
+def _transfer(stated: Certificate, again: Certificate) -> Iterator[Difference]:
+    """One episode's error may differ between machines, so compare the bounds that they give."""
+    before, now = stated.observed.transfer, again.observed.transfer
+    eta = value_at(stated.to_dict(), ("recall", "bounds", "transfer", "eta"))
+    if isinstance(before, str) or isinstance(now, str) or eta is ABSENT or not 0 < eta < 1:
+        return
+    for share in (as_typed(eta), as_typed(eta) / 2):  # the net gain rests on the second
+        given, found = (transfer_bound(each, share).lower for each in (before, now))
+        if abs(given - found) > _TRANSFER_TOLERANCE:
+            problem = f"gives a recall of {given:.4f}, but the files give {found:.4f}"
+            yield Difference(field="observed.transfer", problem=problem)
+            return
+
+
+def _places(stated: Certificate, again: Certificate, same: set[str]) -> Iterator[Place]:
+    """The fields that the model and the `same` rows decide."""
+    yield from [("model",), ("earlier_patches",)]
+    if again.fit:
+        yield ("fit",)
+    if same == set(_KEYS):
+        yield from [("observed",), ("parameters",), ("volume",), ("monte_carlo",), ("verdict",)]
+        return
+    yield from (("observed", "assumptions", k) for k in ("space_saw_support", "support_repeats"))
+    if "legacy" in same:
+        yield from (("observed", key) for key in _FROM_LEGACY)
+    if "new" in same:
+        yield ("observed", "new")
+    for side in _KEYS:
+        bases = {getattr(each.observed.assumptions, side).basis for each in (stated, again)}
+        if side in same or "declared" in bases:
+            yield from (("parameters", side, key) for key in ("C", "alpha", "A", "r"))
+            for key in ("basis", "reading", "exact_caps"):
+                yield ("observed", "assumptions", side, key)
+            if side == "legacy":
+                yield ("observed", "assumptions", "b")

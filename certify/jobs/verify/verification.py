@@ -1,0 +1,152 @@
+"""`verify`: whether a certificate follows from its own counts, and from its model and rows."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from certify.base import limits
+from certify.base.errors import InputError
+from certify.base.workers import Workers
+from certify.files.columns import Columns
+from certify.gate.evidence import Evidence
+from certify.gate.judge import judge
+from certify.jobs.verify.differences import Difference, Place, differences, field_name, leaves
+from certify.jobs.verify.recount import Findings, GivenRows, against_models
+from certify.models.model_keys import ModelSource
+from certify.models.stack import load_stack
+from certify.record.certificate import FORMAT, Certificate, checksum, read_document
+from certify.record.parts import Record, Verdict
+
+# Each bound is proved, but starts from a floating-point proposal that depends on the machine.
+_TOLERANCE = 1e-9
+
+
+class Verification(Record, frozen=True, kw_only=True):
+    """What `verify` returns; it is true if `authentic`. Only then is there a `verdict`."""
+
+    authentic: bool
+    verdict: Verdict | None
+    differences: tuple[Difference, ...]
+    checked: tuple[str, ...]
+    unchecked: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return self.authentic
+
+
+def verify(
+    certificate: Certificate | Mapping[str, Any] | str | os.PathLike[str],
+    model: ModelSource | Sequence[ModelSource] | None = None,
+    *,
+    legacy: Any = None,
+    legacy_labels: Any = None,
+    legacy_predictions: Any = None,
+    new: Any = None,
+    new_labels: Any = None,
+    columns: Columns | None = None,
+    workers: Workers | None = None,
+) -> Verification:
+    """Recompute a certificate's bounds and verdict; with `model`, also its digests and counts.
+
+    The rows are those that `check` was given, if it was given any. See docs/certificate.md.
+
+    >>> from certify import check
+    >>> model = {"support": [[1.0, 2.0]], "kernel": "linear", "theta": 1}
+    >>> document = check(model).to_dict()
+    >>> verify(document, model).authentic
+    True
+    >>> verify(document | {"verdict": "certified"}).differences[0].field
+    'verdict'
+    """
+    rows = GivenRows(legacy, legacy_labels, legacy_predictions, new, new_labels)
+    if model is None and rows.given:
+        raise InputError("Rows are recounted under their model. Give MODEL too.")
+    document = _document(certificate)
+    models = None if model is None else load_stack(model)
+    found, stated = _well_formed(document)
+    findings = Findings(found)
+    if stated is not None:
+        findings.differences += _recomputed(stated)
+        if checksum(document) != stated.checksum:
+            problem = "does not match the other fields, so one of them was edited"
+            findings.differences.append(Difference(field="checksum", problem=problem))
+        findings.checked.append("Every bound and the verdict, from the certificate's own counts.")
+        findings.checked.append("The checksum, which shows an edit but is not a signature.")
+        if models is None:
+            findings.unchecked.append("The model and the counts: give MODEL.")
+        else:
+            against_models(findings, stated, models, rows, columns or Columns(), workers)
+    authentic = not findings.differences
+    return Verification(
+        authentic=authentic,
+        verdict=stated.verdict if stated and authentic else None,
+        differences=tuple(findings.differences),
+        checked=tuple(findings.checked),
+        unchecked=tuple(findings.unchecked),
+    )
+
+
+def _document(source: Certificate | Mapping[str, Any] | str | os.PathLike[str]) -> dict[str, Any]:
+    if isinstance(source, Certificate):
+        return source.to_dict()
+    if isinstance(source, Mapping):
+        return dict(source)
+    if isinstance(source, str | os.PathLike):
+        return read_document(source)
+    raise InputError(
+        f"The certificate is a {type(source).__name__}. Give a Certificate, its dict or its path."
+    )
+
+
+def _well_formed(document: dict[str, Any]) -> tuple[list[Difference], Certificate | None]:
+    """The certificate, if it has the schema's fields and numbers that are safe to compute with."""
+    if (stated := document.get("format", FORMAT)) != FORMAT:
+        source = "this release reads (upgrade it if the certificate is newer)"
+        return list(differences(stated, FORMAT, source, place=("format",))), None
+    try:
+        # Not strict, so that 5.0 is a count; the comparison below still tells "5" from 5.
+        certificate = msgspec.convert(document, Certificate, strict=False)
+    except (msgspec.ValidationError, RecursionError, UnicodeError) as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        lacking = re.findall("missing required field `(.*)`", problem)
+        field = ".".join(filter(None, [place.rstrip("`"), *lacking])) or "certificate"
+        return [Difference(field=field, problem=f"does not fit the schema: {problem}")], None
+    proper = msgspec.json.decode(msgspec.json.encode(certificate))
+    found = list(_out_of_range(certificate)) or list(
+        differences(document, proper, "the schema gives")
+    )
+    return found, None if found else certificate
+
+
+def _out_of_range(certificate: Certificate) -> Iterator[Difference]:
+    """No check gives such numbers, and a bound on them could take for ever."""
+    most: dict[Place, float] = {
+        ("observed", "thresholds_chosen"): limits.STACK,
+        ("model", "k"): limits.SUPPORT_ROWS,
+        ("settings", "episodes"): limits.CHECK_EPISODES,
+    }
+    for place, value in leaves(msgspec.to_builtins(certificate)):
+        limit = most.get(place, limits.SAMPLE_ROWS if place[0] == "observed" else math.inf)
+        if (isinstance(value, float) and not math.isfinite(value)) or (
+            isinstance(value, int) and not 0 <= value <= limit
+        ):
+            yield Difference(field=field_name(place), problem="is out of range")
+    if not 0.5 <= certificate.settings.confidence <= 1 - 1e-12:
+        yield Difference(field="settings.confidence", problem="is out of range")
+
+
+def _recomputed(stated: Certificate) -> list[Difference]:
+    try:
+        judgement = judge(
+            Evidence(stated.settings, stated.model, stated.observed, stated.parameters)
+        )
+    except (ArithmeticError, LookupError, ValueError) as error:
+        problem = f"and the parameters give no bounds, so no check wrote them: {error}"
+        return [Difference(field="observed", problem=problem)]
+    expected, document = msgspec.json.decode(msgspec.json.encode(judgement)), stated.to_dict()
+    claims = {key: document[key] for key in expected}
+    return list(differences(claims, expected, "its counts and parameters give", _TOLERANCE))

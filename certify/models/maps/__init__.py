@@ -1,0 +1,1 @@
+"""Reading the explicit maps and the callables that a model names."""

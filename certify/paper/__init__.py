@@ -1,0 +1,1 @@
+"""The paper's parameters, and the simulations that check its statements."""

@@ -1,0 +1,1 @@
+"""Proved bounds on counts. No rows, files or printing."""

@@ -1,0 +1,1 @@
+"""Every stored struct. Their fields are the JSON; nothing here calculates."""

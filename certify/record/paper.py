@@ -1,0 +1,114 @@
+"""What a certificate stores of the paper's assumptions."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from certify.record.parts import Parameter, Reading, Record
+
+
+class Direction(Record, frozen=True, kw_only=True):
+    """The cap condition along the deployed direction alone, estimated from held-out `rows`.
+
+    The share of the class that scores t or more beyond `centre`, on the side of the threshold,
+    is taken to be at most C·(1 − (t/r)²)^(alpha/2).
+    """
+
+    C: float
+    alpha: float
+    r: float
+    centre: float
+    rows: int
+    withdrawn: str | None = None
+
+
+class Side(Record, frozen=True, kw_only=True):
+    """How one class's parameters may be used.
+
+    `missing` says what the input lacks, which sizes alone decide. `withdrawn` says what
+    contradicts the parameters.
+    """
+
+    basis: Literal["declared", "estimated"]
+    reading: Reading
+    rows: int = 0  # those that gave the estimates, or tested the declared values
+    exact_caps: bool = False
+    missing: str | None = None
+    withdrawn: str | None = None
+    deployed: Direction | None = None
+
+
+class Assumptions(Record, frozen=True, kw_only=True):
+    """What the bounds need beside the parameters. `b` bounds ‖c − o‖ for legacy traffic."""
+
+    legacy: Side
+    new: Side
+    b: float = 0.0
+    space_saw_support: bool = False
+    support_repeats: int = 0  # examples that repeat an earlier one or an origin row
+
+
+class Tail(Record, frozen=True, kw_only=True):
+    """The share of rows beyond s·r from the centre, its upper confidence limit, and G(s)."""
+
+    side: Literal["legacy", "new"]
+    direction: Literal["widest", "deployed"]
+    s: tuple[float, ...]
+    empirical: tuple[float, ...]
+    band: tuple[float, ...]
+    fitted: tuple[float, ...]
+
+
+class Constants(NamedTuple):
+    """What Theorem 2 needs. C is C*, and it, A and c are at the cautious end of their bars."""
+
+    C: float
+    beta: float
+    A: float
+    r: float
+    c: float
+
+
+class VolumeReading(Record, frozen=True, kw_only=True):
+    """One class, from `rows` of its rows. A parameter without a value may still have a bound.
+
+    `reason` says which assumption cannot hold as the paper states it, even if the domain mends it.
+    """
+
+    domain: str
+    rows: int
+    log10_V: Parameter
+    C: Parameter
+    alpha: Parameter
+    C_star: Parameter
+    beta: Parameter
+    log10_A: Parameter
+    r: Parameter
+    c: Parameter
+    exact_caps: bool
+    reason: str | None = None
+
+    def constants(self) -> Constants | None:
+        """None unless every one of them has an estimate that fits a float."""
+        needed = (self.C_star, self.beta, self.log10_A, self.r, self.c)
+        ends = [p.value if p.high is None else p.high for p in needed if p.value is not None]
+        if len(ends) < len(needed) or ends[2] > 300:
+            return None
+        return Constants(ends[0], self.beta.low or ends[1], 10 ** ends[2], ends[3], ends[4])
+
+
+@dataclass(frozen=True)
+class DeclaredSet:
+    """The parameters that a user declares for one class; C and alpha stand for C* and β."""
+
+    C: float
+    alpha: float
+    A: float
+    r: float
+
+
+@dataclass(frozen=True)
+class Declared:
+    legacy: DeclaredSet | None = None
+    new: DeclaredSet | None = None
+    offset: float = 0.0  # b_X
+    reading: Reading = "volume"

@@ -1,0 +1,89 @@
+"""The parts of a certificate that several stages share. Their fields are its JSON."""
+
+from typing import Literal
+
+import msgspec
+
+Verdict = Literal["certified", "refuted", "undecided"]
+Basis = Literal["iid", "declared", "transfer", "estimated"]
+Reading = Literal["mass", "volume"]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Subclasses repeat `frozen` for mypy, and `kw_only`, which msgspec does not inherit."""
+
+
+class Bound(Record, frozen=True, kw_only=True):
+    """One lower bound on a claim. `lower` is 0 unless `status` is ok; then `reason` says why."""
+
+    lower: float
+    upper: float | None = None
+    eta: float | None = None
+    basis: Basis
+    status: Literal["ok", "vacuous", "withdrawn", "unavailable"]
+    reason: str | None = None
+    successes: int | None = None
+    trials: int | None = None
+
+
+class Parameter(Record, frozen=True, kw_only=True):
+    """`low` and `high` give an estimate's uncertainty. `note` says why `value` is null."""
+
+    value: float | None
+    source: Literal["estimated", "declared", "exact", "fixed"]
+    low: float | None = None
+    high: float | None = None
+    note: str | None = None
+
+
+class ClassParameters(Record, frozen=True, kw_only=True):
+    """Assumptions 1–3 for one class. `c` is the centre's distance from the origin."""
+
+    C: Parameter
+    alpha: Parameter
+    A: Parameter
+    r: Parameter
+    c: Parameter
+
+
+class Parameters(Record, frozen=True, kw_only=True):
+    legacy: ClassParameters
+    new: ClassParameters
+
+
+class Simulation(Record, frozen=True, kw_only=True):
+    """One statement's lower bound on a probability, against its rate in Monte-Carlo episodes."""
+
+    statement: str
+    bound: float
+    rate: float
+    trials: int
+    status: Literal["respected", "violated", "vacuous"]
+    source: Literal["rows", "synthetic"]
+
+
+class ModelSummary(Record, frozen=True, kw_only=True):
+    """A corrector. The exact D is within `D_error` of `D`. Without `deployed`, θ is a trial."""
+
+    kernel: str
+    formula: str
+    steps: tuple[str, ...] = ()
+    k: int
+    n: int
+    origin_rows: int
+    theta: float | None
+    deployed: bool
+    D: float
+    D_error: float
+    classes: tuple[str, ...] = ()
+    when_predicted: str | None = None
+    target: str | None = None
+    digests: dict[str, str | list[str]]
+
+
+class TradePoint(Record, frozen=True, kw_only=True):
+    """Lower bounds on both rates at one threshold. A rate without rows has the bound 0."""
+
+    theta: float
+    recall: float
+    retention: float

@@ -1,0 +1,18 @@
+"""What a check required and accepted."""
+
+from certify.record.parts import Basis, Reading, Record
+
+
+class Settings(Record, frozen=True, kw_only=True):
+    min_recall: float
+    min_retention: float
+    min_class_retention: float | None = None
+    confidence: float
+    accept: tuple[Basis, ...]
+    prevalence: float | None = None
+    monitor: bool = False
+    independent_rows: bool = False
+    reading: Reading = "mass"
+    domain: str | None = None
+    episodes: int
+    seed: int
