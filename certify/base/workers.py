@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from certify.base import limits
 from certify.base.errors import InputError
+from certify.base.threads import one_blas_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,7 +59,7 @@ def _on_threads(
 ) -> Iterator[Result]:
     first = list(islice(items, 2))
     items = chain(first, items)
-    with threadpool_limits(1):
+    with one_blas_thread():
         if jobs == 1 or len(first) < 2:
             yield from map(function, items)
             return

@@ -7,16 +7,14 @@ from fractions import Fraction
 
 from flint import arb, ctx, fmpq
 
+from certify.base.threads import SHARED_STATE
+
 
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
-    """Work at `bits` of precision. Arb's setting is global, so the caller's is put back."""
-    before = ctx.prec
-    ctx.prec = bits
-    try:
+    """Work at `bits` of precision. Arb's setting is the whole process's, so threads take turns."""
+    with SHARED_STATE, ctx.workprec(bits):
         yield
-    finally:
-        ctx.prec = before
 
 
 def exact(x: float | int | Fraction) -> arb:
