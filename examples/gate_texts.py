@@ -1,4 +1,4 @@
-"""From a folder of labelled texts to a gated corrector. See docs/guides/texts.md.
+"""From a folder of labelled texts to a gated corrector. See docs/tutorial.md.
 
     pip install sentence-transformers
     python examples/gate_texts.py FOLDER NEW_CLASS
