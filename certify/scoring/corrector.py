@@ -4,23 +4,31 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
-from certify.scoring.projection import BLOCK_ENTRIES, ExplicitProjection, KernelProjection
+from certify.scoring.projection import (
+    BLOCK_ENTRIES,
+    ExplicitProjection,
+    KernelProjection,
+    Unpickled,
+)
 from certify.scoring.roundoff import Rounded, in_single_precision, roundoff
 from certify.scoring.space import Space
 
 _SECOND_ORDER = 1.05  # covers products of errors, and the rounding of the bound itself
 
 
-class Corrector:
+class Corrector(Unpickled):
     """score(x) = ⟨w, φ(x) − o⟩/‖w‖, with o the mean of φ(origin) and w = mean φ(support) − o.
 
-    `groups` numbers the new class of each support row from 0; each class has its own w. The
-    caller ensures that all rows are finite, two-dimensional and equally wide.
+    `groups` numbers the new class of each support row from 0; each class has its own w.
+    `centre` is one row whose φ is o, and spares the origin's rows.
+    The caller ensures that all rows are finite, two-dimensional and equally wide.
 
     >>> from certify.scoring.kernels import Linear
     >>> Corrector(Space(Linear()), np.array([[3.0, 4.0]])).score(np.array([[5.0, 0.0]]))
     array([3.])
     """
+
+    centre: Floats | None = None  # released pickles have none
 
     def __init__(
         self,
@@ -28,14 +36,16 @@ class Corrector:
         support: Floats,
         origin: Floats | None = None,
         groups: Integers | None = None,
+        centre: Floats | None = None,
     ) -> None:
         self.space = space
         self.support = support.astype(np.float64)
         self.origin = self.support[:0] if origin is None else origin.astype(np.float64)
         self.groups = np.zeros(len(support), np.int32) if groups is None else groups
-        rows = (self.support, self.groups, self.origin)
+        self.centre = None if centre is None else centre.astype(np.float64)
+        rows = (self.support, self.groups, self.origin if self.centre is None else self.centre)
         with np.errstate(all="ignore"):
-            self._projection = (
+            self.projection = (
                 ExplicitProjection(space.pipeline, *rows)
                 if space.explicit
                 else KernelProjection(space.pipeline, space.kernel, *rows)
@@ -51,17 +61,17 @@ class Corrector:
 
     @property
     def classes(self) -> int:
-        return len(self._projection.mean_norm)
+        return len(self.projection.mean_norm)
 
     @property
     def mean_norm(self) -> float:
         """D, the least of them where there are several classes."""
-        return float(self._projection.mean_norm.min())
+        return float(self.projection.mean_norm.min())
 
     @property
     def mean_norm_error(self) -> float:
         """A bound on the rounding error of D."""
-        return _SECOND_ORDER * float(self._projection.mean_norm_error.max())
+        return _SECOND_ORDER * float(self.projection.mean_norm_error.max())
 
     def score(self, rows: Floats) -> Floats:
         """The score of each row in float64: the highest, where there are several classes."""
@@ -94,7 +104,7 @@ class Corrector:
 
     def _enclose(self, rows: Floats, *, single: bool) -> tuple[Floats, Floats]:
         scores, error = np.empty((2, len(rows), self.classes))
-        step = max(32, BLOCK_ENTRIES // self._projection.widest)
+        step = max(32, BLOCK_ENTRIES // self.projection.widest)
         with np.errstate(all="ignore"):  # an overflow shows as a bound that is not finite
             for start in range(0, len(rows), step):
                 at = slice(start, start + step)
@@ -103,5 +113,5 @@ class Corrector:
                     if single
                     else Rounded.exact(rows[at].astype(np.float64, copy=False))
                 )
-                scores[at], error[at] = self._projection.enclose(block)
+                scores[at], error[at] = self.projection.enclose(block)
             return scores, _SECOND_ORDER * (error + roundoff(scores, 4) * np.abs(scores))

@@ -18,7 +18,7 @@ from certify.scoring.roundoff import (
 )
 
 # A squared distance below this share of ‖x‖² + ‖z‖² has lost digits, and is computed again.
-_CANCELLED = 2.0**-8
+CANCELLED = 2.0**-8
 _EXP_UNDERFLOWS_AT = 750.0
 _EXP_OPERATIONS = 16  # numpy's exp is good to 4 ulps; this allows 8
 
@@ -44,9 +44,14 @@ class Kernel(ABC):
     def enclose(self, rows: Rounded, anchors: Rounded) -> KernelValues:
         """κ between N rows and m float64 anchors, computed in the rows' precision."""
 
-    @abstractmethod
+    def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
+        """κ(x, y) from ⟨x, y⟩, ‖x‖² and ‖y‖², which broadcast. It has no error bound."""
+        raise NotImplementedError(f"{self.formula} is no function of inner products.")
+
     def diagonal(self, rows: Floats) -> Floats:
         """κ(x, x) for each row."""
+        squares = squared_norms(rows)
+        return self.of_products(squares, squares, squares)
 
     def gram(self, rows: Floats, others: Floats) -> Floats:
         """κ between N rows and m others, in the first's precision, without the error bound."""
@@ -67,8 +72,8 @@ class Linear(Kernel):
         products, error = _inner_products(rows, anchors)
         return KernelValues(products, np.zeros_like(error), error)
 
-    def diagonal(self, rows: Floats) -> Floats:
-        return squared_norms(rows)
+    def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
+        return products
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,9 @@ class Cosine(Linear):
     @property
     def formula(self) -> str:
         return "⟨x,y⟩/(‖x‖‖y‖)"
+
+    def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
+        return products / (np.sqrt(squares) * np.sqrt(others))
 
 
 @dataclass(frozen=True)
@@ -107,8 +115,8 @@ class Polynomial(Kernel):
         relative = np.full(len(base), roundoff(base, 2 * self.degree))
         return KernelValues(values, relative, slope * error + self.degree * underflow(base))
 
-    def diagonal(self, rows: Floats) -> Floats:
-        return (self.gamma * squared_norms(rows) + self.coef0) ** self.degree
+    def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
+        return (self.gamma * products + self.coef0) ** self.degree
 
 
 @dataclass(frozen=True)
@@ -126,8 +134,8 @@ class Gaussian(Kernel):
         steepest = math.sqrt(self.gamma)  # above the greatest slope, √(2γ/e)
         return _decay(squares, self.gamma, absolute, relative, steepest * moved)
 
-    def diagonal(self, rows: Floats) -> Floats:
-        return np.ones(len(rows), rows.dtype)
+    def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
+        return np.exp(-self.gamma * np.maximum(squares + others - 2 * products, 0))
 
 
 @dataclass(frozen=True)
@@ -158,6 +166,11 @@ class Laplacian(Kernel):
             moved = moved + math.sqrt(width * underflow(distances))
         return _decay(distances, self.gamma, absolute, relative, self.gamma * moved)
 
+    def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
+        if self.norm == "l1":
+            return super().of_products(products, squares, others)
+        return np.exp(-self.gamma * np.sqrt(np.maximum(squares + others - 2 * products, 0)))
+
     def diagonal(self, rows: Floats) -> Floats:
         return np.ones(len(rows), rows.dtype)
 
@@ -187,12 +200,12 @@ def _squared_distances(rows: Floats, anchors: Floats) -> tuple[Floats, Floats, f
     if rows.dtype != np.float64:
         # Above this size the product may have overflowed, which the clamp would hide.
         return squares, np.where(size < 2.0**126, error, math.inf), math.inf
-    row_at, anchor_at = np.nonzero(~(squares >= error[:, None] * (_CANCELLED / share)))
+    row_at, anchor_at = np.nonzero(~(squares >= error[:, None] * (CANCELLED / share)))
     step = max(1, 2**18 // width)
     for start in range(0, len(row_at), step):
         i, j = row_at[start : start + step], anchor_at[start : start + step]
         squares[i, j] = squared_norms(rows[i] - anchors[j])
-    return squares, error, 2 * share / _CANCELLED
+    return squares, error, 2 * share / CANCELLED
 
 
 def _decay(

@@ -15,7 +15,14 @@ BLOCK_ENTRIES = 2**20
 _LEAST_SIGNAL = 100  # D must be this many times its own error
 
 
-class ExplicitProjection:
+class Unpickled:
+    """Released pickles spell some attributes with a leading underscore."""
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({key.lstrip("_"): value for key, value in state.items()})
+
+
+class ExplicitProjection(Unpickled):
     """Where φ(x) can be written down, the score is one dot product."""
 
     def __init__(
@@ -45,27 +52,27 @@ class ExplicitProjection:
         turn = 2 * self.mean_norm_error / self.mean_norm + roundoff(w, width + 4)
         stretch, shift, offset = 1.0, centre, rest
         last = steps[-1] if steps else None
-        self._steps, self._weights = steps, direction
+        self.steps, self.weights = steps, direction
         if isinstance(last, Affine) and last.matrix.ndim == 2:
             # Folding the last matrix into the direction makes it free at scoring time.
-            self._steps, self._weights = steps[:-1], last.matrix @ direction
+            self.steps, self.weights = steps[:-1], last.matrix @ direction
             stretch, shift, offset = last.stretch, last.shift, centre + rest
-        self._shift, self._offset = shift, offset @ direction
-        self._length = norms_above(self._weights.T)
-        self._weights_error = stretch * turn
-        self._offset_error = origin_error + (np.linalg.norm(offset) + origin_error) * turn
+        self.shift, self.offset = shift, offset @ direction
+        self.length = norms_above(self.weights.T)
+        self.weights_error = stretch * turn
+        self.offset_error = origin_error + (np.linalg.norm(offset) + origin_error) * turn
         self.widest = max(support.shape[1], width, len(shift))
 
     def enclose(self, rows: Rounded) -> tuple[Floats, Floats]:
-        (near, moved), lengths = shifted(through(self._steps, rows), self._shift)
-        scores = near @ self._weights.astype(near.dtype) - self._offset
+        (near, moved), lengths = shifted(through(self.steps, rows), self.shift)
+        scores = near @ self.weights.astype(near.dtype) - self.offset
         lost = near.shape[1] * underflow(near)
-        per_length = roundoff(near, near.shape[1] + 2) * self._length + self._weights_error + lost
-        error = np.outer(lengths + moved, per_length) + np.outer(moved, self._length)
-        return scores, error + self._offset_error + lost
+        per_length = roundoff(near, near.shape[1] + 2) * self.length + self.weights_error + lost
+        error = np.outer(lengths + moved, per_length) + np.outer(moved, self.length)
+        return scores, error + self.offset_error + lost
 
 
-class KernelProjection:
+class KernelProjection(Unpickled):
     """Elsewhere the score is a weighted sum of κ(x, z) over the support and origin rows z."""
 
     def __init__(
@@ -76,44 +83,44 @@ class KernelProjection:
         groups: Integers,
         origin: Floats,
     ) -> None:
-        self._steps, self._kernel = steps, kernel
-        self._anchors = through(steps, Rounded.exact(np.concatenate([support, origin])))
-        shots, count = len(support), len(self._anchors.values)
-        self._weights = np.zeros((count, groups.max() + 1))
-        self._weights[np.arange(shots), groups] = 1 / np.bincount(groups)[groups]
-        self._weights[shots:] = -1 / max(len(origin), 1)
+        self.steps, self.kernel = steps, kernel
+        self.anchors = through(steps, Rounded.exact(np.concatenate([support, origin])))
+        shots, count = len(support), len(self.anchors.values)
+        self.weights = np.zeros((count, groups.max() + 1))
+        self.weights[np.arange(shots), groups] = 1 / np.bincount(groups)[groups]
+        self.weights[shots:] = -1 / max(len(origin), 1)
         self.widest = max(count, support.shape[1])
 
         step = max(1, BLOCK_ENTRIES // self.widest)
         blocks = [
-            self._sums(Rounded(*(part[start : start + step] for part in self._anchors)))
+            self._sums(Rounded(*(part[start : start + step] for part in self.anchors)))
             for start in range(0, count, step)
         ]
         sums, errors = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-        errors = np.abs(self._weights) * (errors + roundoff(sums, count + 2) * np.abs(sums))
-        sums = self._weights * sums
-        self._offset, self._offset_error = -sums[shots:].sum(axis=0), errors[shots:].sum(axis=0)
+        errors = np.abs(self.weights) * (errors + roundoff(sums, count + 2) * np.abs(sums))
+        sums = self.weights * sums
+        self.offset, self.offset_error = -sums[shots:].sum(axis=0), errors[shots:].sum(axis=0)
         self.mean_norm = np.sqrt(np.maximum(sums.sum(axis=0), underflow(sums)))
         self.mean_norm_error = (errors.sum(axis=0) + underflow(sums)) / self.mean_norm
         self.mean_norm_error += roundoff(sums, 2) * self.mean_norm
         _require_direction(self.mean_norm, self.mean_norm_error)
 
     def enclose(self, rows: Rounded) -> tuple[Floats, Floats]:
-        sums, error = self._sums(through(self._steps, rows))
-        scores = (sums - self._offset) / self.mean_norm
-        error += self._offset_error + np.abs(scores) * self.mean_norm_error
+        sums, error = self._sums(through(self.steps, rows))
+        scores = (sums - self.offset) / self.mean_norm
+        error += self.offset_error + np.abs(scores) * self.mean_norm_error
         return scores, error / (self.mean_norm - self.mean_norm_error)
 
     def _sums(self, rows: Rounded) -> tuple[Floats, Floats]:
         """⟨w, φ(x)⟩ for embedded rows, and its error."""
-        values, relative, absolute = self._kernel.enclose(rows, self._anchors)
-        weights = self._weights.astype(values.dtype)
+        values, relative, absolute = self.kernel.enclose(rows, self.anchors)
+        weights = self.weights.astype(values.dtype)
         sums = (values @ weights).astype(np.float64)
         sizes = np.abs(values, out=values) @ np.abs(weights)
         relative = relative + roundoff(values, len(weights) + 2)
         lost = len(weights) * underflow(values)
         error = (sizes + lost) * relative[:, None] + lost
-        return sums, error + np.outer(absolute, np.abs(self._weights).sum(axis=0))
+        return sums, error + np.outer(absolute, np.abs(self.weights).sum(axis=0))
 
 
 def _mean_from(rows: Rounded, centre: Floats) -> tuple[Floats, float]:

@@ -61,7 +61,8 @@ def _require_callable(function: Any, what: str) -> None:
     if not callable(function):
         raise InputError(
             f"The model uses a Python callable as its {what}, and a file never stores one. "
-            "Read it in Python, with certify.load(path, custom=the_callable)."
+            "Read it in Python, with certify.load(path, custom=the_callable). "
+            "It is served from Python only, and cannot be exported."
         )
 
 

@@ -54,11 +54,15 @@ class TensorSketch(Step):
         ]
 
 
+def padded_length(size: int) -> int:
+    """The FFT's error is known for powers of two, so other sizes are padded and then wrapped."""
+    return size if size.bit_count() == 1 else 1 << (2 * size - 1).bit_length()
+
+
 def convolve(left: Rounded, right: Rounded) -> Rounded:
     """The circular convolution of each pair of rows."""
     size = left.values.shape[1]
-    # The FFT's error is known for powers of two, so other sizes are padded and then wrapped.
-    length = size if size.bit_count() == 1 else 1 << (2 * size - 1).bit_length()
+    length = padded_length(size)
     relative = roundoff(left.values, _FFT_OPERATIONS * length.bit_length())
     lost = 16 * length**1.5 * underflow(left.values)
 

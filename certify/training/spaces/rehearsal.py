@@ -11,6 +11,7 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats
 from certify.models.space_keys import PARAMETERS, space_of
+from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
 from certify.scoring.roundoff import squared_norms
 from certify.training.spaces.bandwidth import default_gamma
 from certify.training.spaces.trials import Trial
@@ -63,23 +64,17 @@ class _Pairs:
     def __init__(self, rows: Floats, anchors: Floats) -> None:
         centre = anchors.mean(axis=0)  # so that rows far from zero keep their distances
         near, others = rows - centre, anchors - centre
-        self._centred = near @ others.T
-        squares = squared_norms(near)[:, None] + squared_norms(others) - 2 * self._centred
-        self._squares = np.maximum(squares, 0)
-        self._products = self._centred + (near @ centre)[:, None] + anchors @ centre
-        self._lengths = np.sqrt(squared_norms(rows)), np.sqrt(squared_norms(anchors))
+        self._centred = near @ others.T, squared_norms(near)[:, None], squared_norms(others)
+        products = self._centred[0] + (near @ centre)[:, None] + anchors @ centre
+        self._plain = products, squared_norms(rows)[:, None], squared_norms(anchors)
 
-    def gram(self, kernel: str, gamma: float) -> Floats:
-        match kernel:
-            case "cosine":
-                return self._products / np.outer(*self._lengths)
-            case "polynomial":
-                return np.square(gamma * self._products + 1)
-            case "gaussian":
-                return np.exp(-gamma * self._squares)
-            case "laplacian":
-                return np.exp(-gamma * np.sqrt(self._squares))
-        return self._centred  # a linear corrector with an origin ignores a shift
+    def gram(self, name: str, gamma: float) -> Floats:
+        if name in ("cosine", "polynomial"):  # the others' correctors ignore a shift
+            return (Cosine() if name == "cosine" else Polynomial(2, gamma)).of_products(
+                *self._plain
+            )
+        kernel = {"gaussian": Gaussian(gamma), "laplacian": Laplacian(gamma)}.get(name, Linear())
+        return kernel.of_products(*self._centred)
 
 
 def _smoothed_share_above_zero(margins: Floats, tested: Flags) -> float:
