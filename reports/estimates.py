@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from certify.models.model_keys import load
 from certify.paper.parameters.assumed_bounds import assumed_bound
-from certify.paper.parameters.assumptions import Study, study
+from certify.paper.study import Study, study
 from certify.record.parts import Bound, ModelSummary
 
 ETA = Fraction(1, 20)
@@ -28,7 +28,10 @@ Bounds = dict[tuple[str, str], Bound]
 
 def studied(keys: dict, theta: float, legacy: np.ndarray, new: np.ndarray) -> tuple[Study, Bounds]:
     model = load({"kernel": "linear", **keys})
-    found, corrector = study(model, theta, legacy, new, eta=ETA), model.corrector
+    found, corrector = (
+        study(model.corrector, theta, legacy, new, eta=ETA, declared=model.declared),
+        model.corrector,
+    )
     summary = ModelSummary(
         kernel="",
         formula="",
@@ -158,7 +161,7 @@ def costs(rows: np.ndarray, labels: np.ndarray) -> str:
         model = load({"support": support, "origin": legacy[len(legacy) - origin :], **kernel})
 
         def work() -> None:
-            study(model, 0.3, legacy[:5000], new, eta=ETA)
+            study(model.corrector, 0.3, legacy[:5000], new, eta=ETA)
 
         seconds = cpu_seconds(work)
         tracemalloc.start()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from certify.transfer.episodes import Episodes, Stage
 from common import CREDIT, hardware, load_embeddings, table, write_report
 from scipy import stats
 
@@ -19,7 +20,6 @@ from certify.scoring.corrector import Corrector
 from certify.training.contamination import find_suspects
 from certify.transfer import Labelled, calibrate, choose_rows, conformal, transfer_bound
 from certify.transfer.calibration import oddity, rehearse
-from certify.transfer.episodes import Episodes, Stage
 from certify.transfer.predict import outlook, predict
 
 ETA = Fraction(1, 20)

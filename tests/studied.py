@@ -6,7 +6,7 @@ import numpy as np
 
 from certify.models.model_keys import load
 from certify.paper.parameters.assumed_bounds import assumed_bound
-from certify.paper.parameters.assumptions import study
+from certify.paper.study import study
 from certify.record.parts import ModelSummary
 
 ETA = Fraction(1, 20)
@@ -44,6 +44,14 @@ def summary(model, theta):
 def studied(keys, theta, legacy=(), new=(), **options):
     """The study, and its four bounds by (claim, name). The kernel is linear unless named."""
     model = load({"kernel": "linear", **keys})
-    found = study(model, theta, np.asarray(legacy), np.asarray(new), eta=ETA, **options)
+    found = study(
+        model.corrector,
+        theta,
+        np.asarray(legacy),
+        np.asarray(new),
+        eta=ETA,
+        declared=model.declared,
+        **options,
+    )
     stored = (found.parameters, found.assumptions, summary(model, theta), ETA)
     return found, {key: assumed_bound(*key, *stored) for key in BOUNDS}

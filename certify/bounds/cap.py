@@ -85,6 +85,11 @@ def best_tail(cap: Cap, s: arb) -> arb:
     return mass if mass < 1 else arb(1)
 
 
+def mass_between(cap: Cap, high: arb, low: Number) -> arb:
+    """`best_tail` at the gap between two scores: a class's centre, and a threshold."""
+    return best_tail(cap, (high - exact(low)) / exact(cap.radius))
+
+
 def best_quantile(cap: Cap, p: arb) -> arb:
     """A point beyond which lies a mass of at most p, by the exact cap if linear."""
     s = at_most_one(power_quantile(cap, p))

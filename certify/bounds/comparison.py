@@ -1,15 +1,14 @@
 """Theorem 2 as printed, corrected and sharpened, side by side and to any number of digits."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from flint import arb
 from mpmath import workprec
 
 from certify.bounds import lemma, printed, reference, sharp, theorem
-from certify.bounds.cap import Cap, Number, at_most_one, best_quantile, power_quantile
+from certify.bounds.cap import Cap, Number, at_most_one, best_quantile, mass_between
 from certify.bounds.figure import Figure, as_given, nearest, probability_below, share_above
 from certify.bounds.vacuous import recall_bound, retention_bound
 from certify.rates.rounding import exact, float_above, float_below, precision
@@ -19,7 +18,7 @@ Range = tuple[float, float] | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class Question:
     """One corrector's numbers, and a goal. Exactly one of `confidence` and `delta` is given."""
 
     new: Cap
@@ -68,21 +67,11 @@ class Comparison:
     sharp: Proved
 
 
-@dataclass(frozen=True)
-class _Form:
-    miss: Callable[[Cap, arb, Number], arb]
-    false_alarm: Callable[[Cap, Number, Number], arb]
-    quantile: Callable[[Cap, arb], arb]
-
-
-_THEOREM = _Form(theorem.miss_ball, theorem.false_alarm_ball, power_quantile)
-_SHARP = _Form(sharp.miss_ball, sharp.false_alarm_ball, best_quantile)
-
-
-def compare(setting: Setting, digits: int) -> Comparison:
+def compare(setting: Question, digits: int) -> Comparison:
     """All three forms at one confidence. A given δ sets it, by η = k(k−1)·G(δ), for `sharp` too."""
     bits = math.ceil(digits * math.log2(10)) + GUARD_BITS
     new, shots, mean_norm = setting.new, setting.shots, setting.mean_norm
+    old, theta = setting.legacy, setting.theta
     with precision(bits), workprec(2 * bits):
         if setting.confidence is not None:
             eta = exact(1 - setting.confidence)
@@ -96,21 +85,26 @@ def compare(setting: Setting, digits: int) -> Comparison:
             reference.require_enclosed(reference.failure(new, shots, setting.delta), eta)
             shown = probability_below(eta, digits), as_given(setting.delta, digits)
         margin = theorem.margin_ball(new, shots, mean_norm, delta)
+        plain = replace(setting, new=replace(new, linear=False), legacy=replace(old, linear=False))
         reference.require_enclosed(
-            reference.miss(new, shots, mean_norm, setting.theta, second_delta),
-            theorem.miss_ball(new, margin, setting.theta),
+            reference.miss(new, shots, mean_norm, theta, second_delta),
+            mass_between(plain.new, margin, theta),
+        )
+        reference.require_enclosed(
+            reference.false_alarm(old, theta, setting.offset),
+            mass_between(plain.legacy, exact(theta), setting.offset),
         )
         sharp_margin = sharp.margin_ball(new, shots, mean_norm, eta) if 0 < eta < 1 else margin
         return Comparison(
             confidence=shown[0],
             delta=shown[1],
             printed=_printed(setting, second_delta, digits),
-            theorem=_proved(setting, _THEOREM, margin, eta, digits),
-            sharp=_proved(setting, _SHARP, sharp_margin, eta, digits),
+            theorem=_proved(plain, margin, eta, digits),
+            sharp=_proved(setting, sharp_margin, eta, digits),
         )
 
 
-def _printed(setting: Setting, delta: Number, digits: int) -> Printed:
+def _printed(setting: Question, delta: Number, digits: int) -> Printed:
     new, shots, mean_norm = setting.new, setting.shots, setting.mean_norm
     margin = float(printed.margin(new, shots, mean_norm, delta))
     return Printed(
@@ -120,17 +114,17 @@ def _printed(setting: Setting, delta: Number, digits: int) -> Printed:
     )
 
 
-def _proved(setting: Setting, form: _Form, margin: arb, eta: arb, digits: int) -> Proved:
+def _proved(setting: Question, margin: arb, eta: arb, digits: int) -> Proved:
     new, legacy, theta, offset = setting.new, setting.legacy, setting.theta, setting.offset
     confident = eta < 1
 
     def miss_at(threshold: Number) -> arb:
-        return form.miss(new, margin, threshold) if confident else arb(1)
+        return mass_between(new, margin, threshold) if confident else arb(1)
 
     def clearance(cap: Cap, goal: Fraction) -> arb:
-        return exact(cap.radius) * at_most_one(form.quantile(cap, exact(1 - goal)))
+        return exact(cap.radius) * at_most_one(best_quantile(cap, exact(1 - goal)))
 
-    miss, false_alarm = miss_at(theta), form.false_alarm(legacy, theta, offset)
+    miss, false_alarm = miss_at(theta), mass_between(legacy, exact(theta), offset)
     lowest = exact(offset) + clearance(legacy, setting.min_retention)
     highest = margin - clearance(new, setting.min_recall)
     reason = recall_bound(new, setting.mean_norm, theta, margin, miss).reason

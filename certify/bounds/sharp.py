@@ -5,7 +5,7 @@ The caller ensures what `theorem` asks for. Neither bound is ever below the theo
 
 from flint import arb
 
-from certify.bounds.cap import BITS, Bound, Cap, Number, best_tail
+from certify.bounds.cap import BITS, Bound, Cap, Number, mass_between
 from certify.bounds.mean_error import rho_ball, tau_ball
 from certify.bounds.vacuous import recall_bound, retention_bound
 from certify.rates.rounding import exact, float_below, precision
@@ -23,13 +23,13 @@ def recall_lower(cap: Cap, shots: int, mean_norm: Number, theta: Number, eta: Nu
     """
     with precision(BITS):
         margin = margin_ball(cap, shots, mean_norm, exact(eta))
-        return recall_bound(cap, mean_norm, theta, margin, miss_ball(cap, margin, theta))
+        return recall_bound(cap, mean_norm, theta, margin, mass_between(cap, margin, theta))
 
 
 def retention_lower(cap: Cap, theta: Number, offset: Number) -> Bound:
     """retention ≥ 1 − G((θ − b)/r), always, with G exact for a linear cap. b ≥ ‖c − o‖."""
     with precision(BITS):
-        return retention_bound(cap, theta, offset, false_alarm_ball(cap, theta, offset))
+        return retention_bound(cap, theta, offset, mass_between(cap, exact(theta), offset))
 
 
 def margin_lower(cap: Cap, shots: int, mean_norm: Number, eta: Number) -> float:
@@ -51,11 +51,3 @@ def projection_ball(mean_norm: arb, rho: arb, tau: arb) -> arb:
     slack = (mean_norm - rho) * (mean_norm + rho)
     height = (slack + tau * tau).sqrt()
     return slack * height / (mean_norm * (height + tau))
-
-
-def miss_ball(cap: Cap, margin: arb, theta: Number) -> arb:
-    return best_tail(cap, (margin - exact(theta)) / exact(cap.radius))
-
-
-def false_alarm_ball(cap: Cap, theta: Number, offset: Number) -> arb:
-    return best_tail(cap, (exact(theta) - exact(offset)) / exact(cap.radius))

@@ -5,11 +5,13 @@ the examples. The caller ensures that φ and o do not depend on the examples, an
 condition holds. θ may be any real, and may depend on anything.
 """
 
-from flint import arb, ctx
+from dataclasses import replace
+
+from flint import arb
 from mpmath import workprec
 
 from certify.bounds import reference
-from certify.bounds.cap import BITS, Bound, Cap, Number, power_tail
+from certify.bounds.cap import BITS, Bound, Cap, Number, mass_between
 from certify.bounds.lemma import delta_ball, rho_ball
 from certify.bounds.vacuous import recall_bound, retention_bound
 from certify.rates.rounding import exact, precision
@@ -27,7 +29,7 @@ def recall_lower(cap: Cap, shots: int, mean_norm: Number, theta: Number, eta: Nu
     """
     with precision(BITS), workprec(2 * BITS):
         margin = margin_ball(cap, shots, mean_norm, delta_ball(cap, shots, exact(eta)))
-        miss = miss_ball(cap, margin, theta)
+        miss = mass_between(replace(cap, linear=False), margin, theta)
         delta = reference.delta(cap, shots, eta)
         reference.require_enclosed(reference.miss(cap, shots, mean_norm, theta, delta), miss)
         return recall_bound(cap, mean_norm, theta, margin, miss)
@@ -39,21 +41,12 @@ def retention_lower(cap: Cap, theta: Number, offset: Number) -> Bound:
     >>> retention_lower(Cap(1, 2), 0.75, 0.25)
     Bound(lower=0.25, reason=None)
     """
-    with precision(BITS):
-        return retention_bound(cap, theta, offset, false_alarm_ball(cap, theta, offset))
+    with precision(BITS), workprec(2 * BITS):
+        false_alarm = mass_between(replace(cap, linear=False), exact(theta), offset)
+        reference.require_enclosed(reference.false_alarm(cap, theta, offset), false_alarm)
+        return retention_bound(cap, theta, offset, false_alarm)
 
 
 def margin_ball(cap: Cap, shots: int, mean_norm: Number, delta: arb) -> arb:
     """Δ = D − ρ, the least score of the new class's centre."""
     return exact(mean_norm) - rho_ball(cap, shots, delta)
-
-
-def miss_ball(cap: Cap, margin: arb, theta: Number) -> arb:
-    return power_tail(cap, (margin - exact(theta)) / exact(cap.radius))
-
-
-def false_alarm_ball(cap: Cap, theta: Number, offset: Number) -> arb:
-    ball = power_tail(cap, (exact(theta) - exact(offset)) / exact(cap.radius))
-    with workprec(2 * ctx.prec):
-        reference.require_enclosed(reference.false_alarm(cap, theta, offset), ball)
-    return ball

@@ -65,7 +65,7 @@ def command(
       certify backtest embeddings.npy --labels intents.txt --classes 30 --plot backtest.png
     """
     from certify.files.opening import open_rows
-    from certify.jobs.backtest import Design, backtest
+    from certify.jobs.backtest import BacktestOptions, backtest
     from certify.jobs.settings import resolve
     from certify.render import backtest as render
     from certify.render.terminal import show
@@ -78,7 +78,7 @@ def command(
     settings = resolve({key: options.pop(key) for key in _REQUIREMENTS})
     counts = {key: options.pop(key) for key in ("shots", "held_out", "classes", "repeats", "seed")}
     SpaceOptions(**options)  # refuse bad flags before any row is read
-    design = Design(
+    design = BacktestOptions(
         **counts, space=options, requirements={key: settings[key] for key in _REQUIREMENTS}
     )
     result = backtest(open_rows(data, "data", labels=labels, columns=columns), design)

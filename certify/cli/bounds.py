@@ -77,13 +77,13 @@ def command(digits: int, output: str, **given: Any) -> None:
     Example:
       certify bounds --shots 10 --mean-norm 1 --theta 0.25 --r-x 1 --r-y 1 --alpha 200
     """
-    from certify.bounds.comparison import Setting, compare
+    from certify.bounds.comparison import Question, compare
     from certify.render.bounds import as_json, show
 
     confidence, delta = given["confidence"], given["delta"]
     if confidence is not None and delta is not None:
         raise InputError("--confidence and --delta each fix the other. Give only one of them.")
-    setting = Setting(
+    setting = Question(
         new=_cap("y", given),
         legacy=_cap("x", given),
         shots=given["shots"],

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import worker_options
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ def command(
 
     if plot:
         require_plot_path(plot)
+        require_not_inputs([plot], [])
     chosen = configurations(grid, distributions, kernels)
     with progress("Simulating", episodes * len(chosen)) as advance:
         run = simulate(chosen, episodes, seed, workers, printed=printed, advance=advance)

@@ -31,7 +31,7 @@ _MOST_TRIALS = 100_000
 
 
 @dataclass(frozen=True)
-class Design:
+class BacktestOptions:
     shots: int
     held_out: int
     classes: int | None  # None for all that are large enough
@@ -41,7 +41,7 @@ class Design:
     requirements: Mapping[str, float]  # min_recall, min_retention and confidence
 
 
-class Outcome(Record, frozen=True, kw_only=True):
+class Measured(Record, frozen=True, kw_only=True):
     """One claim in one trial. `upper` bounds the true rate at 95%, from the unseen rows."""
 
     rate: float
@@ -50,13 +50,13 @@ class Outcome(Record, frozen=True, kw_only=True):
     bounds: dict[str, float]  # 0 if vacuous or withdrawn; left out if unavailable
 
 
-class Trial(Record, frozen=True, kw_only=True):
+class ClassTrial(Record, frozen=True, kw_only=True):
     label: str
-    recall: Outcome
-    retention: Outcome
+    recall: Measured
+    retention: Measured
 
 
-class Summary(Record, frozen=True, kw_only=True):
+class BoundRecord(Record, frozen=True, kw_only=True):
     """One kind of bound. The counts are of the `trials` in which it was available."""
 
     claim: str
@@ -84,11 +84,11 @@ class Backtest(Record, frozen=True, kw_only=True):
     seed: int
     median_recall: float
     median_retention: float
-    bounds: tuple[Summary, ...]
-    trials: tuple[Trial, ...]
+    bounds: tuple[BoundRecord, ...]
+    trials: tuple[ClassTrial, ...]
 
 
-def backtest(data: Rows, design: Design) -> Backtest:
+def backtest(data: Rows, design: BacktestOptions) -> Backtest:
     labels = data.labels
     if labels is None:
         raise InputError("The rows have no classes. Give --labels, or --label-column for a table.")
@@ -130,12 +130,12 @@ def backtest(data: Rows, design: Design) -> Backtest:
 
 
 def summarise(
-    claim: str, name: str, basis: Basis, outcomes: list[Outcome], required: float
-) -> Summary:
+    claim: str, name: str, basis: Basis, outcomes: list[Measured], required: float
+) -> BoundRecord:
     known = [(each.bounds[name], each.rate, each.upper) for each in outcomes if name in each.bounds]
     lower, rate, upper = np.reshape(known, (-1, 3)).T
     passed = lower >= required
-    return Summary(
+    return BoundRecord(
         claim=claim,
         bound=name,
         basis=basis,
@@ -151,11 +151,11 @@ def summarise(
 
 
 def _summaries(
-    trials: list[Trial],
+    trials: list[ClassTrial],
     bases: Mapping[tuple[str, str], Basis],
     reasons: Counter[tuple[str, str, str]],
-    design: Design,
-) -> Iterator[Summary]:
+    design: BacktestOptions,
+) -> Iterator[BoundRecord]:
     commonest = {key[:2]: key[2] for key, _ in reversed(reasons.most_common())}
     for (claim, name), basis in bases.items():
         outcomes = [getattr(trial, claim) for trial in trials]
@@ -163,7 +163,7 @@ def _summaries(
         yield replace(summary, reason=commonest.get((claim, name)))
 
 
-def _large_classes(labels: Labels, design: Design) -> Integers:
+def _large_classes(labels: Labels, design: BacktestOptions) -> Integers:
     counts = np.bincount(labels.codes, minlength=len(labels.names))
     if np.count_nonzero(counts) < 2:
         raise InputError("All the rows have one class, so none is legacy. Give two or more.")
@@ -178,8 +178,8 @@ def _large_classes(labels: Labels, design: Design) -> Integers:
 
 
 def _trial(
-    rows: Floats, labels: Labels, code: int, design: Design, rng: np.random.Generator
-) -> tuple[Trial, Certificate]:
+    rows: Floats, labels: Labels, code: int, design: BacktestOptions, rng: np.random.Generator
+) -> tuple[ClassTrial, Certificate]:
     own = rows[rng.permutation(np.flatnonzero(labels.codes == code))]
     support, held_out, unseen = np.split(own, [design.shots, design.shots + design.held_out])
     others = rng.permutation(np.flatnonzero(labels.codes != code))
@@ -199,7 +199,7 @@ def _trial(
         raise InputError(f"With {labels.names[code]!r} as the new class: {error}") from error
     fires = model.fires(unseen)
     flattering = fires & occurs_in(fingerprints(unseen), fingerprints(support))
-    trial = Trial(
+    trial = ClassTrial(
         label=labels.names[code],
         recall=_outcome(certificate.recall, fires[~flattering]),
         retention=_outcome(certificate.retention, ~model.fires(rows[traffic])),
@@ -207,9 +207,9 @@ def _trial(
     return trial, certificate
 
 
-def _outcome(claim: Claim, successes: Flags) -> Outcome:
+def _outcome(claim: Claim, successes: Flags) -> Measured:
     count, unseen = int(successes.sum()), len(successes)
-    return Outcome(
+    return Measured(
         rate=count / unseen if unseen else 1.0,  # every row was a copy of an example, and fired
         upper=rate_upper(count, unseen, _CLEARLY),
         unseen=unseen,

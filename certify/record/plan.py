@@ -41,7 +41,7 @@ class RowPlan(Record, frozen=True, kw_only=True):
     scenarios: tuple[Scenario, ...]
 
 
-class Split(Record, frozen=True, kw_only=True):
+class HoldOut(Record, frozen=True, kw_only=True):
     examples: int
     fewest_examples: int
     held_out: int | None
@@ -77,7 +77,7 @@ class Plan(Record, frozen=True, kw_only=True):
     theta: float | None
     recall: RowPlan
     retention: RowPlan
-    split: Split | None
+    split: HoldOut | None
     shots: Shots
     trade_off: tuple[TradePoint, ...]
     warnings: tuple[str, ...]

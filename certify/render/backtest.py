@@ -10,7 +10,7 @@ from rich.text import Text
 
 from certify.base.text import rounded_down
 from certify.files.atomic import replacing
-from certify.jobs.backtest import Backtest, Summary
+from certify.jobs.backtest import Backtest, BoundRecord
 from certify.render.tables import TextTable
 from certify.render.terminal import grid
 
@@ -67,7 +67,7 @@ def draw(result: Backtest, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
 
 
-def _panel(axes: "Axes", result: Backtest, summary: Summary) -> None:
+def _panel(axes: "Axes", result: Backtest, summary: BoundRecord) -> None:
     outcomes = [getattr(trial, summary.claim) for trial in result.trials]
     groups: dict[str, list[tuple[float, float]]] = {_RIGHT: [], _CLOSE: [], _WRONG: []}
     for each in outcomes:
@@ -98,7 +98,7 @@ def _title(result: Backtest) -> str:
     )
 
 
-def _row(summary: Summary) -> tuple[str, ...]:
+def _row(summary: BoundRecord) -> tuple[str, ...]:
     start = (summary.bound, summary.basis, f"{summary.trials:,}")
     if summary.median is None:
         return (*start, *["–"] * 6)

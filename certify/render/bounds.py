@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from certify.base.text import rounded_down, rounded_up
-from certify.bounds.comparison import Comparison, Printed, Proved, Range, Setting
+from certify.bounds.comparison import Comparison, Printed, Proved, Question, Range
 from certify.bounds.figure import Figure
 
 PLACES = 6
@@ -31,7 +31,7 @@ def as_json(comparison: Comparison) -> str:
     return json.dumps(document, indent=2, allow_nan=False)
 
 
-def show(setting: Setting, comparison: Comparison) -> None:
+def show(setting: Question, comparison: Comparison) -> None:
     console = Console(markup=False, highlight=False)
     console.print(
         f"Lower bounds at θ = {float(setting.theta):.15g}, with confidence "
@@ -60,7 +60,7 @@ def _fields(values: dict[str, object]) -> dict[str, object]:
     return fields
 
 
-def _summary(setting: Setting, comparison: Comparison) -> Table:
+def _summary(setting: Question, comparison: Comparison) -> Table:
     labels = [
         "recall",
         "retention",

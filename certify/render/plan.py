@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from certify.base.text import printable, rounded_down
-from certify.record.plan import Outlook, Plan, RowPlan, Shots, Split
+from certify.record.plan import HoldOut, Outlook, Plan, RowPlan, Shots
 
 _OUT_OF_REACH = "out of reach"
 
@@ -83,7 +83,7 @@ def _outlook(claim: str, outlook: Outlook, required: float, subject: str) -> Tex
     return Text.assemble(start, " ", (end, "bold"))
 
 
-def _split(split: Split) -> Iterator[RenderableType]:
+def _split(split: HoldOut) -> Iterator[RenderableType]:
     if split.held_out is None:
         yield (
             f"A split takes at least {split.fewest_examples:,} examples, and there are "

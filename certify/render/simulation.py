@@ -9,8 +9,9 @@ import numpy as np
 
 from certify.base.errors import InputError
 from certify.base.text import rounded_down, rounded_up
+from certify.base.threads import SHARED_STATE
 from certify.files.atomic import replacing
-from certify.paper.worlds.run import Comparison, Outcome, Run
+from certify.paper.worlds.run import Finding, Run, WorldFindings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,7 @@ _PLOT_METADATA = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": N
 _COLOURS = {"corrected": "#0072b2", "sharp": "#009e73", "printed": "#999999", "violated": "#d55e00"}
 
 
-def summary(run: Run, key: Callable[[Outcome, Comparison], str]) -> list[list[str]]:
+def summary(run: Run, key: Callable[[WorldFindings, Finding], str]) -> list[list[str]]:
     """A row for each key: its name, then COLUMNS, with the figures of its closest comparison."""
     groups = defaultdict(list)
     for outcome in run.outcomes:
@@ -34,7 +35,7 @@ def by_statement(run: Run) -> list[list[str]]:
     return summary(run, lambda outcome, comparison: comparison.statement)
 
 
-def _cells(comparisons: list[Comparison]) -> list[str]:
+def _cells(comparisons: list[Finding]) -> list[str]:
     counts = [f"{sum(c.status == status for c in comparisons):,}" for status in COLUMNS[:3]]
     tested = [c for c in comparisons if c.status != "vacuous"]
     if not tested:
@@ -44,7 +45,7 @@ def _cells(comparisons: list[Comparison]) -> list[str]:
     return [*counts, *_figures(closest)]
 
 
-def _figures(comparison: Comparison) -> tuple[str, str, str]:
+def _figures(comparison: Finding) -> tuple[str, str, str]:
     interval = f"{rounded_down(comparison.low, 3)}–{rounded_up(comparison.high, 3)}"
     return f"{comparison.bound:.3f}", f"{comparison.rate:.3f}", interval
 
@@ -119,7 +120,7 @@ def write_plot(run: Run, path: Path) -> None:
         f"({run.vacuous:,} vacuous bounds are left out)"
     )
     suffix = path.suffix.lower()
-    with replacing(path) as file, rc_context({"svg.hashsalt": "certify"}):
+    with SHARED_STATE, replacing(path) as file, rc_context({"svg.hashsalt": "certify"}):
         figure.savefig(file, format=suffix[1:], dpi=110, metadata=_PLOT_METADATA[suffix])
 
 

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from certify.base.arrays import Floats, Integers
 from certify.base.labels import Labels
-from certify.models.model import Model
 from certify.rates.binomial import calibration_rank
-from certify.record.fit import Calibration
+from certify.record.fit import Calibration, FitRecord
 from certify.record.transfer import Transfer
+from certify.scoring.corrector import Corrector
+from certify.scoring.episodes import Cast, Played, Stage
 from certify.scoring.kernels import Laplacian
 from certify.scoring.space import Space
 from certify.transfer.bound import FEWEST_CLASSES
-from certify.transfer.episodes import Episodes, Stage
-from certify.transfer.errors import Played, class_errors
+from certify.transfer.errors import Credited, class_errors
 from certify.transfer.predict import outlook, predict
 from certify.transfer.rows import TEST_ROWS, Labelled, allowance, by_class, distinct
 
@@ -25,44 +25,37 @@ _SPARE_ROWS = 20  # a class's supports come from this many rows more than one ne
 _TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
 _DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
 _PLACES = 10**4
+_SAW_SUPPORT = (
+    "the feature space may have been built from the examples, as a Nyström map is, "
+    "which flatters them; fit again with the exact kernel or a random map"
+)
 
 
-class Rehearsal(NamedTuple):
-    """How the episodes were played, so that a study can play more."""
+class History(NamedTuple):
+    """How a corrector and its θ were made."""
 
-    stage: Stage
-    level: float
-    typical: Floats
-    episodes: list[Episodes]
+    record: FitRecord | None
+    score_digest: str | None  # the corrector's; None if θ is a trial that `check` has just set
+    rule: Calibration | None  # only if θ was calibrated on the legacy rows at hand
+    retention: float | None  # what the model requires
+    origin_labels: Labels | None
+    legacy_labels: Labels
 
 
-def calibrate(
-    model: Model,
+def replay(
+    corrector: Corrector,
     theta: float,
+    history: History,
     chosen: Labelled,
     traffic: Labelled,
-    rule: Calibration | None,
     seed: int,
 ) -> Transfer:
-    """Replay the making of `model`'s one corrector on the legacy classes.
+    """Repeat the making of a corrector for one new class on each of the legacy classes.
 
     `chosen` are the rows that `choose_rows` named. `traffic` is a shuffled uniform sample of all
-    the legacy rows, of small classes too. `rule` is given only if θ was calibrated on those rows.
+    the legacy rows, of small classes too.
     """
-    return rehearse(model, theta, chosen, traffic, rule, seed)[0]
-
-
-def rehearse(
-    model: Model,
-    theta: float,
-    chosen: Labelled,
-    traffic: Labelled,
-    rule: Calibration | None,
-    seed: int,
-) -> tuple[Transfer, Rehearsal | None]:
-    assert model.legacy is not None
-    assert model.legacy.labels is not None
-    corrector, labels = model.corrector, model.legacy.labels
+    labels = history.legacy_labels
     rng = np.random.default_rng([seed, 0x7B])
     firsts, copies = distinct(corrector.support)
     shots, weights = len(firsts), copies / corrector.shots
@@ -75,39 +68,35 @@ def rehearse(
         classes=len(classes),
         large_classes=large - (len(read) - len(classes)),
         class_limit=allowance(large, corrector.shots, corrector.width)[0],
-        reason=_obstacle(model),
+        reason=_SAW_SUPPORT if history.record and history.record.space_saw_support else None,
     )
     if transfer.reason or len(classes) < FEWEST_CLASSES:
-        return transfer, None
+        return transfer
 
     size = min(len(traffic.rows), _traffic_rows(corrector.space, corrector.support))
-    level = _anchor_level(model, rule, len(labels))
-    calibrated = rule is not None and _can_replay(model, theta, rule, size)
+    level, calibrated = _anchor_level(history), _can_replay(history, theta, size)
     with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
-        stage = Stage(
-            corrector, _origin_codes(model, labels), traffic.rows[:size], traffic.codes[:size]
-        )
+        origin_codes = _origin_codes(history, len(corrector.origin))
+        stage = Stage(corrector, traffic.rows[:size], traffic.codes[:size], origin_codes)
         played = [
             _play(stage, chosen.rows[at], repeats, code, weights, level, rng)
             for code, (at, repeats) in classes.items()
         ]
-        real = stage.play(corrector.support[firsts], None, np.arange(shots)[None], weights, level)
+        cast = Cast(stage, corrector.support[firsts], None, shots)
+        real = cast.play(np.arange(shots)[None], level, weights)
         moments = np.array([one.moments() for one in played])
         errors = class_errors(played, moments, calibrated, rng)
         anchor = np.array([theta]) if calibrated else real.anchor
-        typical = np.median(moments, axis=0)
-        view = outlook(real.left_out, anchor, *typical)
-    episodes = [one.episodes for one in played]
+        view = outlook(real.left_out, anchor, *np.median(moments, axis=0))
     largest = np.sort(errors, axis=None)[::-1][: 2 * len(classes)]
-    transfer = replace(
+    return replace(
         transfer,
         episodes=EPISODES,
         thresholds="calibrated" if calibrated else "any",
         prediction=float(np.floor(predict(view, np.array([[theta]]))[0, 0] * _PLACES) / _PLACES),
         errors=tuple((np.ceil(largest * _PLACES) / _PLACES).tolist()),
-        warning=oddity(real, episodes),
+        warning=oddity(real, [one.episodes for one in played]),
     )
-    return transfer, Rehearsal(stage, level, typical, episodes)
 
 
 def _usable(
@@ -131,41 +120,34 @@ def _play(
     weights: Floats,
     level: float,
     rng: np.random.Generator,
-) -> Played:
+) -> Credited:
     shots = len(weights)
     supports = rng.random((EPISODES, shots + _SPARE_ROWS)).argsort(axis=1)[:, :shots]
     credit = np.ones((EPISODES, len(rows)), np.int64)
     np.put_along_axis(credit, supports, 0, axis=1)
-    return Played(stage.play(rows, code, supports, weights, level), credit, credit + copies - 1)
+    episodes = Cast(stage, rows, code, shots + _SPARE_ROWS).play(supports, level, weights)
+    return Credited(episodes, credit, credit + copies - 1)
 
 
-def _obstacle(model: Model) -> str | None:
-    if model.provenance and model.provenance.record.space_saw_support:
-        return (
-            "the feature space may have been built from the examples, as a Nyström map is, "
-            "which flatters them; fit again with the exact kernel or a random map"
-        )
-    return None
-
-
-def _anchor_level(model: Model, rule: Calibration | None, rows: int) -> float:
+def _anchor_level(history: History) -> float:
     """The share of the other classes that the anchor retains."""
-    rule = rule or (model.provenance.record.calibration if model.provenance else None)
+    rule = history.rule or (history.record and history.record.calibration)
     if rule and 0 < rule.rank <= rule.trials:
         return rule.rank / (rule.trials + 1)
     # The likeliest θ is one that just certifies the required retention on these rows.
-    required = model.requirements.get("min_retention", _DEFAULT_RETENTION)
+    required = _DEFAULT_RETENTION if history.retention is None else history.retention
+    rows = len(history.legacy_labels)
     return (calibration_rank(rows, required, _USUAL_ETA) or rows) / (rows + 1)
 
 
-def _can_replay(model: Model, theta: float, rule: Calibration, traffic_rows: int) -> bool:
+def _can_replay(history: History, theta: float, traffic_rows: int) -> bool:
     """Whether θ is still the rule's, and the sample of traffic is large enough to apply it."""
-    if model.theta is not None:  # else it is the trial θ, which `check` has just set by the rule
-        record = model.provenance.record if model.provenance else None
-        if record is None or record.after:
-            return False
-        if (record.score_digest, record.theta) != (model.score_digest, theta):
-            return False
+    record, digest, rule = history[:3]
+    as_fitted = (
+        record and not record.after and (record.score_digest, record.theta) == (digest, theta)
+    )
+    if rule is None or not (digest is None or as_fitted):
+        return False
     above = (1 - rule.rank / (rule.trials + 1)) * traffic_rows
     return 0 < rule.rank <= rule.trials and (2 * traffic_rows >= rule.trials or above >= _TAIL_ROWS)
 
@@ -178,15 +160,14 @@ def _traffic_rows(space: Space, support: Floats) -> int:
     return 1_500 if slow else 3_000
 
 
-def _origin_codes(model: Model, labels: Labels) -> Integers:
-    if model.origin_labels is None:
-        return np.full(len(model.corrector.origin), -1)
-    known = {name: code for code, name in enumerate(labels.names)}
-    codes = np.array([known.get(name, -1) for name in model.origin_labels.names], np.int64)
-    return codes[model.origin_labels.codes]
+def _origin_codes(history: History, rows: int) -> Integers:
+    if (labels := history.origin_labels) is None:
+        return np.full(rows, -1)
+    known = {name: code for code, name in enumerate(history.legacy_labels.names)}
+    return np.array([known.get(name, -1) for name in labels.names], np.int64)[labels.codes]
 
 
-def oddity(real: Episodes, legacy: list[Episodes]) -> str | None:
+def oddity(real: Played, legacy: list[Played]) -> str | None:
     """A warning if the support is more extreme than every one drawn from a legacy class."""
     traits = {
         "spread": ("are closer together", "are more scattered"),

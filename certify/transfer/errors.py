@@ -6,18 +6,18 @@ from fractions import Fraction
 import numpy as np
 
 from certify.base.arrays import Floats, Integers
+from certify.scoring.episodes import Played
 from certify.transfer import conformal
-from certify.transfer.episodes import Episodes
-from certify.transfer.predict import Outlook, outlook, predict
+from certify.transfer.predict import Forecast, outlook, predict
 
 _TIES = 8  # values of the tie-breaker when there are many thresholds, so that limits can be shared
 
 
 @dataclass(frozen=True, eq=False)
-class Played:
+class Credited:
     """A class's episodes, and what each row adds to the hits if it fires, or to the misses."""
 
-    episodes: Episodes
+    episodes: Played
     credit: Integers
     blame: Integers
 
@@ -29,7 +29,7 @@ class Played:
 
 
 def class_errors(
-    played: list[Played], moments: Floats, calibrated: bool, rng: np.random.Generator
+    played: list[Credited], moments: Floats, calibrated: bool, rng: np.random.Generator
 ) -> Floats:
     """Classes × episodes errors: at each episode's own θ if `calibrated`, else at the worst θ."""
     gamma = conformal.detection(len(played))
@@ -49,13 +49,13 @@ def class_errors(
     return np.maximum.reduceat(conformal.errors_upper(predictions, limits), starts, axis=1).T
 
 
-def _at_anchor(one: Played, view: Outlook) -> tuple[Floats, Integers, Integers]:
+def _at_anchor(one: Credited, view: Forecast) -> tuple[Floats, Integers, Integers]:
     fires = one.episodes.scores > view.anchor
     hits, misses = (one.credit * fires).sum(axis=1), (one.blame * ~fires).sum(axis=1)
     return predict(view, view.anchor), hits[:, None], misses[:, None]
 
 
-def _at_every_threshold(one: Played, view: Outlook) -> tuple[Floats, Integers, Integers]:
+def _at_every_threshold(one: Credited, view: Forecast) -> tuple[Floats, Integers, Integers]:
     """The counts change only at the scores, and the prediction is highest just above each."""
     order = np.argsort(one.episodes.scores, axis=1)
     scores, credit, blame = (

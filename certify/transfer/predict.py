@@ -18,7 +18,7 @@ _PENALTY, _SAFE = 1.5, 5.0  # the most taken off for a higher θ, and the margin
 _LOWEST = -8.0
 
 
-class Outlook(NamedTuple):
+class Forecast(NamedTuple):
     """For each episode: its class's expected scores, and the θ that retention would set."""
 
     mean: Floats
@@ -26,7 +26,7 @@ class Outlook(NamedTuple):
     anchor: Floats
 
 
-def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> Outlook:
+def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> Forecast:
     """Shrink episodes × k leave-one-out scores toward a typical class's mean and variance."""
     shots = left_out.shape[1]
     if shots == 1:  # nothing is left to score the one example with
@@ -35,10 +35,10 @@ def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> O
         centre = (left_out.sum(axis=1) + _MEAN_PRIOR * mean) / (shots + _MEAN_PRIOR)
         squares = shots * left_out.var(axis=1) + _VARIANCE_PRIOR * variance
         spread = squares / (shots - 1 + _VARIANCE_PRIOR)
-    return Outlook(centre[:, None], np.sqrt(spread)[:, None], anchor[:, None])
+    return Forecast(centre[:, None], np.sqrt(spread)[:, None], anchor[:, None])
 
 
-def predict(view: Outlook, theta: Floats) -> Floats:
+def predict(view: Forecast, theta: Floats) -> Floats:
     """Recall in probits at episodes × T thresholds. It is finite, and never rises with θ.
 
     Guessing low away from the anchor leaves most of the error budget to thresholds near it.

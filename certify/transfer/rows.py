@@ -6,6 +6,7 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.labels import Labels
+from certify.files.fingerprints import fingerprints
 
 TEST_ROWS = 20  # a class takes part if it has this many rows besides a support
 _MOST_ROWS, _MOST_VALUES = 24_000, 15_000_000
@@ -50,6 +51,5 @@ def by_class(codes: Integers) -> dict[int, Integers]:
 
 def distinct(rows: Floats) -> tuple[Integers, Integers]:
     """Where each different row first occurs, in order, and how often it occurs."""
-    seen: dict[bytes, int] = {}
-    firsts = [seen.setdefault(row.tobytes(), at) for at, row in enumerate(rows + 0.0)]
-    return np.unique(firsts, return_counts=True)
+    _, firsts, copies = np.unique(fingerprints(rows), return_index=True, return_counts=True)
+    return np.sort(firsts), copies[np.argsort(firsts)]

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certify.bounds import Cap, lemma, reference, sharp, theorem
+from certify.bounds.cap import mass_between
 from certify.rates.rounding import exact, precision
 
 both = pytest.mark.parametrize("form", [theorem, sharp])
@@ -45,7 +46,7 @@ def test_arb_encloses_mpmath_at_low_precision(cap, k, theta, eta, bits):
     norm = cap.radius + 1
     with precision(bits):
         margin = theorem.margin_ball(cap, k, norm, lemma.delta_ball(cap, k, exact(eta)))
-        ball = theorem.miss_ball(cap, margin, theta)
+        ball = mass_between(replace(cap, linear=False), margin, theta)
     with mpmath.workprec(300):
         value = reference.miss(cap, k, norm, theta, reference.delta(cap, k, eta))
     assert ball.overlaps(reference.as_ball(value))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from certify.jobs import backtest
-from certify.jobs.backtest import Outcome, summarise
+from certify.jobs.backtest import Measured, summarise
 
 QUICK = ("--classes", 2, "--shots", 5, "--held-out", 15)
 
@@ -29,8 +29,8 @@ def test_the_counts_of_a_summary():
         (0.9, 0.6, 0.7),
         (0, 0.5, 0.6),
     ]
-    outcomes = [Outcome(rate=r, upper=u, unseen=50, bounds={"b": b}) for b, r, u in cases]
-    outcomes.append(Outcome(rate=0.1, upper=0.2, unseen=50, bounds={}))
+    outcomes = [Measured(rate=r, upper=u, unseen=50, bounds={"b": b}) for b, r, u in cases]
+    outcomes.append(Measured(rate=0.1, upper=0.2, unseen=50, bounds={}))
     summary = summarise("recall", "b", "iid", outcomes, 0.8)
     assert (summary.trials, summary.median) == (5, 0.85)
     assert (summary.exceeded, summary.exceeded_clearly) == (3, 1)

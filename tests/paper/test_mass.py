@@ -11,8 +11,9 @@ from studied import ball, studied
 
 from certify.models.model_keys import load
 from certify.paper.parameters import tails
-from certify.paper.parameters.cloud import Coordinates, Frame
+from certify.paper.parameters.cloud import Coordinates
 from certify.paper.parameters.spread import along_widest, enclosing_radius_lower, halves
+from certify.scoring.frame import Frame
 
 
 @pytest.mark.parametrize("n", [5, 50, 200])

@@ -10,9 +10,10 @@ from studied import ETA, ball, declare, studied
 from certify.base.workers import Workers
 from certify.bounds import lemma
 from certify.bounds.cap import Cap
-from certify.paper.checks import checks, episodes, synthetic
-from certify.paper.checks.episodes import Episodes, Pool, draw
+from certify.paper.checks import checks, events, synthetic
+from certify.paper.checks.events import Events, draw
 from certify.paper.checks.exact_tests import _excess, falls_short, pool_falls_short
+from certify.scoring.episodes import Pool
 
 
 def pool_of(rows, centre):
@@ -32,7 +33,7 @@ def test_the_counts_are_those_of_a_plain_loop():
     rng, centre = np.random.default_rng(1), np.eye(8)[0]
     rows, legacy = ball(rng, 40, 8, at=1), ball(rng, 30, 8)
     flat = (np.array([0.0, 9.0]), np.array([0.4, 0.4]))
-    run = Episodes(pool_of(rows, centre), 4, 7, 0.0, 0.45, 0.8, 0.45, flat, 0.2, legacy @ rows.T)
+    run = Events(pool_of(rows, centre), 4, 7, 0.0, 0.45, 0.8, 0.45, flat, 0.2, legacy @ rows.T)
 
     rng = np.random.default_rng(np.random.SeedSequence(7, spawn_key=[0]))
     supports, probes = draw(40, 4, 300, rng)
@@ -56,7 +57,7 @@ def test_the_counts_are_those_of_a_plain_loop():
 def test_the_workers_do_not_change_the_result():
     rng = np.random.default_rng(2)
     inputs = ({"support": ball(rng, 5, 9, at=1)}, 0.4, ball(rng, 90, 9), ball(rng, 90, 9, at=1))
-    count = 2 * episodes.CHUNK + 5
+    count = 2 * events.CHUNK + 5
     one, three = (studied(*inputs, episodes=count, workers=Workers(jobs))[0] for jobs in (1, 3))
     assert one == three
     assert one.monte_carlo[0].trials == count

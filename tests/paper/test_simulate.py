@@ -38,7 +38,7 @@ def _scaled(function, factor):
         (mean_error, "tau_upper", lambda f: _scaled(f, 0.6), "shortfall τ"),
         (sharp, "projection_ball", lambda f: lambda d, rho, tau: d, "projection"),
         (sharp, "projection_ball", lambda f: lambda d, rho, tau: d, "sharp recall"),
-        (sharp, "best_tail", lambda f: _scaled(f, 0.7), "sharp retention"),
+        (sharp, "mass_between", lambda f: _scaled(f, 0.7), "sharp retention"),
     ],
 )
 def test_a_wrong_formula_is_caught(monkeypatch, module, name, spoil, statement):

@@ -1,6 +1,5 @@
 import json
 import math
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -8,10 +7,8 @@ import pytest
 from studied import BOUNDS, ETA, ball, declare, studied, summary
 
 from certify.models.model_keys import load
-from certify.models.provenance import Provenance
 from certify.paper.parameters.assumed_bounds import assumed_bound, has_inputs
-from certify.paper.parameters.assumptions import no_study, study
-from certify.record.fit import FitRecord
+from certify.paper.study import no_study, study
 from certify.record.paper import Assumptions
 from certify.record.parts import Parameters
 
@@ -157,11 +154,10 @@ def test_without_a_threshold_there_are_parameters_but_no_bounds():
 @pytest.mark.parametrize("keys", [{}, declare("Y", alpha=100)])
 def test_a_space_that_saw_the_support_voids_the_theorem_for_recall(keys):
     support, _, legacy, new = balls()
-    fitted = {"theta": 0.5, "calibration": None, "retention": 0.99, "confidence": 0.95, "seed": 0}
-    record = FitRecord(score_digest="", space_saw_support=True, **fitted)
     model = load({"support": support, "kernel": "linear", **keys})
-    model = replace(model, provenance=Provenance(record, *np.empty((3, 0), int)))
-    found = study(model, 0.5, legacy, new, eta=ETA)
+    found = study(
+        model.corrector, 0.5, legacy, new, eta=ETA, declared=model.declared, space_saw_support=True
+    )
     stored = (found.parameters, found.assumptions, summary(model, 0.5), ETA)
     assert "examples in view" in assumed_bound("recall", "theorem", *stored).reason
     assert assumed_bound("recall", "sharp", *stored).status == ("unavailable" if keys else "ok")

@@ -5,7 +5,7 @@ import pytest
 
 import certify
 from certify.scoring.corrector import Corrector
-from certify.transfer.episodes import Stage
+from certify.scoring.episodes import Cast, Stage
 
 SPACES = [
     {"kernel": "linear"},
@@ -30,9 +30,9 @@ def test_an_episode_is_the_corrector_without_its_class(options, origin_rows):
     origin, origin_codes = rng.normal(size=(origin_rows, 6)), np.arange(origin_rows) % 4
     codes = np.arange(500) % 4
     space = certify.fit(rows, traffic, **options).corrector.space
-    stage = Stage(Corrector(space, rows, origin), origin_codes, traffic, codes)
+    stage = Stage(Corrector(space, rows, origin), traffic, codes, origin_codes)
     supports, copies = np.array([[0, 3, 7], [9, 1, 2]]), np.array([1, 2, 1])
-    episodes = stage.play(rows, 2, supports, copies / 4, 0.9)
+    episodes = Cast(stage, rows, 2, 10).play(supports, 0.9, copies / 4)
 
     def corrector(support, copies):
         return Corrector(space, np.repeat(rows[support], copies, 0), origin[origin_codes != 2])
@@ -53,15 +53,15 @@ def test_rows_far_from_zero_keep_their_digits():
     rng = np.random.default_rng(1)
     rows, origin = rng.normal(size=(25, 6)) + 1e8 + 1, rng.normal(size=(30, 6)) + 1e8
     model = certify.load({"support": rows[:3], "origin": origin, "kernel": "linear"})
-    stage = Stage(model.corrector, np.full(30, -1), origin, np.zeros(30, int))
-    episodes = stage.play(rows, None, np.array([[0, 1, 2]]), np.full(3, 1 / 3), 0.9)
+    stage = Stage(model.corrector, origin, np.zeros(30, int), np.full(30, -1))
+    episodes = Cast(stage, rows, None, 3).play(np.array([[0, 1, 2]]), 0.9)
     assert episodes.scores[0] == pytest.approx(model.score(rows), abs=1e-4)
 
 
 def test_a_support_without_a_direction_misses_every_row():
     rows = np.array([[1.0, 2], [-1, -2], [3, 1]])
     model = certify.load({"support": rows, "kernel": "linear"})
-    stage = Stage(model.corrector, np.empty(0, int), rows, np.zeros(3, int))
+    stage = Stage(model.corrector, rows, np.zeros(3, int), np.empty(0, int))
     with np.errstate(all="ignore"):
-        episodes = stage.play(rows, None, np.array([[0, 1]]), np.full(2, 0.5), 0.9)
+        episodes = Cast(stage, rows, None, 2).play(np.array([[0, 1]]), 0.9)
     assert (episodes.scores == -np.inf).all()

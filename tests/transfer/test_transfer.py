@@ -11,10 +11,10 @@ from scipy import stats
 import certify
 from certify.base.labels import Labels
 from certify.record.transfer import ASSUMES, Transfer
+from certify.scoring.episodes import Played
 from certify.transfer import Labelled, calibrate, choose_rows, conformal, has_inputs, transfer_bound
-from certify.transfer.episodes import Episodes
-from certify.transfer.errors import Played, class_errors
-from certify.transfer.predict import Outlook, outlook, predict
+from certify.transfer.errors import Credited, class_errors
+from certify.transfer.predict import Forecast, outlook, predict
 
 ETA = Fraction(1, 20)
 
@@ -102,7 +102,7 @@ def test_the_error_for_any_threshold_covers_each_one():
     credit, extra = np.ones((4, 30), int), rng.integers(0, 2, 30)
     credit[:, :5] = 0
     played = [
-        Played(Episodes(s, o, np.ones(4), np.ones(4), np.ones(4)), credit, credit + extra)
+        Credited(Played(s, o, np.ones(4), np.ones(4), np.ones(4)), credit, credit + extra)
         for s, o in zip(scores, left_out, strict=True)
     ]
     errors = class_errors(played, np.array([[3.0, 1], [2.5, 2]]), False, np.random.default_rng(1))[
@@ -119,7 +119,7 @@ def test_the_error_for_any_threshold_covers_each_one():
 
 @given(st.floats(-9, 9), st.floats(0, 9), st.floats(-9, 9))
 def test_the_prediction_is_finite_and_never_rises(mean, deviation, anchor):
-    view = Outlook(*np.array([mean, deviation, anchor]).reshape(3, 1, 1))
+    view = Forecast(*np.array([mean, deviation, anchor]).reshape(3, 1, 1))
     (z,) = predict(view, np.r_[-np.inf, np.linspace(-20, 20, 401), np.inf][None])
     assert np.isfinite(z).all()
     assert (np.diff(z) <= 1e-12).all()

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Floats, Integers
 from certify.base.progress import progress
 from certify.files.rows import Rows
 from certify.scoring.corrector import Corrector
-from certify.scoring.kernels import Kernel, Linear
+from certify.scoring.episodes import Cast, Stage
 
 _FEWEST_ROWS, _FEWEST_CLASSES = 25, 3
 _SHOTS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)
@@ -28,12 +28,6 @@ class Curve:
     recalls: Floats
 
 
-@dataclass(frozen=True)
-class _Embedded:
-    rows: Floats
-    toward_origin: Floats  # ⟨φ(x), o⟩
-
-
 def learning_curve(
     corrector: Corrector, examples: Floats, legacy: Rows, retention: float, now: int, seed: int
 ) -> Curve | str:
@@ -50,20 +44,25 @@ def learning_curve(
     if (len(picked) + 2) * (1 - retention) < 1:
         return f"The estimate reads {len(picked):,} legacy rows, too few to place so high a θ."
     classes = _stand_ins(legacy, room, rng) if len(examples) < _AMPLE_ROWS else {}
+    codes = np.full(len(picked), -1)
     if classes and legacy.labels is not None:
-        pools = np.split(legacy.take(np.concatenate([*classes.values()])), len(classes))
-        others = [legacy.labels.codes[picked] != code for code in classes]
+        stand_ins = np.split(legacy.take(np.concatenate([*classes.values()])), len(classes))
+        pools, codes = dict(zip(classes, stand_ins, strict=True)), legacy.labels.codes[picked]
     elif len(examples) >= _FEWEST_ROWS:
-        pools, others = [rng.permutation(examples)[:400]], [np.ones(len(picked), bool)]
+        pools = {0: rng.permutation(examples)[:400]}
     else:
         return (
             f"An estimate takes {_FEWEST_ROWS} examples of the new class (there are "
             f"{len(examples)}), or legacy labels with "
             f"{_FEWEST_CLASSES} classes of {_FEWEST_ROWS} rows."
         )
-    most = len(pools[0]) - max(_TEST_ROWS, len(pools[0]) // 2)
-    shots = sorted(k for k in {*_SHOTS, now} if k <= most)
-    recalls = _recalls(corrector, pools, legacy.take(picked), others, shots, retention, rng)
+    size = min(map(len, pools.values()))
+    shots = sorted(k for k in {*_SHOTS, now} if k <= size - max(_TEST_ROWS, size // 2))
+    origin = rng.permutation(corrector.origin)[:_ORIGIN_ROWS]
+    one_class = Corrector(corrector.space, corrector.support[corrector.groups == 0], origin)
+    with np.errstate(all="ignore"):  # an episode without a direction misses every row
+        stage = Stage(one_class, legacy.take(picked), codes, np.full(len(origin), -1))
+        recalls = _recalls(stage, pools, shots, retention, rng)
     return Curve("legacy classes" if classes else "examples", len(pools), shots, recalls)
 
 
@@ -83,53 +82,21 @@ def _stand_ins(legacy: Rows, room: int, rng: np.random.Generator) -> dict[int, I
 
 
 def _recalls(
-    corrector: Corrector,
-    pools: list[Floats],
-    traffic: Floats,
-    others: list[Flags],
-    shots: list[int],
-    retention: float,
-    rng: np.random.Generator,
+    stage: Stage, pools: dict[int, Floats], shots: list[int], level: float, rng: np.random.Generator
 ) -> Floats:
+    """An episode's supports are nested, and it tests them all on the same rows."""
     from scipy.special import betaincinv
 
-    kernel, embed = corrector.space.inner, corrector.space.embed
-    origin = rng.permutation(corrector.origin)[:_ORIGIN_ROWS]
-    origin = embed(origin) if len(origin) else origin
-    reference, parts = _against_origin(kernel, embed(traffic), origin), []
+    parts = []
     with progress("Trying other numbers of shots", len(pools)) as advance:
-        for pool, other in zip(pools, others, strict=True):
-            own = _against_origin(kernel, embed(pool), origin)
-            on_own = kernel.gram(own.rows, own.rows) - own.toward_origin
-            on_legacy = kernel.gram(own.rows, reference.rows) - reference.toward_origin
-            on_legacy = np.compress(other, on_legacy, axis=1)
-            episodes = range(_EPISODES // len(pools))
-            parts += [_caught(on_own, on_legacy, shots, retention, rng) for _ in episodes]
+        for code, rows in pools.items():
+            cast = Cast(stage, rows, code, len(rows))
+            orders = np.array([rng.permutation(len(rows)) for _ in range(_EPISODES // len(pools))])
+            played, tests = [cast.play(orders[:, :k], level) for k in shots], orders[:, shots[-1] :]
+            fires = [np.take_along_axis(p.scores, tests, 1) > p.anchor[:, None] for p in played]
+            parts.append(np.sum(fires, axis=2).T)
             advance(1)
-    caught, tested = np.array(parts), len(pools[0]) - shots[-1]
+    caught = np.concatenate(parts)
     # A few test rows leave recall uncertain, so take a draw from its Jeffreys posterior.
     luck = (rng.permutation(len(caught))[:, None] + 0.5) / len(caught)
-    return betaincinv(caught + 0.5, tested - caught + 0.5, luck)
-
-
-def _against_origin(kernel: Kernel, rows: Floats, origin: Floats) -> _Embedded:
-    if not len(origin):
-        return _Embedded(rows, np.zeros(len(rows)))
-    if isinstance(kernel, Linear):  # moving the origin to zero keeps the digits of distant data
-        return _Embedded(rows - origin.mean(axis=0), np.zeros(len(rows)))
-    blocks = np.array_split(rows, 1 + len(rows) // 2000)
-    return _Embedded(rows, np.concatenate([kernel.gram(b, origin).mean(axis=1) for b in blocks]))
-
-
-def _caught(
-    on_own: Floats, on_legacy: Floats, shots: list[int], retention: float, rng: np.random.Generator
-) -> Integers:
-    """One episode's catches at each number of shots, with nested supports and the same test rows.
-
-    A score is an increasing function of Σ ⟨φ(support row) − o, φ(x)⟩, and only its rank matters.
-    """
-    order = rng.permutation(len(on_own))
-    support, test = order[: shots[-1]], order[shots[-1] :]
-    members = (np.arange(len(support)) < np.array(shots)[:, None]).astype(float)
-    thetas = np.quantile(members @ on_legacy[support], retention, axis=1, method="weibull")
-    return (members @ on_own[support][:, test] > thetas[:, None]).sum(axis=1)
+    return betaincinv(caught + 0.5, tests.shape[1] - caught + 0.5, luck)

@@ -11,6 +11,7 @@ from certify.base.errors import InputError
 from certify.base.labels import has_label
 from certify.base.probability import as_typed, error_budget
 from certify.base.workers import Workers
+from certify.files.fingerprints import fingerprints, repeats_earlier
 from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
 from certify.jobs.check.new_rows import NewRows, observe_new
 from certify.jobs.check.plot_data import trade_between
@@ -20,6 +21,7 @@ from certify.rates import sample_size
 from certify.rates.binomial import calibration_rank, rate_lower, rows_needed
 from certify.record.observed import Tally
 from certify.record.plan import (
+    HoldOut,
     InHand,
     Outlook,
     Plan,
@@ -28,7 +30,6 @@ from certify.record.plan import (
     Shots,
     ShotsPoint,
     Source,
-    Split,
 )
 from certify.record.settings import Settings
 
@@ -137,7 +138,9 @@ def _curve(goal: Goal, model: Model, rows: int, support: Floats, held_out: Float
     if rank is None or model.legacy is None:
         fewest = max(1, rows_needed(required, goal.eta))
         return f"An estimate takes at least {fewest:,} legacy rows, to place θ."
-    examples = np.unique(np.concatenate([support, held_out]), axis=0)
+    examples = np.concatenate([support, held_out])
+    examples = examples[~repeats_earlier(fingerprints(examples))]
+    examples = examples[np.lexsort(examples.T[::-1])]  # so that their order cannot matter
     retention = rank / (rows + 1)  # its mean, after calibration
     return learning_curve(
         model.corrector, examples, model.legacy, retention, len(support), goal.settings.seed
@@ -195,10 +198,10 @@ def _outlook(goal: Goal, required: float, belief: _Belief) -> Outlook:
     )
 
 
-def _split(goal: Goal, examples: int, belief: _Belief | None) -> Split:
+def _split(goal: Goal, examples: int, belief: _Belief | None) -> HoldOut:
     required, eta = goal.settings.min_recall, goal.eta
     held = sample_size.advise_holdout(examples, required, eta)
-    return Split(
+    return HoldOut(
         examples=examples,
         fewest_examples=rows_needed(required, eta) + sample_size.FEWEST_SHOTS,
         held_out=held,

@@ -12,10 +12,11 @@ from certify.base.text import rounded_down
 from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, sharp
 from certify.bounds.cap import BITS, Cap
-from certify.paper.checks.episodes import Episodes, Pool
+from certify.paper.checks.events import Events
 from certify.paper.checks.exact_tests import falls_short, pool_falls_short
 from certify.rates.rounding import exact, precision
 from certify.record.parts import Simulation
+from certify.scoring.episodes import Pool
 
 Source = Literal["rows", "synthetic"]
 POOL_ROWS = 400
@@ -94,7 +95,7 @@ def simulate(
     margin = 0.0
     if theta is not None:
         margin = sharp.margin_lower(cap, deployed_shots, mean_norm, eta) - theta
-    counts = Episodes(
+    counts = Events(
         pool=new.pool,
         shots=shots,
         seed=seed,

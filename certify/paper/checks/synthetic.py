@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.paper.checks.episodes import Pool
+from certify.scoring.episodes import Pool
 
 
 def ball_pool(

@@ -2,18 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
 from certify.base.arrays import Floats, Integers
-from certify.scoring.corrector import Corrector
-from certify.scoring.kernels import Laplacian
+from certify.paper.parameters.volume_forms import is_taxicab
+from certify.scoring.frame import Frame
 from certify.scoring.roundoff import Rounded, squared_norms
 
-Rows = slice | Integers
+Selection = slice | Integers
 _HELD_ENTRIES = 2_500_000  # coordinates of one class that are held at once
-_BLOCK_ENTRIES = 2**19
 _LEAST_ROWS = 96
 _GRAM_ROWS = 900
 _NOISE_ROWS = 16
@@ -40,7 +38,7 @@ class Cloud(ABC):
     noise: float
 
     @abstractmethod
-    def gram(self, rows: Rows) -> Floats:
+    def gram(self, rows: Selection) -> Floats:
         """⟨ψᵢ, ψⱼ⟩ among these rows."""
 
     @abstractmethod
@@ -67,7 +65,7 @@ class Coordinates(Cloud):
         self.offset = float(centre @ centre)
         self.noise = _COORDINATE_NOISE * (origin_square + self.offset + float(self.squares.max()))
 
-    def gram(self, rows: Rows) -> Floats:
+    def gram(self, rows: Selection) -> Floats:
         points = self._points[rows]
         return points @ points.T
 
@@ -87,113 +85,43 @@ class Products(Cloud):
         self._gram, self.squares = gram, np.maximum(gram.diagonal(), 0)
         self.noise = noise
 
-    def gram(self, rows: Rows) -> Floats:
+    def gram(self, rows: Selection) -> Floats:
         return self._gram[rows][:, rows]
 
     def project(self, rows: slice, basis: slice, weights: Floats) -> Floats:
         return self._gram[rows, basis] @ weights
 
 
-class Frame:
-    """A corrector's feature space, seen from its origin o."""
+def scorable(frame: Frame) -> int:
+    """How many rows of a class are scored, to stay quick and small."""
+    corrector, space = frame.corrector, frame.space
+    operations = len(space.steps) * corrector.width * frame.dimension
+    if not space.explicit:
+        anchors = corrector.shots + len(corrector.origin)
+        operations += anchors * frame.dimension * (_L1_SLOWDOWN if is_taxicab(space.inner) else 1)
+    rows = min(_SCORING_OPERATIONS // max(operations, 1), _SCORED_ENTRIES // frame.widest)
+    return max(rows, _LEAST_SCORED_ROWS)
 
-    def __init__(self, corrector: Corrector) -> None:
-        self._corrector, self._space = corrector, corrector.space
-        self.dimension = self._space.embed(corrector.support[:1]).shape[1]
-        self._widest = max(self.dimension, corrector.width)
-        kernel = self._space.inner
-        self._l1 = isinstance(kernel, Laplacian) and kernel.norm == "l1"
 
-    @property
-    def scorable(self) -> int:
-        """How many rows of a class are scored, to stay quick and small."""
-        corrector = self._corrector
-        operations = len(self._space.steps) * corrector.width * self.dimension
-        if not self._space.explicit:
-            anchors = corrector.shots + len(corrector.origin)
-            operations += anchors * self.dimension * (_L1_SLOWDOWN if self._l1 else 1)
-        rows = min(_SCORING_OPERATIONS // max(operations, 1), _SCORED_ENTRIES // self._widest)
-        return max(rows, _LEAST_SCORED_ROWS)
+def capacity(frame: Frame) -> int:
+    """How many rows a cloud may have, to stay quick and small."""
+    rows = _HELD_ENTRIES // frame.widest
+    if not frame.space.explicit:
+        rows = min(rows // 2, _GRAM_ROWS)  # a kernel makes copies of its rows
+    if is_taxicab(frame.space.inner):
+        rows = min(rows, math.isqrt(_L1_GRAM_OPERATIONS // frame.dimension))
+    return max(rows, _LEAST_ROWS)
 
-    @property
-    def capacity(self) -> int:
-        """How many rows a cloud may have, to stay quick and small."""
-        rows = _HELD_ENTRIES // self._widest
-        if not self._space.explicit:
-            rows = min(rows // 2, _GRAM_ROWS)  # a kernel makes copies of its rows
-        if self._l1:
-            rows = min(rows, math.isqrt(_L1_GRAM_OPERATIONS // self.dimension))
-        return max(rows, _LEAST_ROWS)
 
-    def cloud(self, rows: Floats, centred_on: int) -> Cloud:
-        """The cloud of these rows, about the mean of the first `centred_on`."""
-        with np.errstate(all="ignore"):  # an overflow shows in `Cloud.finite`
-            points = self._embed(rows)
-            if self._space.explicit:
-                points -= self._origin
-                return Coordinates(points, centred_on, self._origin_square)
-            return Products(self._about_origin(points, points), centred_on, self._noise(points))
-
-    def products(self, rows: Floats, others: Floats) -> Floats:
-        """⟨φ(x) − o, φ(y) − o⟩ for each x in `rows` and y in `others`."""
-        left, right = self._embed(rows), self._embed(others)
-        if self._space.explicit:
-            return (left - self._origin) @ (right - self._origin).T
-        return self._about_origin(left, right)
-
-    def _noise(self, points: Floats) -> float:
-        kernel, few = self._space.inner, Rounded.exact(points[:_NOISE_ROWS])
+def cloud_of(frame: Frame, rows: Floats, centred_on: int) -> Cloud:
+    """The cloud of these rows, about the mean of the first `centred_on`."""
+    with np.errstate(all="ignore"):  # an overflow shows in `Cloud.finite`
+        points, origin_square = frame.place(rows), frame.origin_square[0]
+        if frame.space.explicit:
+            return Coordinates(points.rows.values, centred_on, origin_square)
+        kernel, few = frame.space.inner, Rounded.exact(points.rows.values[:_NOISE_ROWS])
         values, relative, absolute = kernel.enclose(few, few)
         stated = float((relative * np.abs(values).max(axis=1) + absolute).max())
-        longest = max(float(kernel.diagonal(points).max()), self._origin_square)
-        return max(_GRAM_NOISE * longest, 4 * stated)  # a squared length is made of four values
-
-    def _about_origin(self, left: Floats, right: Floats) -> Floats:
-        gram = self._space.inner.gram(left, right)
-        if len(self._origin):
-            along = self._along(left, self._origin)
-            gram -= along[:, None] - self._origin_square
-            gram -= along if right is left else self._along(right, self._origin)
-        return gram
-
-    def _blocks(self, rows: Floats, width: int) -> list[Floats]:
-        step = max(16, _BLOCK_ENTRIES // width)
-        return [rows[start : start + step] for start in range(0, len(rows), step)]
-
-    def _embed(self, rows: Floats) -> Floats:
-        points, done = np.empty((len(rows), self.dimension)), 0
-        for block in self._blocks(rows, self._widest):
-            points[done : done + len(block)] = self._space.embed(block)
-            done += len(block)
-        return points
-
-    def _along(self, points: Floats, others: Floats) -> Floats:
-        """The mean of κ(x, z) over the z in `others`, for each x."""
-        blocks = self._blocks(others, max(len(points), self.dimension))
-        sums = [self._space.inner.gram(points, block).sum(axis=1) for block in blocks]
-        return np.sum(sums, axis=0) / len(others)
-
-    @cached_property
-    def _origin(self) -> Floats:
-        """o itself where φ is explicit, and otherwise the embedded rows that define it."""
-        rows = self._corrector.origin
-        if not self._space.explicit:
-            return self._embed(rows)
-        total = np.zeros(self.dimension)
-        for block in self._blocks(rows, self._widest):
-            total += self._space.embed(block).sum(axis=0)
-        return total / max(len(rows), 1)
-
-    @cached_property
-    def _origin_square(self) -> float:
-        """‖o‖². For a kernel it is ⟨φ̄, o⟩ − ⟨w, o⟩, which spares the origin's own Gram matrix."""
-        corrector, origin = self._corrector, self._origin
-        if self._space.explicit:
-            return float(origin @ origin)
-        if not len(origin):
-            return 0.0
-        support = self._embed(corrector.support)
-        with_origin = self._along(support, origin)
-        w_first = self._along(support[:1], support)[0] - with_origin[0]
-        w_origin = w_first - corrector.mean_norm * corrector.score(corrector.support[:1])[0]
-        return float(with_origin.mean() - w_origin)
+        longest = max(float(kernel.diagonal(points.rows.values).max()), origin_square)
+        noise = max(_GRAM_NOISE * longest, 4 * stated)  # a squared length is made of four values
+        return Products(frame.enclose(points, points)[0], centred_on, noise)

@@ -8,16 +8,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats
-from certify.models.model import Model
 from certify.paper.checks.checks import LEAST_POOL_ROWS, POOL_ROWS
-from certify.paper.checks.episodes import Pool
 from certify.paper.parameters import declared, mass, tails
 from certify.paper.parameters.assumed_bounds import cap_of
-from certify.paper.parameters.cloud import Cloud, Frame
+from certify.paper.parameters.cloud import Cloud, capacity, cloud_of, scorable
 from certify.paper.parameters.domain import Domain
 from certify.paper.parameters.volume import read_volume
-from certify.record.paper import DeclaredSet, Side, VolumeReading
+from certify.record.paper import Declared, DeclaredSet, Side, VolumeReading
 from certify.record.parts import ClassParameters, Parameter, Reading
+from certify.scoring.episodes import Pool
+from certify.scoring.frame import Frame
 
 SideName = Literal["legacy", "new"]
 LEAST_HELD_OUT = 3 * LEAST_POOL_ROWS
@@ -46,28 +46,24 @@ class Examined:
 
 @dataclass(frozen=True, eq=False)
 class Examiner:
-    """Reads the parameters of either class of one model."""
+    """Reads the parameters of either class of one corrector."""
 
-    model: Model
     frame: Frame
+    declared: Declared
+    space_saw_support: bool
     eta: float
     seed: int
     reading: Reading
     domain: Domain | None
 
-    @property
-    def space_saw_support(self) -> bool:
-        provenance = self.model.provenance
-        return provenance is not None and provenance.record.space_saw_support
-
     def examine(self, name: SideName, held_out: Floats) -> Examined:
         """`held_out` are the class's rows that did not make the corrector."""
         rng = np.random.default_rng([self.seed, name == "new"])
-        corrector = self.model.corrector
-        held_out = held_out[rng.permutation(len(held_out))[: self.frame.scorable]]
+        corrector = self.frame.corrector
+        held_out = held_out[rng.permutation(len(held_out))[: scorable(self.frame)]]
         own = corrector.support if name == "new" else corrector.origin
-        own = own[rng.permutation(len(own))[: self.frame.capacity // 2]]
-        if (values := getattr(self.model.declared, name)) is not None:
+        own = own[rng.permutation(len(own))[: capacity(self.frame) // 2]]
+        if (values := getattr(self.declared, name)) is not None:
             # An origin may be any point, and a space that saw the support has drawn it together.
             independent = name == "new" and not self.space_saw_support
             return self._declared(name, values, held_out, own if independent else own[:0], rng)
@@ -77,11 +73,11 @@ class Examiner:
 
     def _estimated(self, name: SideName, rows: Floats, rng: np.random.Generator) -> Examined:
         estimating = len(rows) - min(len(rows) // 3, _CHECKING_ROWS)
-        pooled = min(len(rows) - estimating, POOL_ROWS, self.frame.capacity // 3)
-        held = min(estimating, self.frame.capacity - pooled)
+        pooled = min(len(rows) - estimating, POOL_ROWS, capacity(self.frame) // 3)
+        held = min(estimating, capacity(self.frame) - pooled)
         volume = self._volume(name, rows[:estimating])
-        cloud = self.frame.cloud(rows[estimating - held : estimating + pooled], held)
-        scores = self.model.corrector.score(rows)
+        cloud = cloud_of(self.frame, rows[estimating - held : estimating + pooled], held)
+        scores = self.frame.corrector.score(rows)
         pool_rows = rows[estimating : estimating + pooled]
         if self.reading == "volume":
             side = Side(
@@ -104,14 +100,15 @@ class Examiner:
             f"Give them with --{name}, or declare the parameters."
         )
         # A lone origin row is a point that the user chose, not a draw.
-        rows = rng.permutation(np.concatenate([held_out, own[: 0 if _lone(name, own) else None]]))
+        lone = name == "legacy" and len(own) == 1
+        rows = rng.permutation(np.concatenate([held_out, own[:0] if lone else own]))
         side = Side(basis="estimated", reading=self.reading, rows=len(rows), missing=lacking)
         if not len(rows):
             return Examined(mass.all_unknown(lacking), side)
         volume = self._volume(name, rows)
         if self.reading == "volume":
             return Examined(_from_volume(volume), side, volume=volume)
-        cloud = self.frame.cloud(rows, len(rows))
+        cloud = cloud_of(self.frame, rows, len(rows))
         parameters = mass.sketch_mass(cloud, len(rows), lacking, self.eta, rng)
         return Examined(parameters, side, volume=volume)
 
@@ -123,10 +120,10 @@ class Examiner:
         own: Floats,
         rng: np.random.Generator,
     ) -> Examined:
-        corrector, reading = self.model.corrector, self.model.declared.reading
-        offset = self.model.declared.offset if name == "legacy" else None
-        rows = np.concatenate([own, held_out[: self.frame.capacity - len(own)]], dtype=float)
-        cloud = self.frame.cloud(rows, len(rows)) if len(rows) else None
+        corrector, reading = self.frame.corrector, self.declared.reading
+        offset = self.declared.offset if name == "legacy" else None
+        rows = np.concatenate([own, held_out[: capacity(self.frame) - len(own)]], dtype=float)
+        cloud = cloud_of(self.frame, rows, len(rows)) if len(rows) else None
         parameters = self._as_parameters(values, offset, cloud)
         reason, exact_caps = None, False
         if reading == "volume":
@@ -162,13 +159,9 @@ class Examiner:
 
     def _volume(self, name: SideName, rows: Floats) -> VolumeReading:
         """The quick reading limits its own work by the sizes, so it can always be shown."""
-        thorough, corrector = self.reading == "volume", self.model.corrector
+        thorough, corrector = self.reading == "volume", self.frame.corrector
         space, origin = corrector.space, corrector.origin
         return read_volume(space, rows, origin, self.domain, self.seed, thorough, name=name)
-
-
-def _lone(name: SideName, own: Floats) -> bool:
-    return name == "legacy" and len(own) == 1
 
 
 def _checking(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from certify.base.arrays import Floats
+from certify.files.fingerprints import fingerprints, repeats_earlier
 from certify.paper.parameters.domain import lengths, log_ball_volume
 from certify.paper.parameters.volume_sampling import Interval
 
@@ -96,8 +97,7 @@ def why_no_density(rows: Floats, matrix_work: float) -> str | None:
     near /= scale
     if width > 1 and np.std(lengths(rows) / scale) < 0.1 * lengths(near).mean() / width:
         return "the rows all have the same length"
-    fingerprints = np.einsum("ij,j->i", near, np.sqrt(np.arange(2, width + 2)))
-    if len(np.unique(fingerprints)) < 0.9 * count:
+    if repeats_earlier(fingerprints(near)).mean() > 0.1:
         return "over a tenth of the rows are repeats"
     if count > 2 * width and 4 * count * width**2 <= matrix_work:
         near /= np.abs(near).max(axis=0)

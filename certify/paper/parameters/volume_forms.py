@@ -7,7 +7,7 @@ import numpy as np
 
 from certify.base.arrays import Floats
 from certify.paper.parameters.domain import log_ball_volume
-from certify.scoring.kernels import Gaussian, Laplacian, Polynomial
+from certify.scoring.kernels import Gaussian, Kernel, Laplacian, Polynomial
 
 Radial = Gaussian | Laplacian
 _NODES = 4096
@@ -37,7 +37,7 @@ def log_cap_share(width: int, sine: Floats | float) -> Floats:
     return logs - math.log(2)
 
 
-def is_taxicab(kernel: Radial) -> bool:
+def is_taxicab(kernel: Kernel) -> bool:
     return isinstance(kernel, Laplacian) and kernel.norm == "l1"
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from certify.base.arrays import Flags, Floats
 from certify.bounds import lemma, mean_error, printed, sharp, theorem
 from certify.bounds.cap import BITS, Bound, Cap, best_quantile, tail_upper
-from certify.paper.worlds.episodes import FRESH_ROWS, Episodes
+from certify.paper.worlds.episodes import FRESH_ROWS, Seen
 from certify.paper.worlds.shapes import ball_quantile
 from certify.paper.worlds.worlds import World
 from certify.rates.rounding import exact, float_above, precision
@@ -24,15 +24,15 @@ Margin = Callable[[Floats], Floats]  # from D to the least score of the new clas
 _MARGIN_NODES = 257
 
 
-class Claim(NamedTuple):
+class Statement(NamedTuple):
     family: Family
     statement: str
     bound: float
-    event: Callable[[Episodes], Flags]
+    event: Callable[[Seen], Flags]
 
 
-def claims_for(world: World, *, with_printed: bool) -> list[Claim]:
-    """Call this from one thread: Arb's precision is global. The events need only numpy."""
+def claims_for(world: World, *, with_printed: bool) -> list[Statement]:
+    """The events need only numpy, so workers can count them."""
     cap, k, eta = world.cap, world.configuration.k, world.configuration.eta
     power = replace(cap, linear=False)
     delta = lemma.delta_upper(cap, k, eta)
@@ -55,39 +55,43 @@ def _quantile(cap: Cap, share: float) -> float:
         return float_above(best_quantile(cap, exact(share)))
 
 
-def _cap_condition(family: Family, name: str, cap: Cap, eta: float) -> Claim:
+def _cap_condition(family: Family, name: str, cap: Cap, eta: float) -> Statement:
     s = _quantile(cap, eta)
-    return Claim(
+    return Statement(
         family, name, (s < 1) * (1 - tail_upper(cap, s)), lambda e: e.height < s * cap.radius
     )
 
 
-def _lemma(cap: Cap, k: int, eta: float, epsilon: float) -> Iterator[Claim]:
+def _lemma(cap: Cap, k: int, eta: float, epsilon: float) -> Iterator[Statement]:
     radius, one, two = float(cap.radius), *(lemma.delta_upper(cap, k, p) for p in (eta, eta / 2))
     useful = k > 1 and one < 1
     bound = useful * (1 - lemma.one_sided_failure_upper(cap, k, one))
     upper = lemma.squared_error_upper(cap, k, one)
-    yield Claim("corrected", "Lemma 1, orthogonal", bound, lambda e: e.overlap <= one * radius**2)
-    yield Claim("corrected", "Theorem 1, upper", bound, lambda e: e.squared_error <= upper)
+    yield Statement(
+        "corrected", "Lemma 1, orthogonal", bound, lambda e: e.overlap <= one * radius**2
+    )
+    yield Statement("corrected", "Theorem 1, upper", bound, lambda e: e.squared_error <= upper)
     bound = 1 - lemma.two_sided_failure_upper(cap, k, two, epsilon)
     low = lemma.squared_error_lower(cap, k, two, epsilon)
     high = lemma.squared_error_upper(cap, k, two)
-    yield Claim("corrected", "Lemma 1, shell", bound, _shell(two * radius**2, epsilon, cap))
-    yield Claim("corrected", "Theorem 1, both sides", (low > 0) * bound, _between(low, high))
+    yield Statement("corrected", "Lemma 1, shell", bound, _shell(two * radius**2, epsilon, cap))
+    yield Statement("corrected", "Theorem 1, both sides", (low > 0) * bound, _between(low, high))
 
 
-def _shell(overlap: float, epsilon: float, cap: Cap) -> Callable[[Episodes], Flags]:
+def _shell(overlap: float, epsilon: float, cap: Cap) -> Callable[[Seen], Flags]:
     return lambda e: (e.overlap <= overlap) & (e.shortest >= (1 - epsilon) * float(cap.radius))
 
 
-def _between(low: float, high: float) -> Callable[[Episodes], Flags]:
+def _between(low: float, high: float) -> Callable[[Seen], Flags]:
     return lambda e: (low <= e.squared_error) & (e.squared_error <= high)
 
 
-def _mean_error(cap: Cap, k: int, eta: float, form: str) -> Iterator[Claim]:
+def _mean_error(cap: Cap, k: int, eta: float, form: str) -> Iterator[Statement]:
     rho, tau = mean_error.rho_upper(cap, k, eta, form), mean_error.tau_upper(cap, k, eta, form)
-    yield Claim("sharp", f"{form} ρ", (rho < cap.radius) * (1 - eta), _between(-math.inf, rho**2))
-    yield Claim("sharp", f"{form} τ", (tau < cap.radius) * (1 - eta), lambda e: e.drift <= tau)
+    yield Statement(
+        "sharp", f"{form} ρ", (rho < cap.radius) * (1 - eta), _between(-math.inf, rho**2)
+    )
+    yield Statement("sharp", f"{form} τ", (tau < cap.radius) * (1 - eta), lambda e: e.drift <= tau)
 
 
 def _projection(world: World) -> Margin:
@@ -101,7 +105,7 @@ def _projection(world: World) -> Margin:
     return lambda mean_norm: np.interp(mean_norm, norms, margins)
 
 
-def _theorem_2(family: Family, world: World, cap: Cap, margin: Margin) -> Iterator[Claim]:
+def _theorem_2(family: Family, world: World, cap: Cap, margin: Margin) -> Iterator[Statement]:
     """θ follows each episode's D, at a gap below the margin that is fixed beforehand."""
     k, eta, radius = world.configuration.k, world.configuration.eta, float(cap.radius)
     library, prefix = (sharp, "sharp") if family == "sharp" else (theorem, "Theorem 2,")
@@ -110,11 +114,13 @@ def _theorem_2(family: Family, world: World, cap: Cap, margin: Margin) -> Iterat
     least = float(margin(np.array(top)))
     useful = least > world.distance * (1 + 1e-9)  # a margin of D − r is certain
     name = "projection" if family == "sharp" else "Theorem 2, margin"
-    yield Claim(family, name, useful * (1 - eta), lambda e: e.centre_score >= margin(e.mean_norm))
+    yield Statement(
+        family, name, useful * (1 - eta), lambda e: e.centre_score >= margin(e.mean_norm)
+    )
 
     recall = _unless_certain(library.recall_lower(cap, k, top, least - gap, eta), s)
     yield _deployed_recall(family, f"{prefix} recall", world, recall, lambda d: margin(d) - gap)
-    yield Claim(
+    yield Statement(
         family,
         f"{prefix} product",
         (1 - eta) * recall,
@@ -122,7 +128,7 @@ def _theorem_2(family: Family, world: World, cap: Cap, margin: Margin) -> Iterat
     )
     theta = world.legacy_offset + gap
     retention = _unless_certain(library.retention_lower(cap, theta, world.legacy_offset), s)
-    yield Claim(family, f"{prefix} retention", retention, lambda e: e.legacy_score < theta)
+    yield Statement(family, f"{prefix} retention", retention, lambda e: e.legacy_score < theta)
 
 
 def _unless_certain(bound: Bound, s: float) -> float:
@@ -131,19 +137,19 @@ def _unless_certain(bound: Bound, s: float) -> float:
 
 def _deployed_recall(
     family: Family, name: str, world: World, recall: float, theta: Margin
-) -> Claim:
+) -> Statement:
     """That the one corrector in hand has this recall, with confidence 1 − η."""
     from scipy.special import bdtr
 
     c, confidence = world.configuration, (recall > 0) * (1 - world.configuration.eta)
     if (c.distribution, c.kernel) == ("ball", "linear"):  # each corrector's recall is known
         needed = c.radius * ball_quantile(c.n, recall)
-        return Claim(
+        return Statement(
             family, name, confidence, lambda e: e.centre_score - theta(e.mean_norm) >= needed
         )
     # Otherwise fresh rows stand in: a corrector that good misses so few of them with this chance.
     allowed = min(FRESH_ROWS - 1, math.ceil(FRESH_ROWS * (1 - recall)))
-    return Claim(
+    return Statement(
         family,
         name,
         confidence * float(bdtr(allowed, FRESH_ROWS, 1 - recall)),
@@ -151,7 +157,7 @@ def _deployed_recall(
     )
 
 
-def _printed(world: World, cap: Cap, delta: float, epsilon: float) -> Iterator[Claim]:
+def _printed(world: World, cap: Cap, delta: float, epsilon: float) -> Iterator[Statement]:
     k, eta, radius = world.configuration.k, world.configuration.eta, float(cap.radius)
     if k > 1:
         yield from _printed_lemma(cap, k, delta, epsilon)
@@ -160,7 +166,7 @@ def _printed(world: World, cap: Cap, delta: float, epsilon: float) -> Iterator[C
     own_delta = math.sqrt(max(1e-6, 1 - (1 - delta**2) / radius**2))
     gap = math.sqrt(max(0.0, radius**2 - (1 - s**2)))
     drop = gap - float(printed.margin(cap, k, 0.0, own_delta))  # D − θ
-    yield Claim(
+    yield Statement(
         "printed",
         "(21) as printed",
         (drop < world.distance + radius) * float(printed.p_n(cap, k, drop, 0.0, own_delta)),
@@ -168,17 +174,17 @@ def _printed(world: World, cap: Cap, delta: float, epsilon: float) -> Iterator[C
     )
     if world.configuration.offset == 0:  # the paper takes c_X = o
         bound = (s < 1) * float(printed.p_e(cap, s * radius))
-        yield Claim("printed", "(22) as printed", bound, lambda e: e.legacy_score < s * radius)
+        yield Statement("printed", "(22) as printed", bound, lambda e: e.legacy_score < s * radius)
 
 
-def _printed_lemma(cap: Cap, k: int, delta: float, epsilon: float) -> Iterator[Claim]:
+def _printed_lemma(cap: Cap, k: int, delta: float, epsilon: float) -> Iterator[Statement]:
     limit = float(printed.inner_product_limit(cap, delta))
     one = float(printed.one_sided_probability(cap, k, delta))
     two = float(printed.two_sided_probability(cap, k, delta, epsilon))
     low = float(printed.squared_error_lower(cap, k, delta, epsilon))
     high = float(printed.squared_error_upper(cap, k, delta))
     useful = limit < cap.radius**2
-    yield Claim("printed", "(10) as printed", useful * one, lambda e: e.overlap <= limit)
-    yield Claim("printed", "(11) as printed", two, _shell(limit, epsilon, cap))
-    yield Claim("printed", "(18) as printed", useful * one, _between(-math.inf, high))
-    yield Claim("printed", "(19) as printed", (low > 0) * two, _between(low, high))
+    yield Statement("printed", "(10) as printed", useful * one, lambda e: e.overlap <= limit)
+    yield Statement("printed", "(11) as printed", two, _shell(limit, epsilon, cap))
+    yield Statement("printed", "(18) as printed", useful * one, _between(-math.inf, high))
+    yield Statement("printed", "(19) as printed", (low > 0) * two, _between(low, high))

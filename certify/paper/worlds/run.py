@@ -14,7 +14,7 @@ import numpy as np
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
-from certify.paper.worlds.claims import Claim, Family, claims_for
+from certify.paper.worlds.claims import Family, Statement, claims_for
 from certify.paper.worlds.episodes import FRESH_ROWS, draw_episodes
 from certify.paper.worlds.shapes import coordinates
 from certify.paper.worlds.worlds import Configuration, World, world_of
@@ -25,7 +25,7 @@ FALSE_ALARM = Fraction(1, 1000)  # the chance that any interval of a run misses 
 _BATCH_ENTRIES = 2**18
 
 
-class Comparison(Record, frozen=True, kw_only=True):
+class Finding(Record, frozen=True, kw_only=True):
     """A lower `bound` on a chance, which lies in [low, high]. Violated if it is above `high`."""
 
     family: Family
@@ -38,7 +38,7 @@ class Comparison(Record, frozen=True, kw_only=True):
     status: Literal["respected", "violated", "vacuous"]
 
 
-class Outcome(Record, frozen=True, kw_only=True):
+class WorldFindings(Record, frozen=True, kw_only=True):
     """`r`, `beta` and `log10_K`, with K = C*·A, are the true parameters of both classes."""
 
     configuration: Configuration
@@ -46,7 +46,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     r: float
     beta: float
     log10_K: float
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[Finding, ...]
 
 
 class Run(Record, frozen=True, kw_only=True):
@@ -58,13 +58,13 @@ class Run(Record, frozen=True, kw_only=True):
     respected: int
     vacuous: int
     violated: int
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[WorldFindings, ...]
 
 
 class _Batch(NamedTuple):
     at: int
     world: World
-    claims: list[Claim]
+    claims: list[Statement]
     size: int
     seed: tuple[int, ...]
 
@@ -116,7 +116,7 @@ def simulate(
 
 
 def _batches(
-    worlds: list[World], claims: list[list[Claim]], episodes: int, seed: int
+    worlds: list[World], claims: list[list[Statement]], episodes: int, seed: int
 ) -> Iterator[_Batch]:
     for at, world in enumerate(worlds):
         c = world.configuration
@@ -131,10 +131,10 @@ def _count(batch: _Batch) -> tuple[int, int, list[int]]:
     return batch.at, batch.size, [int(claim.event(episodes).sum()) for claim in batch.claims]
 
 
-def _compare(claim: Claim, successes: int, trials: int, low: float, high: float) -> Comparison:
+def _compare(claim: Statement, successes: int, trials: int, low: float, high: float) -> Finding:
     # A printed "probability" may be negative, NaN or infinite.
     bound = min(float(claim.bound), sys.float_info.max) if claim.bound > 0 else 0.0
-    return Comparison(
+    return Finding(
         family=claim.family,
         statement=claim.statement,
         bound=bound,
@@ -146,8 +146,8 @@ def _compare(claim: Claim, successes: int, trials: int, low: float, high: float)
     )
 
 
-def _outcome(world: World, comparisons: list[Comparison]) -> Outcome:
-    return Outcome(
+def _outcome(world: World, comparisons: list[Finding]) -> WorldFindings:
+    return WorldFindings(
         configuration=world.configuration,
         formula=world.kernel.formula,
         r=float(world.cap.radius),

@@ -1,4 +1,4 @@
-"""Episodes: supports drawn from a pool of rows, all answered by one Gram matrix."""
+"""How often each statement's event holds, over supports drawn from a pool of rows."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,21 +7,14 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.workers import Workers
+from certify.scoring.episodes import Episodes, Pool
 
 CHUNK = 4096  # each chunk has its own seed, so the workers cannot change the result
+_ENTRIES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
-    """Rows of the new class, as ψᵢ = φ(xᵢ) − ĉ: ⟨ψᵢ, ψⱼ⟩, ⟨ψᵢ, ĉ − o⟩ and ‖ĉ − o‖²."""
-
-    gram: Floats
-    outward: Floats
-    offset: float
-
-
-@dataclass(frozen=True, eq=False)
-class Episodes:
+class Events:
     """Tally the episodes in which each event holds.
 
     orthogonal   |⟨ψᵢ, ψⱼ⟩| ≤ `product` for every pair of examples
@@ -30,7 +23,7 @@ class Episodes:
     recall       a further row scores at least D − shortfall(D), which is a table of both
     retention    a legacy row scores below `theta`; `legacy` holds ⟨φ(x) − o, φ(xᵢ) − o⟩
 
-    The true centre is within `slack` of ĉ, and each event gets the benefit of that doubt.
+    The true centre is within `slack` of the pool's, and each event gets the benefit of that doubt.
     """
 
     pool: Pool
@@ -52,29 +45,25 @@ class Episodes:
     def __call__(self, chunk: tuple[int, int]) -> Counter[str]:
         start, count = chunk
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[start]))
-        pool, shots = self.pool, self.shots
-        support, probe = draw(len(pool.gram), shots, count, rng)
-        lengths = np.sqrt(np.maximum(pool.gram.diagonal(), 0))[support]
-        total, worst = (lengths**2).sum(axis=0), np.full(count, -np.inf)
-        for j in range(1, shots):
-            products = pool.gram[support[:j], support[j]]
-            total += 2 * products.sum(axis=0)
-            doubt = self.slack * (lengths[:j] + lengths[j] + self.slack)
-            np.maximum(worst, (np.abs(products) - doubt).max(axis=0), out=worst)
-        squared_error, outward = total / shots**2, pool.outward[support].mean(axis=0)
-        norm = np.sqrt(np.maximum(squared_error + 2 * outward + pool.offset, 0))
-        # Scores are compared times D, which may be 0.
-        score = pool.gram[support, probe].mean(axis=0) + pool.outward[probe] + outward + pool.offset
-        orthogonal = worst <= self.product
+        supports, probes = draw(len(self.pool.gram), self.shots, count, rng)
+        olds = rng.integers(1 if self.legacy is None else len(self.legacy), size=count)
+        runs = np.array_split(np.arange(count), 1 + count * self.shots**2 // _ENTRIES)
+        return sum((self._count(supports.T[at], probes[at], olds[at]) for at in runs), Counter())
+
+    def _count(self, supports: Integers, probes: Integers, olds: Integers) -> Counter[str]:
+        pool, examples = self.pool, self.pool.within(supports)
+        episodes, orthogonal = Episodes(examples), examples.overlap(self.slack) <= self.product
+        D, products = episodes.mean_norm, pool.gram[probes[:, None], supports].mean(axis=1)
+        heights = episodes.heights(products[:, None], pool.outward[probes, None])[:, 0]
         events = {
             "orthogonal": orthogonal,
-            "shell": orthogonal & (lengths.min(axis=0) + self.slack >= self.inner),
-            "mean": squared_error <= (self.error + self.slack) ** 2,
-            "recall": score >= norm * (norm - np.interp(norm, *self.shortfall)),
+            "shell": orthogonal & (examples.lengths.min(axis=1) + self.slack >= self.inner),
+            "mean": episodes.squared_error <= (self.error + self.slack) ** 2,
+            "recall": heights >= D * (D - np.interp(D, *self.shortfall)),
         }
         if self.legacy is not None:
-            rows = rng.integers(len(self.legacy), size=count)
-            events["retention"] = self.legacy[rows, support].mean(axis=0) <= norm * self.theta
+            heights = self.legacy[olds[:, None], supports].mean(axis=1)
+            events["retention"] = heights <= D * self.theta
         return Counter({name: int(held.sum()) for name, held in events.items()})
 
 
