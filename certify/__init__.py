@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from certify.estimator import PatchedClassifier
     from certify.files.columns import Columns
     from certify.jobs.check.check import check
+    from certify.jobs.fit import fit
     from certify.jobs.verify.verification import verify
     from certify.models.model import Model
     from certify.models.model_keys import load
     from certify.record.certificate import Certificate
-    from certify.training.fit import fit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,7 +42,7 @@ _HOMES = {
     "PatchedClassifier": "estimator",
     "Workers": "base.workers",
     "check": "jobs.check.check",
-    "fit": "training.fit",
+    "fit": "jobs.fit",
     "load": "models.model_keys",
     "verify": "jobs.verify.verification",
 }

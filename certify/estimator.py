@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from certify.base.errors import InputError
 from certify.base.labels import has_label
 from certify.files.values import as_labels, as_rows, label_text
+from certify.jobs.fit import fit
 from certify.models.model import Model
 from certify.models.model_keys import load
-from certify.training.fit import fit
 
 _MOST_MISTAKES = 20  # that teach an error patch; the rest are left to judge it
 
@@ -33,7 +33,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
     `classifier` is fitted, has `classes_` and `predict`, and is never refitted or copied. `model`
     is a corrector that exists already (a Model, or a model.npz's path), and then no `fit` is
     needed; if it names no class, `target` does. `random_state` is `certify.fit`'s seed, and the
-    other parameters are that function's. See docs/estimator.md.
+    other parameters are that function's. See docs/guides.md.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> y = np.repeat([0, 1, 2], [400, 400, 10])

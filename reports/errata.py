@@ -156,7 +156,7 @@ def main() -> None:
         "The kernel is linear, and the class is uniform on a ball of radius r in n dimensions, "
         "whose centre is S from the origin. So C = A = 1 and α = n exactly. A true value is exact "
         f"or a mean over {DRAWS:,} seeded supports ({DRAWS // 20:,} for `origin`), with a standard "
-        "error under 0.004. [The errata](../docs/errata.md) explain each row.",
+        "error under 0.004. [The errata](../docs/paper.md#errata) explain each row.",
         figures,
     )
 

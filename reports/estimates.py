@@ -182,7 +182,7 @@ def main(path: str) -> None:
         __file__,
         "# The estimates and the Monte-Carlo checks",
         "`python reports/estimates.py EMBEDDINGS.npz`. The method is in "
-        f"[docs/estimates.md](../docs/estimates.md). {CREDIT}",
+        f"[docs/paper.md](../docs/paper.md#estimated-parameters). {CREDIT}",
         "## Uniform balls",
         "5,000 held-out rows of a unit ball in n dimensions, linear kernel. Errors are the median "
         "and the range over the runs.",

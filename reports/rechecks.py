@@ -8,8 +8,8 @@ from common import CREDIT, episode, load_embeddings, table, write_report
 from msgspec.structs import replace
 
 import certify
-from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
+from certify.jobs.check.bases import evidence_of
 from certify.record.observed import Tally
 
 SHOTS, FRESH = 10, 5_000
@@ -34,7 +34,7 @@ def alarm_levels(certificate):
         spared = trials - fired
         counts = Tally(successes=spared, trials=trials, upper_successes=spared, upper_trials=trials)
         observed = replace(certificate.observed, legacy=counts)
-        evidence = Evidence(
+        evidence = evidence_of(
             certificate.settings, certificate.model, observed, certificate.parameters
         )
         return judge(evidence).retention.verdict == "refuted"

@@ -30,7 +30,7 @@ def main():
         f"--episodes {EPISODES}`: {total:,} episodes over {len(run.outcomes)} configurations. "
         "They cross five kernels, four distributions, n from 3 to 1,000 (to 200 for the cube) and "
         "k from 1 to 20; the radius, separation, origin and η vary along the grid. "
-        "[The method](../docs/simulate.md).",
+        "[The method](../docs/paper.md#simulations-against-known-truth).",
         f"The intervals are Clopper–Pearson, and all hold together at {run.confidence:.1%}. A "
         "bound is violated if it lies above its interval. Each row counts comparisons, and gives "
         "the bound, rate and interval of its closest call, or of its worst violation.",

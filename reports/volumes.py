@@ -56,7 +56,7 @@ def main():
         f"`python reports/volumes.py`. Each estimate takes {TRIALS:,} points within the box "
         "[−1, 1]ⁿ, and sees the kernel only as a function from points to distances. Error bars "
         f"are {SIGMAS} standard errors on each side (99.9%). The tables show the first seed. "
-        "[The method](../docs/volume.md).",
+        "[The method](../docs/paper.md#the-volume-reading).",
         f"Over {SEEDS} seeds of every row, the bars held the truth this often:",
         table(["quantity", "held", "runs"], [[k, sum(v), len(v)] for k, v in covered.items()]),
         "## Linear kernel",

@@ -23,5 +23,5 @@ def has_label(labels: Labels, name: str | None) -> Flags:
     return labels.codes == (labels.names.index(name) if name in labels.names else -1)
 
 
-def select_labels(column: Labels | None, chosen: Flags | Integers) -> Labels | None:
+def select_labels(column: Labels | None, chosen: Flags | Integers | slice) -> Labels | None:
     return None if column is None else Labels(column.codes[chosen], column.names)

@@ -1,6 +1,6 @@
 """The paper's formulas exactly as printed, with its equation numbers.
 
-They are false (docs/errata.md), and never reach a verdict. Nothing is clamped: a "probability" may
+They are false (docs/paper.md), and never reach a verdict. Nothing is clamped: a "probability" may
 be negative or above 1, and is NaN where it is not real. Each is an mpmath number, worked out at
 mpmath's current precision; `float()` converts it.
 """

@@ -10,7 +10,7 @@ from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options, worker_options
 
 _FILE = click.Path(path_type=Path)
-_READ = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels")
+_READ = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels", "since")
 
 
 @click.command("check", short_help="Certify a corrector's recall and retention.")

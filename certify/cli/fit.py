@@ -46,8 +46,8 @@ _READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predict
 @column_options
 def command(output: str, **options: Any) -> None:
     """Build a corrector, and calibrate its threshold so that it retains --min-retention."""
+    from certify.jobs.fit import fit
     from certify.render import fit_summary, terminal
-    from certify.training.fit import fit
 
     require_not_inputs([output], (options[key] for key in (*_READ, "new", "new_labels", "after")))
     options["new_labels"] = only_one("--new-labels", options["new_labels"])

@@ -1,5 +1,6 @@
 """`certify plan`: what to label next."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -56,9 +57,9 @@ def command(
       certify plan model.npz
     """
     from certify.jobs.plan.plan import Goal, plan_from_model, plan_from_numbers
+    from certify.jobs.samples import Given, open_samples
     from certify.jobs.settings import resolve
     from certify.models.model_keys import load
-    from certify.models.stack import with_legacy, with_new
     from certify.record.settings import Settings
     from certify.render.plan import as_json, show
 
@@ -66,10 +67,9 @@ def command(
         raise InputError("Rows can be scored only by a model. Give MODEL, or leave the files out.")
     models = []
     if path is not None:
-        (model,) = with_new([load(path)], given["new"] or None, given["new_labels"], columns)
-        models = [
-            with_legacy(model, given["legacy"] or None, given["legacy_labels"], None, columns)
-        ]
+        model, old = load(path), Given(given["legacy"] or None, given["legacy_labels"])
+        rows = open_samples([model], old, Given(given["new"] or None, given["new_labels"]), columns)
+        models = [replace(model, legacy=rows.legacy, new=rows.new[0])]
     asked = {name: given[name] for name in ("min_recall", "min_retention", "confidence")}
     goal = Goal(
         settings=Settings(

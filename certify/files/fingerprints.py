@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Floats, Integers
 
 _BLUR = 2.0**-12  # of the range of a row's values
 
@@ -23,21 +23,6 @@ def fingerprints(rows: Floats) -> Integers:
         blurred = np.abs(rows - single).max(axis=1) > _BLUR * np.ptp(rows, axis=1)
         prints[blurred] += _multilinear(rows[blurred] + 0.0, "double")
     return prints
-
-
-def occurs_in(prints: Integers, known: Integers) -> Flags:
-    """As numpy.isin, but without its several copies of a long `prints`."""
-    if not len(known):
-        return np.zeros(len(prints), bool)
-    ordered = np.sort(known)
-    runs = np.array_split(prints, len(prints) // 2**20 + 1)
-    return np.concatenate([ordered[np.searchsorted(ordered[:-1], run)] == run for run in runs])
-
-
-def repeats_earlier(prints: Integers) -> Flags:
-    repeats = np.ones(len(prints), bool)
-    repeats[np.unique(prints, return_index=True)[1]] = False
-    return repeats
 
 
 def _multilinear(values: Floats, salt: str) -> Integers:

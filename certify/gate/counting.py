@@ -1,37 +1,48 @@
-"""Counting rows so that neither rounding nor a repeat ever helps a bound."""
+"""Counting rows so that neither doubt nor a repeat ever helps a bound.
+
+A row is `sure` if it succeeds beyond doubt, and `possible` if it may. A repeat may be a leak or a
+draw of its own, so it is counted only where it tells against the bound.
+"""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from certify.base.arrays import Flags, Integers
-from certify.record.observed import Tally
+from certify.record.observed import Repairs, Tally
 
 
-class Outcomes(NamedTuple):
-    """For each row: whether it succeeds beyond doubt, whether it may, and if it is a repeat."""
+def tally(sure: Flags, possible: Flags, repeats: Flags) -> Tally:
+    counted = _counted(sure, possible, repeats)
+    return Tally(**{name: int(np.count_nonzero(rows)) for name, rows in counted})
 
-    sure: Flags
-    possible: Flags
-    repeats: Flags
 
-    def select(self, rows: Flags) -> "Outcomes":
-        return Outcomes(*(flags[rows] for flags in self))
+def tally_by(
+    codes: Integers, size: int, sure: Flags, possible: Flags, repeats: Flags
+) -> list[Tally]:
+    """The tally of each of `size` classes."""
+    totals = {
+        name: np.bincount(codes[rows], minlength=size).tolist()
+        for name, rows in _counted(sure, possible, repeats)
+    }
+    return [Tally(**{name: totals[name][code] for name in totals}) for code in range(size)]
 
-    def counts(self) -> Tally:
-        return Tally(**{name: int(np.count_nonzero(rows)) for name, rows in self._tallies()})
 
-    def counts_by(self, codes: Integers, size: int) -> list[Tally]:
-        """The counts of each of `size` classes."""
-        totals = {
-            name: np.bincount(codes[rows], minlength=size).tolist()
-            for name, rows in self._tallies()
-        }
-        return [Tally(**{name: totals[name][code] for name in totals}) for code in range(size)]
+def repairs(fixed: Tally, unbroken: Tally, rows: int) -> Repairs:
+    """From two tallies of the same `rows`: of being put right, and of not being put wrong."""
+    return Repairs(
+        rows=rows,
+        fixed=fixed.successes,
+        broken=unbroken.trials - unbroken.successes,
+        trials=unbroken.trials,
+        upper_fixed=fixed.upper_successes,
+        upper_broken=unbroken.upper_trials - unbroken.upper_successes,
+        upper_trials=fixed.upper_trials,
+    )
 
-    def _tallies(self) -> Iterator[tuple[str, Flags]]:
-        yield "successes", self.sure & ~self.repeats
-        yield "trials", ~(self.sure & self.repeats)
-        yield "upper_successes", self.possible
-        yield "upper_trials", self.possible | ~self.repeats
+
+def _counted(sure: Flags, possible: Flags, repeats: Flags) -> Iterator[tuple[str, Flags]]:
+    yield "successes", sure & ~repeats
+    yield "trials", ~(sure & repeats)
+    yield "upper_successes", possible
+    yield "upper_trials", possible | ~repeats

@@ -6,7 +6,8 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from certify.base.probability import error_budget
-from certify.gate.evidence import ClaimName, Evidence
+from certify.gate.evidence import Evidence
+from certify.gate.shares import Counted, shared_bounds
 from certify.rates import binomial, gain
 from certify.record.claims import (
     Approximation,
@@ -17,9 +18,10 @@ from certify.record.claims import (
     WorstClass,
 )
 from certify.record.observed import Tally
-from certify.record.parts import Basis, Verdict
+from certify.record.parts import BasisName, Verdict
 
 WORST_HIT_SHOWN = 5
+_NO_ROWS = {"recall": "no held-out rows of the new class", "retention": "no legacy rows"}
 
 
 def judge(evidence: Evidence) -> Judgement:
@@ -76,9 +78,10 @@ def _claims(
 
 
 def _claim(
-    evidence: Evidence, name: ClaimName, counts: Tally | None, eta: Fraction, like: Claim | None
+    evidence: Evidence, name: str, counts: Tally | None, eta: Fraction, like: Claim | None
 ) -> Claim:
-    bounds = evidence.bounds(name, counts, eta)
+    bases = {"measured": _measured(evidence, name, counts), **evidence.bases[name]}
+    bounds = shared_bounds(bases, evidence.settings.accept, eta)
     if like:
         bounds |= {key: bound for key, bound in like.bounds.items() if bound.status == "withdrawn"}
     accepted = [
@@ -91,6 +94,17 @@ def _claim(
     required = getattr(evidence.settings, f"min_{name}")
     verdict = _verdict(lower >= required, _upper(bounds["measured"].upper) < required)
     return Claim(verdict=verdict, required=required, lower=lower, evidence=best, bounds=bounds)
+
+
+def _measured(evidence: Evidence, name: str, counts: Tally | None) -> Counted:
+    observed, required = evidence.observed, getattr(evidence.settings, f"min_{name}")
+    if evidence.model.theta is None:
+        return Counted(counts, evidence.design(required), 0, "there is no θ")
+    if name == "recall":
+        design = evidence.design(required)
+        return Counted(counts, design, required, _NO_ROWS[name], len(observed.new))
+    design = evidence.design(required, observed.thresholds_chosen, all_legacy_rows=True)
+    return Counted(counts, design, required, _NO_ROWS[name])
 
 
 def _net_gain(prevalence: float, recall: Claim, retention: Claim) -> NetGain:
@@ -121,10 +135,9 @@ def _repair_gain(evidence: Evidence, eta: Fraction) -> NetGain:
 def _legacy_classes(evidence: Evidence, eta: Fraction) -> list[ClassRetention]:
     observed, settings = evidence.observed, evidence.settings
     required = settings.min_class_retention or settings.min_retention
-    classes = []
+    design, classes = evidence.design(required, observed.thresholds_chosen), []
     for label, counts in sorted(observed.legacy_classes.items()):
-        share = eta / observed.legacy_class_count
-        lower, upper = evidence.interval(counts, share, share, required, observed.thresholds_chosen)
+        lower, upper, *_ = design.interval(counts, eta / observed.legacy_class_count)
         fired, rows = counts.trials - counts.successes, counts.trials
         classes.append(
             ClassRetention(label=label, fired=fired, rows=rows, lower=lower, upper=upper)
@@ -153,7 +166,7 @@ def _approximation(evidence: Evidence, side: str, eta: Fraction) -> Approximatio
     return Approximation(rows=seen.rows, trials=seen.trials, upper=upper)
 
 
-def _conditions(claims: list[Claim]) -> tuple[Basis, ...]:
+def _conditions(claims: list[Claim]) -> tuple[BasisName, ...]:
     bases = {c.bounds[c.evidence].basis for claim in claims for c in _each(claim) if c.evidence}
     return tuple(sorted(bases - {"iid"}))
 

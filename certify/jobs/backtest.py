@@ -13,15 +13,16 @@ from certify.base import limits
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
+from certify.base.matching import occurs_in
 from certify.base.progress import progress
-from certify.files.fingerprints import fingerprints, occurs_in
+from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.jobs.check.check import check
+from certify.jobs.fit import fit
 from certify.rates.binomial import rate_upper
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
-from certify.record.parts import Basis, Record
-from certify.training.fit import fit
+from certify.record.parts import BasisName, Record
 
 FORMAT = 1
 UNSEEN_ROWS = 20  # the fewest that a class must have left over
@@ -61,7 +62,7 @@ class BoundRecord(Record, frozen=True, kw_only=True):
 
     claim: str
     bound: str
-    basis: Basis
+    basis: BasisName
     trials: int
     median: float | None
     exceeded: int
@@ -100,7 +101,7 @@ def backtest(data: Rows, design: BacktestOptions) -> Backtest:
         "The number of trials", total, _MOST_TRIALS, "Lower --classes or --repeats."
     )
     rows, trials = data.load(), []
-    bases: dict[tuple[str, str], Basis] = {}
+    bases: dict[tuple[str, str], BasisName] = {}
     reasons: Counter[tuple[str, str, str]] = Counter()
     with progress("Backtesting", total) as advance:
         for code in np.repeat(playing, design.repeats):
@@ -130,7 +131,7 @@ def backtest(data: Rows, design: BacktestOptions) -> Backtest:
 
 
 def summarise(
-    claim: str, name: str, basis: Basis, outcomes: list[Measured], required: float
+    claim: str, name: str, basis: BasisName, outcomes: list[Measured], required: float
 ) -> BoundRecord:
     known = [(each.bounds[name], each.rate, each.upper) for each in outcomes if name in each.bounds]
     lower, rate, upper = np.reshape(known, (-1, 3)).T
@@ -152,7 +153,7 @@ def summarise(
 
 def _summaries(
     trials: list[ClassTrial],
-    bases: Mapping[tuple[str, str], Basis],
+    bases: Mapping[tuple[str, str], BasisName],
     reasons: Counter[tuple[str, str, str]],
     design: BacktestOptions,
 ) -> Iterator[BoundRecord]:

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from certify.base.errors import InputError
 from certify.base.probability import require_probability
 from certify.models.model import Model
-from certify.record.parts import Basis
+from certify.record.parts import BasisName
 
 DEFAULTS = {"min_recall": 0.8, "min_retention": 0.99, "confidence": 0.95}
 _REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
@@ -92,7 +92,7 @@ def _checked(settings: Mapping[str, Any], where: str) -> dict[str, Any]:
 def _bases(value: object, where: str) -> tuple[str, ...]:
     listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     names = {str(name).strip().casefold() for name in listed}
-    known = get_args(Basis)
+    known = get_args(BasisName)
     if unknown := sorted(names - set(known)):
         raise InputError(f"accept{where} has {unknown[0]!r}. Choose from: {', '.join(known)}.")
     return tuple(basis for basis in known if basis == "iid" or basis in names)

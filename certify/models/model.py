@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
-from certify.base.labels import Labels, has_label
+from certify.base.labels import Labels
 from certify.files.atomic import replacing
 from certify.files.opening import require_column_order
 from certify.files.rows import Rows
@@ -21,6 +21,7 @@ from certify.files.values import as_labels, as_rows
 from certify.models.provenance import Provenance
 from certify.record.paper import Declared
 from certify.scoring.corrector import Corrector
+from certify.scoring.decider import Batch, Patch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,24 +64,23 @@ class Model:
 
     def winners(self, X: ArrayLike, predictions: ArrayLike | None = None) -> Integers:
         """For each row, the index in `classes` of the highest score, or −1 where none fires."""
+        decider, rows = self.decider, self._rows(X)
+        if predictions is None or self.when_predicted is None:
+            return decider.serve(Batch(rows))
+        return decider.serve(Batch(rows, as_labels(predictions, "predictions", len(rows))))
+
+    @property
+    def decider(self) -> Patch:
         if self.theta is None:
             raise InputError(
                 "The model has no `theta`, so nothing is deployed. Calibrate one with "
                 "`certify fit`, or save one in the file."
             )
-        rows = self._rows(X)
-        scores = self.corrector.enclose(rows)[0]
-        fires = scores.max(axis=1) >= self.theta
-        if self.when_predicted is not None:
-            if predictions is None:
-                raise InputError(
-                    f"This patch fires only where the classifier predicts {self.when_predicted!r}. "
-                    "Pass the classifier's predictions too."
-                )
-            fires &= has_label(
-                as_labels(predictions, "predictions", len(rows)), self.when_predicted
-            )
-        return np.where(fires, scores.argmax(axis=1), -1)
+        return self.decider_at(self.theta)
+
+    def decider_at(self, theta: float) -> Patch:
+        outputs = (self.target,) if self.target else self.classes or ("",)
+        return Patch(self.corrector, theta, outputs, self.when_predicted)
 
     def _rows(self, X: ArrayLike) -> Floats:
         require_column_order(getattr(X, "columns", ()), "X", self.feature_names, "the model")

@@ -1,4 +1,4 @@
-"""Reading a model from model.npz or from arrays. The keys are listed in docs/model.md."""
+"""Reading a model from model.npz or from arrays. The keys are listed in docs/formats.md."""
 
 import os
 from collections.abc import Mapping

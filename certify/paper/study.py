@@ -9,10 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats
+from certify.base.matching import occurs_in, repeats_earlier
 from certify.base.workers import Workers
 from certify.bounds import sharp
 from certify.bounds.cap import Cap
-from certify.files.fingerprints import fingerprints, occurs_in, repeats_earlier
+from certify.files.fingerprints import fingerprints
 from certify.paper.checks import checks, synthetic
 from certify.paper.checks.checks import Check
 from certify.paper.parameters.assumed_bounds import NO_THRESHOLD, Claim, along_deployed, cap_of

@@ -9,11 +9,10 @@ from typing import Any
 import msgspec
 
 from certify.base.errors import InputError
-from certify.paper.parameters.assumptions import Tail
 from certify.record.claims import Judgement
 from certify.record.fit import FitRecord
 from certify.record.observed import Observed
-from certify.record.paper import VolumeReading
+from certify.record.paper import Tail, VolumeReading
 from certify.record.parts import ModelSummary, Parameters, Record, Simulation, TradePoint
 from certify.record.settings import Settings
 
@@ -45,7 +44,7 @@ class Change(Record, frozen=True, kw_only=True):
 
 
 class Certificate(Judgement, frozen=True, kw_only=True):
-    """What `check` returns. Its attributes are the JSON's fields, listed in docs/certificate.md.
+    """What `check` returns. Its attributes are the JSON's fields, listed in docs/formats.md.
 
     In a stack `model` is the last patch, and `earlier_patches` holds the others in order.
     """
@@ -108,7 +107,7 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
     remedy = "Give the JSON that `certify check --format json` wrote."
     try:
         with Path(path).open("rb") as file:
-            document = json.loads(file.read(_LARGEST_FILE), object_pairs_hook=_without_repeats)
+            document = json.loads(file.read(_LARGEST_FILE), object_pairs_hook=without_repeats)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
     except (ValueError, RecursionError) as error:
@@ -118,7 +117,7 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
     return document
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Readers differ on which of two equal keys wins, so one could hide behind the checksum."""
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")

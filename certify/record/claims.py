@@ -1,6 +1,6 @@
 """What a certificate claims, as derived from what was observed."""
 
-from certify.record.parts import Basis, Bound, Record, Verdict
+from certify.record.parts import BasisName, Bound, Record, Verdict
 
 
 class Claim(Record, frozen=True, kw_only=True):
@@ -61,7 +61,7 @@ class Judgement(Record, frozen=True, kw_only=True):
 
     verdict: Verdict
     confidence: float
-    conditions: tuple[Basis, ...]
+    conditions: tuple[BasisName, ...]
     recall: Claim
     retention: Claim
     break_even_prevalence: float | None

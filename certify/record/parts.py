@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 Verdict = Literal["certified", "refuted", "undecided"]
-Basis = Literal["iid", "declared", "transfer", "estimated"]
+BasisName = Literal["iid", "declared", "transfer", "estimated"]
 Reading = Literal["mass", "volume"]
 
 
@@ -19,7 +19,7 @@ class Bound(Record, frozen=True, kw_only=True):
     lower: float
     upper: float | None = None
     eta: float | None = None
-    basis: Basis
+    basis: BasisName
     status: Literal["ok", "vacuous", "withdrawn", "unavailable"]
     reason: str | None = None
     successes: int | None = None

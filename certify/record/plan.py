@@ -1,4 +1,4 @@
-"""What `certify plan` finds. The fields are its JSON, and are listed in docs/plan.md."""
+"""What `certify plan` finds. The fields are its JSON, and are listed in docs/commands.md."""
 
 from typing import Literal
 

@@ -1,6 +1,6 @@
 """What a check required and accepted."""
 
-from certify.record.parts import Basis, Reading, Record
+from certify.record.parts import BasisName, Reading, Record
 
 
 class Settings(Record, frozen=True, kw_only=True):
@@ -8,7 +8,7 @@ class Settings(Record, frozen=True, kw_only=True):
     min_retention: float
     min_class_retention: float | None = None
     confidence: float
-    accept: tuple[Basis, ...]
+    accept: tuple[BasisName, ...]
     prevalence: float | None = None
     monitor: bool = False
     independent_rows: bool = False

@@ -11,7 +11,7 @@ from certify.record.parts import ModelSummary, Verdict
 from certify.record.transfer import ASSUMES
 
 MARKS = {"certified": "met", "refuted": "missed", "undecided": "not shown"}
-_CONDITIONS = {
+CONDITIONS = {
     "declared": "the parameters that you declared are true",
     "transfer": "the new class is like the legacy classes",
     "estimated": "the estimated parameters are right, for which there is no error rate at all",
@@ -46,7 +46,7 @@ def headline(certificate: Certificate) -> str:
     if not certificate.model.deployed:
         return "The model has no threshold, so nothing is deployed yet."
     if certificate.verdict == "certified":
-        conditions = " and ".join(_CONDITIONS[basis] for basis in certificate.conditions)
+        conditions = " and ".join(CONDITIONS[basis] for basis in certificate.conditions)
         if "estimated" in certificate.conditions:
             return f"Each requirement is met only if {conditions}."
         return f"Each requirement is met at {confidence}{conditions and ', if '}{conditions}."

@@ -92,12 +92,16 @@ class Corrector(Unpickled):
         scores, error = self.enclose(rows)
         return scores - 2 * error, scores + 2 * error
 
-    def bracket_near(self, rows: Floats, theta: float) -> tuple[Floats, Floats]:
-        """N such ends for the highest score, in float32 except where they would enclose θ."""
+    def bracket_near(
+        self, rows: Floats, theta: float, margin: float = 0.0
+    ) -> tuple[Floats, Floats]:
+        """N such ends for the highest score, in float32 except where they come near θ."""
         scores, error = self._enclose(rows, single=True)
         with np.errstate(invalid="ignore"):
             low, high = (scores - 2 * error).max(axis=1), (scores + 2 * error).max(axis=1)
-            unsure = ~(np.isfinite(high - low) & ((low >= theta) | (high < theta)))
+            unsure = ~(
+                np.isfinite(high - low) & ((low >= theta + margin) | (high < theta - margin))
+            )
         if unsure.any():
             low[unsure], high[unsure] = (end.max(axis=1) for end in self.bracket(rows[unsure]))
         return low, high

@@ -13,6 +13,7 @@ from certify.rates.retention import joint_rank
 from certify.rates.sample_size import headroom_rank
 from certify.record.fit import Calibration
 from certify.scoring.corrector import Corrector
+from certify.training.history import histories
 
 
 def clearances(corrector: Corrector, rows: Floats) -> Floats:
@@ -40,7 +41,7 @@ def calibrate_theta(
 
     The rows' clearances are returned too.
     """
-    reuse = find_reuse(earlier, prints, independent=False)
+    reuse = find_reuse(histories(earlier), prints, independent=False)
     trials = int((~reuse.repeats).sum())
     rank = _rank(trials, retention, eta, reuse.thresholds + 1, recheck_rows)
     taken = np.zeros(len(rows), bool)

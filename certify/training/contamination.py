@@ -1,6 +1,6 @@
 """Legacy rows that look like the new class. They push a calibrated θ up, and recall down.
 
-This is a heuristic, described in docs/contamination.md. It can only withdraw a bound.
+This is a heuristic, described in docs/guides.md. It can only withdraw a bound.
 """
 
 import math

@@ -9,7 +9,8 @@ import numpy as np
 from certify.base.arrays import Flags, Floats
 from certify.base.errors import InputError
 from certify.base.labels import has_label
-from certify.files.fingerprints import fingerprints, occurs_in
+from certify.base.matching import occurs_in
+from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.files.values import label_text
 from certify.models.model import Model

@@ -11,8 +11,8 @@ from worlds import WIDTH, axis_model, ball, rows_scoring, traffic
 
 import certify
 from certify import InputError
-from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
+from certify.jobs.check.bases import evidence_of
 from certify.record.observed import Tally
 
 
@@ -78,7 +78,7 @@ def test_a_corrector_just_under_its_requirement_passes_at_most_5_percent(rng, si
             successes=successes, trials=rows, upper_successes=successes, upper_trials=rows
         )
         observed = replace(sample.observed, **{side: {"new": counts} if side == "new" else counts})
-        evidence = Evidence(sample.settings, sample.model, observed, sample.parameters)
+        evidence = evidence_of(sample.settings, sample.model, observed, sample.parameters)
         return judge(evidence).verdict == "certified"
 
     chance = sum(binom.pmf(s, rows, truth) for s in range(rows - 35, rows + 1) if passes(s))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import certify
 from certify import verify
-from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
+from certify.jobs.check.bases import evidence_of
 from certify.jobs.verify.differences import field_name, leaves
 from certify.record.certificate import Certificate, checksum
 
@@ -33,7 +33,7 @@ def sealed(document):
 def forged(certificate, place, value):
     """Edit an input, then recompute every bound and the checksum, as a careful forger would."""
     fake = msgspec.convert(edited(certificate.to_dict(), place, value), Certificate)
-    judgement = judge(Evidence(fake.settings, fake.model, fake.observed, fake.parameters))
+    judgement = judge(evidence_of(fake.settings, fake.model, fake.observed, fake.parameters))
     return sealed(msgspec.structs.replace(fake, **msgspec.structs.asdict(judgement)).to_dict())
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import certify
-from certify.files.fingerprints import fingerprints, occurs_in
+from certify.base.matching import occurs_in
+from certify.files.fingerprints import fingerprints
 
 RNG = np.random.default_rng(0)
 CLEAN = {

@@ -5,62 +5,70 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from certify import __version__, transfer
+from certify import __version__
 from certify.base.errors import InputError
 from certify.base.probability import error_budget
 from certify.base.workers import Workers
-from certify.gate.evidence import Evidence
+from certify.files.rows import Rows
 from certify.gate.judge import judge
 from certify.jobs.check.advice import fresh_rows, next_steps
 from certify.jobs.check.approximation import disagreements
+from certify.jobs.check.bases import evidence_of
 from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows, observe_legacy
 from certify.jobs.check.new_rows import NewRows, observe_new
 from certify.jobs.check.plot_data import plot_data
-from certify.jobs.check.scan import Rule
+from certify.jobs.samples import Samples
 from certify.models.model import Model
-from certify.paper.parameters.assumptions import Study, no_study, study
 from certify.paper.parameters.domain import parse_domain
+from certify.paper.study import Study, no_study, study
 from certify.record.certificate import FORMAT, Certificate
 from certify.record.observed import Observed, Tally
 from certify.record.parts import ModelSummary
 from certify.record.settings import Settings
+from certify.record.transfer import Transfer
 from certify.training.contamination import contamination_warning, find_suspects
+from certify.transfer.calibration import History, replay
 
 
 def certify_stack(
-    models: list[Model], settings: Settings, about: dict[str, str], workers: Workers
+    models: list[Model],
+    samples: Samples,
+    settings: Settings,
+    about: dict[str, str],
+    workers: Workers,
 ) -> Certificate:
     model, beyond = models[-1], _beyond_the_theory(models)
-    legacy = observe_legacy(models, settings, workers, for_transfer=beyond is None)
+    legacy = observe_legacy(models, samples.legacy, settings, workers, for_transfer=beyond is None)
     if settings.monitor and legacy.reuse.thresholds:
         raise InputError(
             "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
             "--legacy; if it merely has frequent inputs in common, add --independent-rows."
         )
     thetas = [each.theta for each in models[:-1]] + [legacy.theta]
-    rules = [Rule(m.corrector, t) for m, t in zip(models, thetas, strict=True) if t is not None]
     news = [
-        observe_new(each, thetas[at], rules[at + 1 :], independent=settings.independent_rows)
-        for at, each in enumerate(models)
+        observe_new(each, rows, thetas[at], models[at + 1 :], independent=settings.independent_rows)
+        for at, (each, rows) in enumerate(zip(models, samples.new, strict=True))
     ]
     theory = no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers)
     suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
-    calibrated = beyond or _transfer(model, legacy, settings.seed, contaminated=bool(suspects))
+    calibrated = beyond or _transfer(
+        model, samples.legacy, legacy, settings.seed, contaminated=bool(suspects)
+    )
     observed = Observed(
         new=_new_counts(news, legacy),
-        legacy=legacy.counts,
+        legacy=legacy.counts.spared,
         thresholds_chosen=legacy.reuse.thresholds,
         calibration=legacy.reuse.calibration,
-        legacy_class_count=legacy.class_count,
-        legacy_classes=legacy.classes,
-        repairs=legacy.repairs,
+        legacy_class_count=legacy.counts.class_count,
+        legacy_classes=legacy.counts.classes,
+        repairs=legacy.counts.repairs,
         disagreements={} if len(models) > 1 else disagreements(model, legacy, news[0]),
         assumptions=theory.assumptions,
         transfer=calibrated,
     )
     *earlier, summary = map(_summary, models, thetas, news)
     summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
-    evidence = Evidence(settings, summary, observed, theory.parameters)
+    evidence = evidence_of(settings, summary, observed, theory.parameters)
     judgement = judge(evidence)
     transfers = judgement.recall.bounds["transfer"].status != "unavailable"
     needed = fresh_rows(judgement, settings)
@@ -103,11 +111,13 @@ def _study(
 ) -> Study:
     order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
     return study(
-        model,
+        model.corrector,
         legacy.theta,
         legacy.sampled,
         new.rows[order[:SAMPLED_ROWS]],
         eta=error_budget(settings.confidence),
+        declared=model.declared,
+        space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
         seed=settings.seed,
         episodes=settings.episodes,
         reading=settings.reading,
@@ -118,20 +128,27 @@ def _study(
 
 
 def _transfer(
-    model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool
-) -> transfer.Transfer | str:
-    if legacy.labelled is None:
+    model: Model, rows: Rows | None, legacy: LegacyRows, seed: int, *, contaminated: bool
+) -> Transfer | str:
+    if legacy.labelled is None or rows is None or rows.labels is None:
         return "it needs legacy rows with their classes (--legacy-labels)"
     if legacy.theta is None:
         return "there is no θ"
-    chosen, traffic = legacy.labelled
-    found = transfer.calibrate(model, legacy.theta, chosen, traffic, legacy.reuse.calibration, seed)
+    history = History(
+        record=model.provenance.record if model.provenance else None,
+        score_digest=None if model.theta is None else model.score_digest,
+        rule=legacy.reuse.calibration,
+        retention=model.requirements.get("min_retention"),
+        origin_labels=model.origin_labels,
+        legacy_labels=rows.labels,
+    )
+    found = replay(model.corrector, legacy.theta, history, *legacy.labelled, seed)
     return msgspec.structs.replace(found, contaminated=contaminated)
 
 
 def _new_counts(news: Sequence[NewRows], legacy: LegacyRows) -> dict[str, Tally | None]:
     if len(news) == 1:
-        return {name or "new": own or legacy.family for name, own in news[0].counts.items()}
+        return {name or "new": own or legacy.counts.family for name, own in news[0].counts.items()}
     return {
         f"patch {at + 1} {name}".strip(): counts
         for at, new in enumerate(news)
@@ -180,7 +197,7 @@ def _warnings(
     models: Sequence[Model],
     about: dict[str, str],
     stages: Sequence[LegacyRows | NewRows | Study],
-    calibrated: transfer.Transfer | str,
+    calibrated: Transfer | str,
     transfers: bool,
     suspects: int,
 ) -> tuple[str, ...]:

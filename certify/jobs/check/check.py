@@ -10,16 +10,17 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
-from certify.files.opening import require_same_columns
+from certify.files.rows import Rows
 from certify.jobs.check.assemble import certify_stack
 from certify.jobs.check.changes import changes_since
+from certify.jobs.samples import Given, open_samples, replaced_keys
 from certify.jobs.settings import require_count, resolve
 from certify.models.about import read_about
 from certify.models.model import Model
 from certify.models.model_keys import ModelSource
-from certify.models.stack import load_stack, replaced_keys, with_legacy, with_new
-from certify.paper.parameters.assumptions import EPISODES
+from certify.models.stack import load_stack
 from certify.paper.parameters.domain import parse_domain
+from certify.paper.study import EPISODES
 from certify.record.certificate import Certificate, checksum, read_certificate
 from certify.record.settings import Settings
 
@@ -56,7 +57,7 @@ def check(
     A list of models is a stack, in which a later patch overrides an earlier one. Rows (N × n)
     and labels are arrays or paths, and replace those stored in the model. The caller ensures
     that they are independent draws which played no part in the corrector. Each argument is the
-    flag of the same name; see docs/check.md.
+    flag of the same name; see docs/commands.md.
 
     >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(500, 8))
@@ -65,10 +66,9 @@ def check(
     'certified'
     """
     columns, workers = columns or Columns(), workers or Workers()
-    stored = load_stack(path_or_model)
-    models = with_new(stored, new, new_labels, columns)
-    models[-1] = with_legacy(models[-1], legacy, legacy_labels, legacy_predictions, columns)
-    require_same_columns(models[-1].legacy, *(model.new for model in models))
+    models = load_stack(path_or_model)
+    given = Given(legacy, legacy_labels, legacy_predictions), Given(new, new_labels)
+    samples = open_samples(models, *given, columns)
     flags = {
         "min_recall": min_recall,
         "min_retention": min_retention,
@@ -86,35 +86,28 @@ def check(
         episodes=require_count("episodes", episodes, 1),
         seed=require_count("seed", seed),
     )
-    require_coherent(models[-1], settings)
+    _require_coherent(models[-1], samples.legacy, settings)
     about = read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier})
     if since is not None and not isinstance(since, Certificate):
         since = read_certificate(since)
 
     certificate = certify_stack(
-        models, settings, _about(models[-1], about, legacy is None), workers
+        models, samples, settings, _about(models[-1], about, legacy is None), workers
     )
     certificate = msgspec.structs.replace(
         certificate,
-        replaced=replaced_keys(
-            stored,
-            legacy=legacy,
-            legacy_labels=legacy_labels,
-            legacy_predictions=legacy_predictions,
-            new=new,
-            new_labels=new_labels,
-        ),
+        replaced=replaced_keys(models, *given),
         changes=None if since is None else changes_since(since, certificate),
     )
     return msgspec.structs.replace(certificate, checksum=checksum(certificate.to_dict()))
 
 
-def require_coherent(model: Model, settings: Settings) -> None:
+def _require_coherent(model: Model, legacy: Rows | None, settings: Settings) -> None:
     limits.require_at_most("episodes", settings.episodes, limits.CHECK_EPISODES, "Use `simulate`.")
     if settings.reading not in ("mass", "volume"):
         raise InputError(f"reading is {settings.reading!r}. Give 'mass' or 'volume'.")
     parse_domain(settings.domain)
-    if settings.min_class_retention is not None and not (model.legacy and model.legacy.labels):
+    if settings.min_class_retention is not None and not (legacy and legacy.labels):
         raise InputError(
             "min_class_retention is about each legacy class, but the legacy rows have no labels. "
             "Give --legacy-labels."

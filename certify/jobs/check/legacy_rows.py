@@ -6,25 +6,25 @@ from functools import partial
 
 import numpy as np
 
-from certify import transfer
 from certify.base.arrays import Flags, Floats, Integers
-from certify.base.labels import Labels, has_label
+from certify.base.matching import repeats_earlier
 from certify.base.probability import error_budget
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
-from certify.files.fingerprints import fingerprints, repeats_earlier
+from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
-from certify.gate.counting import Outcomes
-from certify.gate.judge import WORST_HIT_SHOWN
-from certify.gate.reuse import Reuse, are_as_stored, find_reuse, has_seen_legacy, rows_held_out
-from certify.jobs.check.scan import Rule, Scan, scan
+from certify.gate.reuse import Reuse, find_reuse
+from certify.jobs.check.outcomes import LegacyCounts, count_outcomes
+from certify.jobs.check.scan import Scan, scan
 from certify.models.model import Model
+from certify.models.stack import stack_at
 from certify.rates.binomial import calibration_rank
 from certify.record.fit import Calibration
-from certify.record.observed import Repairs, Tally
 from certify.record.settings import Settings
 from certify.scoring.corrector import Corrector
 from certify.training.calibrate import clearances, threshold_sparing
+from certify.training.history import are_as_stored, has_seen_legacy, histories, rows_held_out
+from certify.transfer.rows import Labelled, choose_rows
 
 SAMPLED_ROWS = 5_000
 _SAMPLED_VALUES = 2**23
@@ -36,25 +36,26 @@ class LegacyRows:
     sampled: Floats  # a shuffled uniform sample of the rows that chose nothing but θ
     reuse: Reuse
     # With their classes: the rows that `transfer` asked for, and `sampled`.
-    labelled: tuple[transfer.Labelled, transfer.Labelled] | None = None
+    labelled: tuple[Labelled, Labelled] | None = None
     scores: Floats = field(default_factory=lambda: np.empty(0))  # upper bounds, last patch
     sampled_scores: Floats = field(default_factory=lambda: np.empty(0))  # those of `sampled`
     held_out: Flags | None = None  # if only some rows count, which; `scores` are theirs
     as_stored: bool = False  # whether these are the rows that `fit` stored, in its order
-    counts: Tally | None = None
-    class_count: int = 0
-    classes: dict[str, Tally] = field(default_factory=dict)
-    repairs: Repairs | None = None
-    family: Tally | None = None  # an error patch's success on the errors that it is for
+    counts: LegacyCounts = field(default_factory=LegacyCounts)
     digests: dict[str, str | list[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
 
 def observe_legacy(
-    models: Sequence[Model], settings: Settings, workers: Workers, *, for_transfer: bool
+    models: Sequence[Model],
+    sample: Rows | None,
+    settings: Settings,
+    workers: Workers,
+    *,
+    for_transfer: bool,
 ) -> LegacyRows:
-    """Score the last patch's legacy rows under the whole stack, in one streamed pass."""
-    model, sample = models[-1], models[-1].legacy
+    """Decide the legacy rows under the whole stack, in one streamed pass."""
+    model = models[-1]
     if sample is None or not sample.count:
         none = model.corrector.support[:0]
         return LegacyRows(model.theta, none, Reuse(np.empty(0, bool)))
@@ -62,17 +63,17 @@ def observe_legacy(
     if theta is None and model.when_predicted is None:
         theta, trial = _trial_theta(model.corrector, sample, settings, workers)
     thetas = [each.theta for each in models[:-1]] + [theta]
-    rules = [Rule(m.corrector, t) for m, t in zip(models, thetas, strict=True) if t is not None]
+    stack = stack_at(models, thetas)
 
     size = min(sample.count, SAMPLED_ROWS, _SAMPLED_VALUES // sample.width)
     uniform = np.random.default_rng(settings.seed).choice(sample.count, size, replace=False)
     chosen: Integers = np.empty(0, np.int64)
     if for_transfer and sample.labels:
         shots = model.corrector.shots
-        chosen = transfer.choose_rows(sample.labels, shots, sample.width, settings.seed)
+        chosen = choose_rows(sample.labels, shots, sample.width, settings.seed)
     wanted = np.union1d(uniform, chosen)
     scanned, digests = scan(
-        sample, rules, wanted, workers, prints=any(map(has_seen_legacy, models))
+        sample, stack, wanted, workers, prints=any(map(has_seen_legacy, models))
     )
 
     held_out, reuse = _reuse(models, scanned, settings, trial)
@@ -91,13 +92,18 @@ def observe_legacy(
         warnings=_report(reuse, sampled),
     )
     if sample.labels:
-        by_class = transfer.Labelled(for_classes, sample.labels.codes[chosen])
-        traffic = transfer.Labelled(sampled, sample.labels.codes[uniform])
+        by_class = Labelled(for_classes, sample.labels.codes[chosen])
+        traffic = Labelled(sampled, sample.labels.codes[uniform])
         found = replace(found, labelled=(by_class, traffic))
     if theta is None:
         return found
-    found = replace(found, scores=scanned.scores[counted], sampled_scores=scanned.scores[uniform])
-    return _counted(found, model, sample, scanned, settings)
+    every = settings.min_class_retention is not None
+    return replace(
+        found,
+        scores=scanned.scores[counted],
+        sampled_scores=scanned.scores[uniform],
+        counts=count_outcomes(stack, sample, scanned, counted, reuse.repeats, every=every),
+    )
 
 
 def _trial_theta(
@@ -122,64 +128,11 @@ def _reuse(
     if len(prints := scanned.fingerprints):
         held_out = rows_held_out(models[-1], prints)
         prints = prints if held_out is None else prints[held_out]
-        reuse = find_reuse(models, prints, independent=settings.independent_rows)
+        reuse = find_reuse(histories(models), prints, independent=settings.independent_rows)
     if trial:
         whole = held_out is None and not reuse.repeats.any()
         reuse = Reuse(reuse.repeats, thresholds=1, calibration=trial if whole else None)
     return held_out, reuse
-
-
-def _counted(
-    found: LegacyRows, model: Model, sample: Rows, scanned: Scan, settings: Settings
-) -> LegacyRows:
-    counted = slice(None) if found.held_out is None else found.held_out
-    fires = Outcomes(scanned.must_fire[counted], scanned.may_fire[counted], found.reuse.repeats)
-    labels, predictions = (
-        column and Labels(column.codes[counted], column.names)
-        for column in (sample.labels, sample.predictions)
-    )
-    spared = Outcomes(~fires.possible, ~fires.sure, fires.repeats)
-    if model.when_predicted is not None and labels and predictions:
-        gate, wanted = has_label(predictions, model.when_predicted), has_label(labels, model.target)
-        # A row that it puts right is no loss.
-        spared = Outcomes(
-            spared.sure | ~gate | wanted, spared.possible | ~gate | wanted, fires.repeats
-        )
-        family, right = gate & wanted, gate & has_label(labels, model.when_predicted)
-        found = replace(
-            found,
-            repairs=_repairs(fires, family, right),
-            family=fires.select(family).counts() if family.any() else None,
-        )
-    if labels:
-        every = settings.min_class_retention is not None
-        classes = _by_class(spared, labels, every=every)
-        found = replace(found, classes=classes, class_count=len(labels.names))
-    return replace(found, counts=spared.counts())
-
-
-def _repairs(fires: Outcomes, family: Flags, right: Flags) -> Repairs:
-    """The patch fixes a row of `family` by firing, and breaks one that is `right`."""
-    fresh = ~fires.repeats
-    broken, upper_fixed = fires.possible & right, fires.possible & family
-    rows = {
-        "fixed": fires.sure & family & fresh,
-        "broken": broken,
-        "trials": fresh | broken,
-        "upper_fixed": upper_fixed,
-        "upper_broken": fires.sure & right & fresh,
-        "upper_trials": fresh | upper_fixed,
-    }
-    return Repairs(rows=len(fresh), **{name: int(flags.sum()) for name, flags in rows.items()})
-
-
-def _by_class(spared: Outcomes, labels: Labels, *, every: bool) -> dict[str, Tally]:
-    counts = dict(zip(labels.names, spared.counts_by(labels.codes, len(labels.names)), strict=True))
-    if every:
-        return counts
-    hit = [name for name, each in counts.items() if each.successes < each.trials]
-    hit.sort(key=lambda name: counts[name].successes / counts[name].trials)
-    return {name: counts[name] for name in hit[:WORST_HIT_SHOWN]}
 
 
 def _column_digests(sample: Rows) -> dict[str, str]:

@@ -7,13 +7,14 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
+from certify.base.matching import occurs_in, repeats_earlier
 from certify.files.blocks import digest_labels, digest_rows
-from certify.files.fingerprints import fingerprints, occurs_in, repeats_earlier
+from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
-from certify.gate.counting import Outcomes
-from certify.jobs.check.scan import Rule
+from certify.gate.counting import tally_by
 from certify.models.model import Model
 from certify.record.observed import Tally
+from certify.scoring.decider import Batch
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,16 @@ class NewRows:
 
 
 def observe_new(
-    model: Model, theta: float | None, later: Sequence[Rule], *, independent: bool
+    model: Model,
+    sample: Rows | None,
+    theta: float | None,
+    later: Sequence[Model],
+    *,
+    independent: bool,
 ) -> NewRows:
     """A row is caught if its own class fires and wins, and no `later` patch takes it."""
     counts: dict[str, Tally | None] = dict.fromkeys(model.classes or [""])
-    corrector, sample = model.corrector, model.new
+    corrector = model.corrector
     if sample is None or not sample.count:
         return NewRows(counts, corrector.support[:0], np.empty(0), np.empty(0, bool))
     rows, groups = sample.load(), _groups(model, sample)
@@ -49,11 +55,10 @@ def observe_new(
     if theta is not None:
         sure = (low[own] >= theta) & (low[own] > np.where(own, -np.inf, high).max(axis=1))
         possible = (high[own] >= theta) & (high[own] >= np.where(own, -np.inf, low).max(axis=1))
-        for other, other_theta in later:
-            other_low, other_high = other.bracket_near(rows, other_theta)
-            sure &= other_high < other_theta
-            possible &= other_low < other_theta
-        found = Outcomes(sure, possible, repeats).counts_by(groups, corrector.classes)
+        for other in later:
+            taken = other.decider.decide(Batch(rows))
+            sure, possible = sure & ~taken.possible, possible & ~taken.sure
+        found = tally_by(groups, corrector.classes, sure, possible, repeats)
         present = np.bincount(groups, minlength=corrector.classes)
         counts = {name: found[i] if present[i] else None for i, name in enumerate(counts)}
     return NewRows(counts, rows, low[own], repeats, digests, warnings)

@@ -9,7 +9,7 @@ from certify.base.probability import error_budget
 from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.jobs.check.tradeoff import trade_off
-from certify.paper.parameters.assumptions import Study
+from certify.paper.study import Study
 from certify.record.certificate import Histogram, Plots
 from certify.record.parts import TradePoint
 from certify.record.settings import Settings

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
+from certify.gate.counting import tally
 from certify.rates.binomial import rate_lower_any_threshold
 from certify.record.parts import TradePoint
 
@@ -44,7 +45,8 @@ def trade_off(
 
 
 def _lower(succeeds: Flags, repeat_succeeds: Flags, eta: Fraction) -> float:
-    trials = len(succeeds) + int(np.count_nonzero(~repeat_succeeds))
+    repeated = tally(repeat_succeeds, repeat_succeeds, np.ones(len(repeat_succeeds), bool))
+    trials = len(succeeds) + repeated.trials
     return rate_lower_any_threshold(int(np.count_nonzero(succeeds)), trials, eta)
 
 

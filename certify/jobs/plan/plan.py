@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
 from certify.base.labels import has_label
+from certify.base.matching import repeats_earlier
 from certify.base.probability import as_typed, error_budget
 from certify.base.workers import Workers
-from certify.files.fingerprints import fingerprints, repeats_earlier
+from certify.files.fingerprints import fingerprints
 from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
 from certify.jobs.check.new_rows import NewRows, observe_new
 from certify.jobs.check.plot_data import trade_between
@@ -87,8 +88,10 @@ def plan_from_model(goal: Goal, model: Model, workers: Workers) -> Plan:
             "The model is an error patch, which answers for its net gain and not for recall. "
             "Run `certify check`, which counts the rows that it fixes and breaks."
         )
-    legacy = observe_legacy([model], goal.settings, workers, for_transfer=False)
-    new = observe_new(model, legacy.theta, [], independent=goal.settings.independent_rows)
+    legacy = observe_legacy([model], model.legacy, goal.settings, workers, for_transfer=False)
+    new = observe_new(
+        model, model.new, legacy.theta, [], independent=goal.settings.independent_rows
+    )
     label, support, held_out = _weakest_class(model, new, goal.eta)
     curve = _curve(goal, model, len(legacy.scores), support, held_out)
     recall = _Known(
@@ -96,7 +99,9 @@ def plan_from_model(goal: Goal, model: Model, workers: Workers) -> Plan:
     )
     to_split = goal.examples or (None if len(held_out) else len(support))
     return replace(
-        _plan(goal, recall, _Known(legacy.counts), to_split, _shots(goal, curve, len(support))),
+        _plan(
+            goal, recall, _Known(legacy.counts.spared), to_split, _shots(goal, curve, len(support))
+        ),
         theta=legacy.theta,
         # With rival classes, θ alone does not decide recall.
         trade_off=() if len(new.counts) > 1 else trade_between(legacy, new, goal.eta),

@@ -1,8 +1,8 @@
 """A certificate against its model: the digests, then the same check again on the rows at hand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
@@ -10,12 +10,13 @@ from certify.base.probability import as_typed
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, digest_rows, map_blocks
 from certify.files.columns import Columns
+from certify.files.rows import Rows
 from certify.jobs.check.assemble import certify_stack
+from certify.jobs.samples import Given, Samples, open_samples
 from certify.jobs.verify.differences import ABSENT, Difference, Place, differences, value_at
 from certify.models.model import Model
-from certify.models.stack import with_legacy, with_new
 from certify.record.certificate import Certificate
-from certify.transfer import transfer_bound
+from certify.transfer.bound import transfer_bound
 
 # D and the estimates come from BLAS, whose last digits depend on the machine.
 _TOLERANCE = 1e-6
@@ -32,20 +33,6 @@ _FROM_LEGACY = (
 )
 
 
-class GivenRows(NamedTuple):
-    """The arguments of `check` that replace stored rows."""
-
-    legacy: Any
-    legacy_labels: Any
-    legacy_predictions: Any
-    new: Any
-    new_labels: Any
-
-    @property
-    def given(self) -> set[str]:
-        return {name for name, value in self._asdict().items() if value is not None}
-
-
 @dataclass
 class Findings:
     differences: list[Difference]
@@ -57,7 +44,8 @@ def against_models(
     findings: Findings,
     stated: Certificate,
     models: list[Model],
-    rows: GivenRows,
+    legacy: Given,
+    new: Given,
     columns: Columns,
     workers: Workers | None,
 ) -> None:
@@ -67,21 +55,20 @@ def against_models(
         findings.differences += swapped
         return
     findings.checked.append("The corrector's digest, its summary and its declared parameters.")
-    models = with_new(models, rows.new, rows.new_labels, columns)
-    models[-1] = with_legacy(models[-1], *rows[:3], columns)
-    elsewhere = set(stated.replaced) - rows.given
+    samples = open_samples(models, legacy, new, columns)
+    elsewhere = set(stated.replaced) - {*legacy.keys("legacy"), *new.keys("new")}
     same = {
-        role for role in _KEYS if _same_rows(findings, stated, models, role, elsewhere, workers)
+        role for role in _KEYS if _same_rows(findings, stated, samples, role, elsewhere, workers)
     }
     if "legacy" not in same:
-        models = [replace(model, legacy=None) for model in models]
+        samples = samples._replace(legacy=None)
         if "new" in same and not (stated.model.deployed and stated.model.when_predicted is None):
             same.clear()  # a trial θ, and an error patch's recall, come from the legacy rows
             findings.unchecked.append("The counts of new rows: they need the legacy rows too.")
     if "new" not in same:
-        models = [replace(model, new=None) for model in models]
+        samples = samples._replace(new=(None,) * len(models))
     try:
-        again = certify_stack(models, stated.settings, stated.about, workers)
+        again = certify_stack(models, samples, stated.settings, stated.about, workers)
     except InputError as error:
         problem = f"do not fit this model: {error}"
         findings.differences.append(Difference(field="settings", problem=problem))
@@ -124,7 +111,7 @@ def _swapped(stated: Certificate, models: Sequence[Model]) -> Iterator[Differenc
 def _same_rows(
     findings: Findings,
     stated: Certificate,
-    models: Sequence[Model],
+    samples: Samples,
     role: str,
     elsewhere: set[str],
     workers: Workers,
@@ -133,11 +120,14 @@ def _same_rows(
 
     `elsewhere` names what `check` was given and `verify` was not: the stored rows need not match.
     """
-    pairs = list(zip(_patches(stated), models, strict=True))
+    patches = _patches(stated)
+    pairs = (
+        zip(patches, samples.new, strict=True) if role == "new" else [(patches[-1], samples.legacy)]
+    )
     wrong: list[Difference] = []
     absent = []
-    for (place, digests), model in pairs[-1:] if role == "legacy" else pairs:
-        at_hand = _digests(model, role, workers)
+    for (place, digests), sample in pairs:
+        at_hand = _digests(sample, role, workers)
         for key in _KEYS[role]:
             if digests.get(key) == at_hand.get(key):
                 continue
@@ -155,8 +145,7 @@ def _same_rows(
     return not (wrong or absent)
 
 
-def _digests(model: Model, role: str, workers: Workers) -> dict[str, Any]:
-    sample = getattr(model, role)
+def _digests(sample: Rows | None, role: str, workers: Workers) -> dict[str, Any]:
     if sample is None or not sample.count:
         return {}
     rows: str | list[str]

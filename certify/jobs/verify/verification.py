@@ -12,10 +12,11 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
-from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
+from certify.jobs.check.bases import evidence_of
+from certify.jobs.samples import Given
 from certify.jobs.verify.differences import Difference, Place, differences, field_name, leaves
-from certify.jobs.verify.recount import Findings, GivenRows, against_models
+from certify.jobs.verify.recount import Findings, against_models
 from certify.models.model_keys import ModelSource
 from certify.models.stack import load_stack
 from certify.record.certificate import FORMAT, Certificate, checksum, read_document
@@ -52,7 +53,7 @@ def verify(
 ) -> Verification:
     """Recompute a certificate's bounds and verdict; with `model`, also its digests and counts.
 
-    The rows are those that `check` was given, if it was given any. See docs/certificate.md.
+    The rows are those that `check` was given, if it was given any. See docs/formats.md.
 
     >>> from certify import check
     >>> model = {"support": [[1.0, 2.0]], "kernel": "linear", "theta": 1}
@@ -62,8 +63,8 @@ def verify(
     >>> verify(document | {"verdict": "certified"}).differences[0].field
     'verdict'
     """
-    rows = GivenRows(legacy, legacy_labels, legacy_predictions, new, new_labels)
-    if model is None and rows.given:
+    rows = Given(legacy, legacy_labels, legacy_predictions), Given(new, new_labels)
+    if model is None and (rows[0].keys("legacy") or rows[1].keys("new")):
         raise InputError("Rows are recounted under their model. Give MODEL too.")
     document = _document(certificate)
     models = None if model is None else load_stack(model)
@@ -79,7 +80,7 @@ def verify(
         if models is None:
             findings.unchecked.append("The model and the counts: give MODEL.")
         else:
-            against_models(findings, stated, models, rows, columns or Columns(), workers)
+            against_models(findings, stated, models, *rows, columns or Columns(), workers)
     authentic = not findings.differences
     return Verification(
         authentic=authentic,
@@ -142,7 +143,7 @@ def _out_of_range(certificate: Certificate) -> Iterator[Difference]:
 def _recomputed(stated: Certificate) -> list[Difference]:
     try:
         judgement = judge(
-            Evidence(stated.settings, stated.model, stated.observed, stated.parameters)
+            evidence_of(stated.settings, stated.model, stated.observed, stated.parameters)
         )
     except (ArithmeticError, LookupError, ValueError) as error:
         problem = f"and the parameters give no bounds, so no check wrote them: {error}"

@@ -1,4 +1,4 @@
-"""The mass reading of the assumptions, estimated from rows. See docs/estimates.md."""
+"""The mass reading of the assumptions, estimated from rows. See docs/paper.md."""
 
 import math
 from typing import NamedTuple

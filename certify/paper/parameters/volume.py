@@ -1,4 +1,4 @@
-"""The paper's own reading of Assumptions 1–3, in volumes. See docs/volume.md and its proof note."""
+"""The paper's own reading of Assumptions 1–3, in volumes. See docs/paper.md and its proof note."""
 
 import math
 from typing import NamedTuple

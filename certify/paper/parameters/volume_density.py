@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.files.fingerprints import fingerprints, repeats_earlier
+from certify.base.matching import repeats_earlier
+from certify.files.fingerprints import fingerprints
 from certify.paper.parameters.domain import lengths, log_ball_volume
 from certify.paper.parameters.volume_sampling import Interval
 

@@ -1,1 +1,1 @@
-"""Every statement, against distributions whose truth is known. See docs/simulate.md."""
+"""Every statement, against distributions whose truth is known. See docs/paper.md."""

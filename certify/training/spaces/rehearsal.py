@@ -1,4 +1,4 @@
-"""One trial, played with every kernel. Its figures are estimates, defined in docs/feature-maps.md.
+"""One trial, played with every kernel. Its figures are estimates, defined in docs/correctors.md.
 
 The kernels share one matrix of inner products and skip the rounding bounds: nothing certified
 rests on these numbers.

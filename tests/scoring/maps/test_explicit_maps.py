@@ -66,7 +66,7 @@ def test_more_features_come_closer_to_the_exact_twin(name, many):
 
 
 def test_a_model_without_a_map_has_no_twin():
-    assert exact_twin(certify.fit(SUPPORT, LEGACY, kernel="rbf", whiten=True)) is None
+    assert exact_twin(certify.fit(SUPPORT, LEGACY, kernel="rbf", whiten=True).corrector) is None
 
 
 def test_a_saved_map_fires_on_the_same_rows_in_a_new_process_without_scikit_learn(tmp_path):

@@ -1,0 +1,88 @@
+"""How the bounds on one claim share its error rate (docs/proofs/verdict.md)."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from certify.base.text import rounded_down, rounded_up
+from certify.gate.designs import Design
+from certify.rates.binomial import rows_needed
+from certify.record.observed import Tally
+from certify.record.parts import BasisName, Bound
+
+
+class Basis(Protocol):
+    """One way to bound a claim from below."""
+
+    def applies(self, eta: Fraction) -> bool:
+        """Whether it would spend this error rate. No score may affect the answer."""
+
+    def bound(self, eta: Fraction) -> Bound: ...
+
+
+@dataclass(frozen=True)
+class Counted:
+    """The bound from counted rows. `lack` says why there are none, if so."""
+
+    tally: Tally | None
+    design: Design
+    required: float
+    lack: str
+    refuters: int = 1  # any one of this many rates can refute the claim, so they share η
+
+    def applies(self, eta: Fraction) -> bool:
+        return self.tally is not None
+
+    def bound(self, eta: Fraction) -> Bound:
+        if self.tally is None:
+            needed = rows_needed(self.required, eta)
+            reason = self.lack + (f"; it takes at least {needed:,}" if needed else "")
+            return Bound(lower=0.0, basis="iid", status="unavailable", reason=reason)
+        lower, _, successes, trials = self.design.interval(self.tally, eta)
+        return Bound(
+            lower=lower,
+            upper=self.design.interval(self.tally, eta / self.refuters).upper,
+            eta=float(eta),
+            basis="iid",
+            status="ok" if lower > 0 else "vacuous",
+            reason=None if lower > 0 else f"only {successes} of {trials:,} rows count as successes",
+            successes=successes,
+            trials=trials,
+        )
+
+
+def shared_bounds(
+    bases: Mapping[str, Basis], accept: Collection[BasisName], eta: Fraction
+) -> dict[str, Bound]:
+    """Every bound on a claim. The accepted ones are all right except with probability η."""
+    bounds = {name: basis.bound(eta) for name, basis in bases.items()}
+    takers = [name for name in bases if bounds[name].basis in accept and bases[name].applies(eta)]
+    if len(takers) > 1:
+        bounds |= {name: bases[name].bound(eta / len(takers)) for name in takers}
+    return _withdrawn_if_contradicted(bounds)
+
+
+def _withdrawn_if_contradicted(bounds: dict[str, Bound]) -> dict[str, Bound]:
+    ceiling = bounds["measured"].upper
+    if ceiling is None:
+        return bounds
+    wrong = {
+        name: bound.lower
+        for name, bound in bounds.items()
+        if bound.basis != "iid" and bound.lower > ceiling
+    }
+    if "sharp" in wrong and bounds["theorem"].basis == "declared":  # it has the same premises
+        wrong.setdefault("theorem", wrong["sharp"])
+    return bounds | {
+        name: replace(
+            bounds[name],
+            lower=0.0,
+            status="withdrawn",
+            reason=f"its premises give {rounded_down(lower)}, but the held-out rows show at most "
+            f"{rounded_up(ceiling)}",
+        )
+        for name, lower in wrong.items()
+    }
