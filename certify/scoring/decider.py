@@ -1,6 +1,6 @@
 """Where a change fires and what it answers there: the one rule behind serving and certifying."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +9,8 @@ from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label
 from certify.scoring.corrector import Corrector
+
+_NOISE = 2.0**-12
 
 
 class Batch(NamedTuple):
@@ -65,6 +67,10 @@ class Patch:
         sure, possible = sure & applies & ~doubtful, (possible & applies) | doubtful
         return Decision(sure, possible, sure == possible, np.where(applies, answers, -1), high)
 
+    def clear(self) -> "Patch":
+        """The same patch, with every score in doubt that encoder noise could take across θ."""
+        return replace(self, margin=noise_margin(self.corrector, self.theta))
+
     def serve(self, batch: Batch) -> Integers:
         """The `answers` alone, from scores in float64."""
         answers = self._winners(self.corrector.enclose(batch.rows)[0])
@@ -111,9 +117,28 @@ class Stack:
             first += len(patch.outputs)
         return found
 
+    def clear(self) -> "Stack":
+        return Stack(tuple(patch.clear() for patch in self.patches))
+
     def _answered(self, batch: Batch, answers: Integers) -> Batch:
         if batch.predictions is None or answers.max(initial=-1) < 0:
             return batch
         names, codes = np.unique([*self.outputs, *batch.predictions.names], return_inverse=True)
         at = np.where(answers >= 0, answers, batch.predictions.codes + len(self.outputs))
         return Batch(batch.rows, Labels(codes[at].astype(np.int32), tuple(names.tolist())))
+
+
+def noise_margin(corrector: Corrector, theta: float) -> float:
+    """How far encoding a row again is taken to move a score near θ (docs/proofs/noise.md).
+
+    The scale of the scores is the way from θ to D, the examples' mean score.
+    """
+    reach = abs(corrector.mean_norm - theta)
+    if corrector.space.explicit:
+        return _NOISE * max(reach, corrector.mean_norm / 256)
+    return _NOISE * min(reach, abs(theta))  # a narrow kernel's scores fade to 0, as does the noise
+
+
+def clear_above(corrector: Corrector, level: float) -> float:
+    """A θ that leaves scores up to `level` alone, noise and all. It rises with `level`."""
+    return float(np.nextafter(level + 2 * noise_margin(corrector, level), np.inf))

@@ -1,0 +1,124 @@
+"""Finding a row's copies when they are not exact: encoded again, rounded, or saved as text.
+
+Rows are compared by a few fixed projections, so that neither side has to be held whole.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from certify.base.arrays import Flags, Floats, Integers
+from certify.base.mixing import scrambled
+
+SIZE = 12
+_WIDEST, _NARROWEST = 2.0**-7, 2.0**-20  # radii, as shares of the distance between rows
+_COINCIDENCE = 1e-9  # the chance at which two draws of their own may be taken for copies
+_GRID_AXES, _CELL = 8, 24  # a cell's side, in radii
+_MOST_COMPARED = 64  # known rows in one cell
+
+
+def sketches(rows: Floats, size: int = SIZE) -> Floats:
+    """N × size weighted sums of each row's values. Models store these, so they must never change."""
+    weights = _weights(rows.shape[1])[:, :size]
+    with np.errstate(all="ignore"):
+        found = rows @ weights.astype(rows.dtype)
+    return np.nan_to_num(found.astype(np.float64), posinf=0, neginf=0)
+
+
+def copy_radius(points: Floats) -> float:
+    """How near two sketches of such a sample must be, as a root mean square, to be copies.
+
+    The fewer dimensions the sample fills, the likelier a coincidence, and the smaller the radius.
+    """
+    points = points[:: len(points) // 4096 + 1]
+    if len(points) < 2 or not (unit := float(np.abs(points - points[0]).max())):
+        return 0.0
+    near = (points - np.median(points, axis=0)) / unit
+    lengths = np.sqrt(np.square(near).mean(axis=1))
+    # By directions and a quantile, so that a few outliers set neither figure.
+    directions = near[lengths > 0] / lengths[lengths > 0, None]
+    moments = directions.T @ directions
+    dimension = np.trace(moments) ** 2 / np.square(moments).sum()
+    share = np.clip(_COINCIDENCE ** (1 / dimension), _NARROWEST, _WIDEST)
+    return float(share * unit * np.quantile(lengths[lengths > 0], 0.75, method="lower") * 2**0.5)
+
+
+class KnownRows:
+    """Sketches on a grid, each entered in every cell that a copy of it could fall in."""
+
+    def __init__(self, points: Floats, radius: float) -> None:
+        self._points, self._radius = points, radius
+        distinct = np.unique(_keys(_cells(points, radius / 4)), return_index=True)[1]
+        owners, keys = distinct, np.zeros(len(distinct), np.uint64)
+        for axis in range(_GRID_AXES):
+            ends = (points[owners, axis] + reach for reach in (-2 * radius, 2 * radius))
+            low, high = (_cells(end, _CELL * radius) for end in ends)
+            both = low != high
+            cells = np.concatenate([low, high[both]])
+            keys = _joined(np.concatenate([keys, keys[both]]), cells)
+            owners = np.concatenate([owners, owners[both]])
+        order = np.lexsort((owners, keys))
+        self._keys, self._owners = keys[order], owners[order]
+
+    def find(self, points: Floats) -> Integers:
+        """For each sketch, the position of the first known one that it copies, or −1."""
+        found = np.full(len(points), -1)
+        for waiting, candidates in self._candidates(points, found):
+            gaps = np.abs(points[waiting] - self._points[candidates])
+            copies = np.hypot.reduce(gaps, axis=1) <= self._radius * SIZE**0.5
+            found[waiting[copies]] = candidates[copies]
+        return found
+
+    def _candidates(self, points: Floats, found: Integers) -> Iterator[tuple[Integers, Integers]]:
+        keys = _keys(_cells(points[:, :_GRID_AXES], _CELL * self._radius))
+        waiting, at = np.arange(len(points)), np.searchsorted(self._keys, keys)
+        for _ in range(_MOST_COMPARED if len(self._keys) else 0):
+            alive = self._keys[at % len(self._keys)] == keys[waiting]
+            alive &= (at < len(self._keys)) & (found[waiting] < 0)
+            waiting, at = waiting[alive], at[alive] + 1
+            if not len(waiting):
+                return
+            yield waiting, self._owners[at - 1]
+
+
+def originals(points: Floats, radius: float) -> Integers:
+    """For each sketch, the position of the first one that it is a copy of, which may be itself."""
+    found, own = KnownRows(points, radius).find(points), np.arange(len(points))
+    return np.where((found >= 0) & (found < own), found, own)
+
+
+def repeats_among(rows: Floats, known: Floats, others: Floats | None = None) -> Flags:
+    """Whether each row is a copy of a `known` row or of an earlier one.
+
+    `others` are rows of any other class. They give the scale if the rest are all copies of one.
+    """
+    points = np.concatenate([sketches(known), sketches(rows)])
+    radius = copy_radius(points[len(known) :])
+    wider = points if others is None else np.concatenate([points, sketches(others)])
+    radius = max(radius, copy_radius(wider) / 8)
+    return originals(points, radius)[len(known) :] < np.arange(len(known), len(points))
+
+
+def _cells(values: Floats, side: float) -> Floats:
+    with np.errstate(over="ignore"):
+        return (np.floor(values / side) if side else values) + 0.0  # never −0
+
+
+def _keys(cells: Floats) -> Integers:
+    keys = np.zeros(len(cells), np.uint64)
+    for column in cells.T:
+        keys = _joined(keys, column)
+    return keys
+
+
+def _joined(keys: Integers, cells: Floats) -> Integers:
+    return scrambled(keys ^ np.ascontiguousarray(cells).view(np.uint64))
+
+
+@cache
+def _weights(width: int) -> Floats:
+    # A hash, since numpy does not promise that its random streams never change.
+    draws = np.frombuffer(hashlib.shake_128(b"sketch").digest(width * SIZE), np.uint8)
+    return (draws.reshape(width, SIZE) - 127.5) / 256
