@@ -20,7 +20,7 @@ _MOST_COMPARED = 64  # known rows in one cell
 
 
 def sketches(rows: Floats, size: int = SIZE) -> Floats:
-    """N × size weighted sums of each row's values. Models store these, so they must never change."""
+    """N × size weighted sums of each row. Models store these, so they must never change."""
     weights = _weights(rows.shape[1])[:, :size]
     with np.errstate(all="ignore"):
         found = rows @ weights.astype(rows.dtype)
