@@ -1,6 +1,8 @@
 """Users' text and certified numbers, as they are shown."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+_EXACT = Context(prec=400)  # holds any float, whatever precision the caller has set
 
 
 def printable(text: object) -> str:
@@ -19,7 +21,11 @@ def rounded_up(value: float, places: int = 4) -> str:
 
 
 def _rounded(value: float, places: int, direction: str) -> str:
-    return f"{Decimal(repr(float(value))).quantize(Decimal(10) ** -places, direction):f}"
+    return _shown(Decimal(repr(float(value))), places, direction)
+
+
+def _shown(value: Decimal, places: int, direction: str) -> str:
+    return f"{value.quantize(Decimal(1).scaleb(-places), direction, _EXACT):f}"
 
 
 def percent_down(share: float) -> str:
@@ -32,7 +38,7 @@ def percent_up(share: float) -> str:
 
 
 def _percent(share: float, direction: str) -> str:
-    percent = Decimal(repr(float(share))) * 100
-    gap = min(abs(percent), abs(100 - percent))
+    percent = Decimal(repr(float(share))).scaleb(2, _EXACT)
+    gap = min(percent.copy_abs(), _EXACT.subtract(100, percent).copy_abs())
     places = min(8, max(2, 1 - gap.adjusted())) if gap else 2
-    return f"{percent.quantize(Decimal(10) ** -places, direction):f}%"
+    return f"{_shown(percent, places, direction)}%"

@@ -5,13 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
-from certify.base import limits
+from certify.base import limits, memory
 from certify.base.errors import InputError
 from certify.base.threads import one_blas_thread
 
@@ -47,7 +44,8 @@ class Workers:
         """
         if self.dask is not None:
             return _on_cluster(function, items, self.dask)
-        return _on_threads(function, iter(items), self.jobs or min(_cores(), _DEFAULT_JOBS))
+        jobs = memory.threads_within_cap(self.jobs or min(_cores(), _DEFAULT_JOBS))
+        return _on_threads(function, iter(items), jobs)
 
 
 def _cores() -> int:
@@ -65,7 +63,7 @@ def _on_threads(
             return
         pool = ThreadPoolExecutor(jobs)
         try:
-            yield from _in_order(lambda item: pool.submit(function, item), items, 2 * jobs)
+            yield from _in_order(lambda item: pool.submit(function, item).result, items, 2 * jobs)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -73,44 +71,20 @@ def _on_threads(
 def _on_cluster(
     function: Callable[[Item], Result], items: Iterable[Item], address: str
 ) -> Iterator[Result]:
-    try:
-        import distributed
-    except ImportError as error:
-        raise InputError(
-            "--dask needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
-        ) from error
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address!r} ({error}). Give its address, as "
-            "tcp://HOST:8786, or leave --dask out to use this machine."
-        ) from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except TimeoutError as error:
-            raise InputError(
-                f"The Dask cluster at {address} has no workers. Start some with `dask worker`."
-            ) from error
-        shared = client.scatter([function], hash=False)[0]  # sent once, not with every item
+    from certify.base.dask_cluster import connected
 
-        def submit(item: Item) -> Any:
-            return client.submit(partial(_call_alone, item), shared, pure=False)
-
-        yield from _in_order(submit, items, 4 * max(1, sum(client.nthreads().values())))
+    with connected(address, function, _CONNECT_SECONDS) as cluster:
+        yield from _in_order(cluster.submit, items, 4 * cluster.threads)
 
 
-def _call_alone(item: Item, function: Callable[[Item], Result]) -> Result:
-    threadpool_limits(1)  # not restored: the worker's other threads may be in the same call
-    return function(item)
-
-
-def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
-    pending: deque[Any] = deque()
+def _in_order(
+    submit: Callable[[Item], Callable[[], Result]], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """`submit` starts on an item, and gives a function that waits for its result."""
+    pending: deque[Callable[[], Result]] = deque()
     for item in items:
         pending.append(submit(item))
         if len(pending) > ahead:
-            yield pending.popleft().result()
+            yield pending.popleft()()
     while pending:
-        yield pending.popleft().result()
+        yield pending.popleft()()

@@ -3,16 +3,14 @@
 import gc
 import os
 import signal
-import sys
-import traceback
 from importlib import import_module
+from typing import Any
 
 import click
 
-from certify.base.errors import InputError
-from certify.base.text import printable
+from certify.base import memory
+from certify.cli import exits, streams
 
-BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
 COMMANDS = ("check", "fit", "verify", "plan", "backtest", "bounds", "simulate")
 
 
@@ -23,42 +21,47 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"certify.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
-    def invoke(self, ctx: click.Context) -> object:
-        # Left to itself click exits with 1 on all of these, and 1 means "refuted".
-        try:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with exits.no_false_verdict():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with exits.no_false_verdict():
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except InputError as error:
-            click.echo(f"Error: {printable(error)}", err=True)
-            ctx.exit(BAD_INPUT)
-        except (KeyboardInterrupt, BrokenPipeError):
-            click.echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
-        except Exception:
-            traceback.print_exc()
-            click.echo("This is a fault in certify, not a verdict. Please report it.", err=True)
-            ctx.exit(FAULT)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="certify")
-def cli() -> None:
+@click.pass_obj
+def cli(capped: bool | None) -> None:
     """Certify a few-shot corrector: how much of the new class it catches (recall), and how much
     legacy traffic it leaves alone (retention).
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
+    if capped:
+        memory.load_blas_within_cap()
+        exits.claim_native_exits()
 
 
 def main() -> None:
-    # A cancelled CI job sends SIGTERM; unwinding removes half-written files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    """Run the command as a process of its own."""
+    # A cancelled job or a closed terminal sends these; unwinding removes half-written files.
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     # Most objects here are modules' own, and collecting among them is a tenth of a short run.
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")  # or its idle threads spin on our cores
+    streams.protect()
+    capped = memory.cap() is not None
     try:
-        cli(prog_name="certify")
+        # On Windows click would expand a quoted pattern into several arguments.
+        cli(prog_name="certify", obj=capped, windows_expand_args=False)
+    except SystemExit as stop:
+        if capped and isinstance(stop.code, int):
+            os._exit(stop.code)
+        raise
     finally:
         gc.freeze()
