@@ -1,35 +1,34 @@
-"""Time `certify check` against a MAPIE script and a plain read, and write scale.md.
+"""Time certify's commands and weigh their memory, and rewrite those sections of scale.md.
 
-    python reports/scale.py [--rows 1000000] [--repeats 3]
+    python reports/scale.py [start] [speed] [growth] [memory] [--repeats 3] [--print]
 
-It runs a tenth of the rows and ten times them too, which takes 16 GB of temporary disk.
+Without a name it runs all four parts; `growth` takes 16 GB of temporary disk. Only the public
+interface is used, so with PYTHONPATH and --print it measures another checkout.
 """
 
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from common import hardware, table, write_report
-from sklearn.metrics.pairwise import rbf_kernel
 
 import certify
-from certify.base.workers import Workers
-from certify.paper.checks.episodes import Episodes, Pool
-from certify.scoring.kernels import Gaussian
 
-WIDTH, SHOTS, HELD_OUT, GAMMA, POOL = 384, 10, 140, 1.0, 500
+WIDTH, SHOTS, HELD_OUT, GAMMA = 384, 10, 140, 1.0
+CLASSES, PLAYED = 100, 5
 CERTIFY = str(Path(sys.executable).with_name("certify"))
 EXAMPLE = str(Path(__file__).parents[1] / "examples" / "model.npz")
+CHECK, READING = "`certify check`", "reading the file"
+DEFAULTS, FIXED = "MAPIE, defaults", "MAPIE, one threshold"
 
 # A child's peak memory starts at its parent's, so each one gets a small parent.
 LAUNCH = """
@@ -116,165 +115,159 @@ def write_legacy(path: Path, count: int, rng: np.random.Generator) -> None:
             file.write(unit_rows(min(5_000, count - start), 0, rng).data)
 
 
-def processes(sizes: list[int], compared: int, repeats: int) -> dict[int, dict[str, Run]]:
-    rng, runs = np.random.default_rng(0), {}
-    with tempfile.TemporaryDirectory() as folder:
-        model, legacy = f"{folder}/model.npz", f"{folder}/legacy.npy"
-        write_model(Path(model), rng)
-        for count in sizes:
-            write_legacy(Path(legacy), count, rng)
-            commands = {
-                "check": [CERTIFY, "check", model, "--legacy", legacy, "--format", "json"],
-                "read": [sys.executable, "-c", READ, legacy],
-            }
-            for mode in ("defaults", "fixed") if count == compared else ():
-                commands[mode] = [sys.executable, "-c", MAPIE, model, legacy, mode]
-            runs[count] = measure(commands, repeats)
-    return runs
+def write_classes(folder: Path, count: int, rng: np.random.Generator) -> None:
+    """Unit rows about random centres, their labels, and examples of one class more."""
+    centres = 0.7 * unit_rows(CLASSES + 1, 0, rng)
+    labels = np.append(rng.integers(CLASSES, size=count), [CLASSES] * SHOTS)
+    rows = unit_rows(len(labels), 0, rng) + centres[labels]
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    arrays = {"rows": rows[:count], "labels": labels[:count], "support": rows[count:]}
+    for name, array in arrays.items():
+        np.save(folder / name, array)
 
 
-def our_episodes(new: np.ndarray, legacy: np.ndarray, theta: float, count: int) -> np.ndarray:
-    """Recall and retention by the engine inside `check`, with the time of its Gram matrices."""
-    kernel = Gaussian(GAMMA)
-    gram = kernel.gram(new, new)
-    means, offset = gram.mean(axis=1), gram.mean()
-    pool = Pool(gram - means - means[:, None] + offset, means - offset, offset)
-    ends = np.array([0.0, 2.0])
-    counts = Episodes(
-        pool=pool,
-        shots=SHOTS,
-        seed=0,
-        slack=0.0,
-        product=0.1,
-        inner=0.1,
-        error=0.1,
-        shortfall=(ends, ends - theta),  # so that a row is recalled at θ
-        theta=theta,
-        legacy=kernel.gram(legacy, new),
-    ).run(count, Workers())
-    return np.array([counts["recall"], counts["retention"]]) / count
-
-
-def plain_episodes(new: np.ndarray, legacy: np.ndarray, theta: float, count: int) -> np.ndarray:
-    rng, held = np.random.default_rng(1), np.zeros(2)
-    for _ in range(count):
-        drawn = new[rng.choice(len(new), SHOTS + 1, replace=False)]
-        rows = np.vstack([drawn, legacy[rng.integers(len(legacy))]])
-        means = rbf_kernel(rows, drawn[:SHOTS], gamma=GAMMA).mean(axis=1)
-        probe, other = means[SHOTS:] / np.sqrt(means[:SHOTS].mean())
-        held += probe >= theta, other < theta
-    return held / count
-
-
-def episodes(repeats: int) -> dict[str, tuple[int, float, np.ndarray]]:
-    """For each way: the number of episodes, episodes per second, and the two rates."""
+def checking(folder: Path, count: int) -> dict[str, list[str]]:
+    """Write a model and that many legacy rows, and give the commands that read them."""
     rng = np.random.default_rng(0)
-    new, legacy = (unit_rows(POOL, shift, rng).astype(float) for shift in (5, 0))
-    support = {"support": new[:SHOTS], "kernel": "gaussian", "gamma": GAMMA}
-    theta = float(np.quantile(certify.load(support).score(legacy), 0.9))
-
-    def timed(run: Callable[..., np.ndarray], count: int) -> tuple[int, float, np.ndarray]:
-        seconds = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            rates = run(new, legacy, theta, count)
-            seconds.append(time.perf_counter() - start)
-        return count, count / statistics.median(seconds), rates
-
+    model, legacy = folder / "model.npz", folder / "legacy.npy"
+    write_model(model, rng)
+    write_legacy(legacy, count, rng)
+    mapie = [sys.executable, "-c", MAPIE, str(model), str(legacy)]
     return {
-        "plain loop": timed(plain_episodes, 20_000),
-        "certify, `check`'s default count": timed(our_episodes, 2_000),
-        "certify": timed(our_episodes, 100_000),
+        CHECK: [CERTIFY, "check", str(model), "--legacy", str(legacy), "--format", "json"],
+        READING: [sys.executable, "-c", READ, str(legacy)],
+        DEFAULTS: [*mapie, "defaults"],
+        FIXED: [*mapie, "fixed"],
     }
 
 
-def targets(runs: dict[int, dict[str, Run]], rows: int, speeds: list[float], short: dict) -> str:
-    check = {count: each["check"] for count, each in runs.items()}
-    sizes, (plain, few, many) = sorted(check), speeds
-    faster = {name: run.seconds / check[rows].seconds for name, run in runs[rows].items()}
-    at_least = [
-        ("Speed over MAPIE with its defaults", faster["defaults"], 4),
-        ("Speed over MAPIE with one threshold", faster["fixed"], 1.5),
-        ("Speed over the plain loop, 100,000 episodes", many / plain, 50),
-        ("Speed over the plain loop, 2,000 episodes", few / plain, 50),
-    ]
-    at_most = [
-        ("Peak memory at any size, MB", max(run.megabytes for run in check.values()), 400),
-        *(
-            (f"Growth in time from {a:,} to {b:,} rows", check[b].seconds / check[a].seconds, b / a)
-            for a, b in pairwise(sizes)
-        ),
-        ("`certify --help`, seconds", short["help"].seconds, 0.3),
-        ("`certify check examples/model.npz`, seconds", short["example"].seconds, 1.5),
-    ]
-    lines = [(what, value, f"≥ {goal:g}", value >= goal) for what, value, goal in at_least]
-    lines += [(what, value, f"≤ {goal:g}", value <= goal) for what, value, goal in at_most]
+def costs(runs: dict[str, Run]) -> str:
     return table(
-        ["", "measured", "target", "met"],
-        [(what, f"{x:.2f}", goal, "yes" if met else "**no**") for what, x, goal, met in lines],
+        ["process", "seconds", "CPU seconds", "peak MB"],
+        [
+            (name, f"{run.seconds:.2f}", f"{run.cpu:.2f}", f"{run.megabytes:,.0f}")
+            for name, run in runs.items()
+        ],
     )
+
+
+def targets(*lines: tuple[str, float, str, float]) -> str:
+    """Each line is what was measured, its value, ≥ or ≤, and the goal."""
+    rows = []
+    for what, value, side, goal in lines:
+        met = value >= goal if side == "≥" else value <= goal
+        rows.append((what, f"{value:.2f}", f"{side} {goal:g}", "yes" if met else "**no**"))
+    return table(["", "measured", "target", "met"], rows)
+
+
+def start(folder: Path, rows: int, repeats: int) -> list[str]:
+    commands = {"help": [CERTIFY, "--help"], "example": [CERTIFY, "check", EXAMPLE]}
+    runs = measure(commands, repeats)
+    return [
+        targets(
+            ("`certify --help`, seconds", runs["help"].seconds, "≤", 0.3),
+            ("`certify check examples/model.npz`, seconds", runs["example"].seconds, "≤", 1.5),
+        )
+    ]
+
+
+def speed(folder: Path, rows: int, repeats: int) -> list[str]:
+    runs = measure(checking(folder, rows), repeats)
+    faster = {name: run.seconds / runs[CHECK].seconds for name, run in runs.items()}
+    spared = json.loads(runs[CHECK].output)["retention"]["bounds"]["measured"]["successes"]
+    return [
+        targets(
+            ("Speed over MAPIE with its defaults", faster[DEFAULTS], "≥", 7),
+            ("Speed over MAPIE with one threshold", faster[FIXED], "≥", 1.5),
+        ),
+        f"{rows:,} synthetic unit rows of {WIDTH} float32 features in one .npy file, a Gaussian "
+        f"kernel, {SHOTS} examples, {HELD_OUT} held-out rows and no origin. The MAPIE script loads "
+        "the file, scores it with `rbf_kernel` and calibrates `BinaryClassificationController` for "
+        "a false-positive rate of 1%. `check` also digests the rows, estimates the parameters and "
+        "runs its Monte-Carlo checks. Reading is one thread that fills a 2 MB buffer and looks at "
+        "nothing.",
+        costs(runs),
+        f"`check` counted {spared:,} rows below θ, and scikit-learn {int(runs[FIXED].output):,}.",
+    ]
+
+
+def growth(folder: Path, rows: int, repeats: int) -> list[str]:
+    check, every = {}, {}
+    for count in (rows // 10, rows, rows * 10):
+        commands = checking(folder, count)
+        runs = measure({name: commands[name] for name in (CHECK, READING)}, repeats)
+        check[count] = runs[CHECK]
+        every |= {f"{name}, {count:,} rows": run for name, run in runs.items()}
+    steps = [
+        (f"Growth in time from {a:,} to {b:,} rows", check[b].seconds / check[a].seconds, "≤", 10)
+        for a, b in pairwise(check)
+    ]
+    peak = max(run.megabytes for run in check.values())
+    return [
+        targets(("Peak memory at any size, MB", peak, "≤", 400), *steps),
+        "The model and the kind of rows are those of the comparison with MAPIE.",
+        costs(every),
+    ]
+
+
+def memory(folder: Path, rows: int, repeats: int) -> list[str]:
+    write_classes(folder, rows // 5, np.random.default_rng(0))
+    data, labels, support = (str(folder / f"{name}.npy") for name in ("rows", "labels", "support"))
+    fit = [CERTIFY, "fit", "--support", support, "--legacy", data, "-o", str(folder / "fit.npz")]
+    backtest = [CERTIFY, "backtest", data, "--labels", labels, "--classes", str(PLAYED)]
+    commands = {
+        "`fit`": fit,
+        "`fit --kernel auto`, with labels": [*fit, "--legacy-labels", labels, "--kernel", "auto"],
+        f"`backtest --classes {PLAYED}`": backtest,
+    }
+    runs = measure(commands, repeats)
+    return [
+        targets(*((f"{name}, peak MB", run.megabytes, "≤", 600) for name, run in runs.items())),
+        f"{rows // 5:,} synthetic unit rows of {WIDTH} float32 features in {CLASSES} classes, in "
+        f"one .npy file of {os.path.getsize(data) / 1e6:,.0f} MB.",
+        costs(runs),
+    ]
+
+
+PARTS = {
+    start: "Starting",
+    speed: "`check` beside MAPIE",
+    growth: "`check` as the rows grow",
+    memory: "Memory of `fit` and `backtest`",
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    names = [part.__name__ for part in PARTS]
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(names)}")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="`memory` takes a fifth")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--skip-largest", action="store_true", help="leave out ten times the rows")
+    parser.add_argument("--print", action="store_true", help="leave scale.md as it is")
     given = parser.parse_args()
-    rows, repeats = given.rows, given.repeats
-    commands = {"help": [CERTIFY, "--help"], "example": [CERTIFY, "check", EXAMPLE]}
-    short = measure(commands, repeats)
-    simulated = episodes(repeats)
-    runs = processes([rows // 10, rows, rows * 10][: 3 - given.skip_largest], rows, repeats)
-    spared = json.loads(runs[rows]["check"].output)["retention"]["bounds"]["measured"]["successes"]
-    names = {
-        "check": "`certify check`",
-        "read": "reading the file",
-        "defaults": "MAPIE, defaults",
-        "fixed": "MAPIE, one threshold",
-    }
+    if unknown := set(given.parts) - set(names):
+        parser.error(f"no such part: {unknown.pop()}")
+    report = Path(__file__).with_suffix(".md")
+    kept = "" if given.print or not report.exists() else report.read_text(encoding="utf-8")
+    sections = dict(re.findall(r"^## ([^\n]+)\n\n(.*?)(?=^## |\Z)", kept, re.M | re.S))
+    for part, title in PARTS.items():
+        if part.__name__ in (given.parts or names):
+            with tempfile.TemporaryDirectory() as folder:
+                found = part(Path(folder), given.rows, given.repeats)
+            options = f"{part.__name__} --rows {given.rows} --repeats {given.repeats}"
+            method = f"`python reports/scale.py {options}`, on {hardware()}."
+            sections[title] = "\n\n".join([method, *found])
+    body = [f"## {title}\n\n{sections[title]}" for title in PARTS.values() if title in sections]
+    if given.print:
+        print(*body, sep="\n\n")
+        return
     write_report(
         __file__,
         "# Speed and memory",
-        f"`{' '.join(['python reports/scale.py', *sys.argv[1:]])}`, on {hardware()}.",
-        targets(runs, rows, [speed for _, speed, _ in simulated.values()], short),
-        "## Whole processes",
-        f"Synthetic unit rows of {WIDTH} float32 features in one .npy file, a Gaussian kernel, "
-        f"{SHOTS} examples, {HELD_OUT} held-out rows and no origin. Times include start-up, and "
-        f"are medians of {repeats} after a warm-up, so the file is in the page cache if it fits. "
-        "Memory is the peak resident size. The MAPIE script loads the file, scores it with "
-        "`rbf_kernel` and calibrates `BinaryClassificationController` for a false-positive rate "
-        "of 1%. `check` also digests the rows, estimates the parameters and runs its Monte-Carlo "
-        "checks. Reading is one thread that fills a 2 MB buffer and looks at nothing.",
-        table(
-            ["rows", "process", "seconds", "CPU seconds", "peak MB", "× reading"],
-            [
-                (
-                    f"{count:,}",
-                    names[name],
-                    f"{run.seconds:.2f}",
-                    f"{run.cpu:.2f}",
-                    f"{run.megabytes:,.0f}",
-                    f"{run.seconds / each['read'].seconds:.1f}",
-                )
-                for count, each in runs.items()
-                for name, run in each.items()
-            ],
-        ),
-        f"Of {rows:,} rows, `check` found {spared:,} below θ, and scikit-learn "
-        f"{int(runs[rows]['fixed'].output):,}.",
-        "## Monte-Carlo episodes",
-        f"An episode draws {SHOTS} examples from {POOL} rows, and scores another of those rows and "
-        f"one of {POOL} legacy rows. The loop makes one call to `rbf_kernel` per episode. "
-        "certify's time includes its Gram matrices, and three further events that the loop "
-        "leaves out. The rates should agree to within sampling error.",
-        table(
-            ["", "episodes", "per second", "recall", "retention"],
-            [
-                (name, f"{count:,}", f"{speed:,.0f}", *(f"{rate:.3f}" for rate in rates))
-                for name, (count, speed, rates) in simulated.items()
-            ],
-        ),
+        "Each figure is of a whole process, start-up included. Times are medians of the repeats, "
+        "after a warm-up, so a file is in the page cache if it fits. Memory is the highest peak "
+        "resident size. The Monte-Carlo episodes have [their own report](scale_episodes.md).",
+        *body,
     )
 
 
