@@ -7,6 +7,7 @@ import msgspec
 Verdict = Literal["certified", "refuted", "undecided"]
 BasisName = Literal["iid", "declared", "transfer", "estimated"]
 Reading = Literal["mass", "volume"]
+Doubt = Literal["clustered", "scale", "encoder"]  # a sign that the rows are not as a bound assumes
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
