@@ -14,7 +14,10 @@ from typing import IO
 import numpy as np
 
 from certify.base.errors import InputError
+from certify.base.labels import Labels
 from certify.files import npy, values
+from certify.files.cells import SourceRead
+from certify.files.keys import as_keys, collect_keys, numpy_keys
 from certify.files.rows import Rows
 from certify.files.shards import HeldShard, Shard, block_rows, first_bytes
 
@@ -60,18 +63,25 @@ class Archive:
         """What messages call this array."""
         return f"`{key}` in {self.path}"
 
-    def shape(self, key: str) -> tuple[int, ...]:
-        with self.member(key) as (_, header):
-            return header.shape
+    def headers(self) -> dict[str, npy.Header]:
+        """What each array claims to be. Only those that are then read must be plain and whole."""
+        with self._open() as archive:
+            return {
+                key: npy.any_header(archive.open(f"{key}.npy"), self.name(key)) for key in self.keys
+            }
 
     def array(self, key: str) -> np.ndarray:
         """The whole array, as it was saved."""
         with self.member(key) as (file, header):
             return npy.read_array(file, header, self.name(key))
 
-    def labels(self, key: str, count: int | None = None) -> values.Labels:
+    def column(self, key: str) -> Iterator[np.ndarray]:
+        """An array of one value per row, in 1-D runs."""
         with self.member(key) as (file, header):
-            labels = npy.read_labels(file, header, self.name(key))
+            yield from npy.read_column(file, header, self.name(key))
+
+    def labels(self, key: str, count: int | None = None) -> Labels:
+        labels = values.collect_labels(self.column(key), self.name(key))
         return values.as_labels(labels, self.name(key), count)
 
     def shard(self, key: str, width: int | None) -> Shard:
@@ -85,18 +95,28 @@ class Archive:
         return _MemberShard(name, *shape, header.dtype, self, key)
 
     def sample(
-        self, key: str, width: int | None, labels: object = None, predictions: object = None
+        self,
+        key: str,
+        width: int | None,
+        labels: str | None = None,
+        predictions: str | None = None,
+        groups: str | None = None,
     ) -> Rows:
-        """The rows under `key`, streamed. Labels and predictions are other keys, or arrays."""
+        """The rows under `key`, streamed, with the columns under the other keys."""
         shard = self.shard(key, width)
-
-        def read(source: object, what: str) -> values.Labels | None:
-            if isinstance(source, str):
-                return self.labels(source, shard.count)
-            return None if source is None else values.as_labels(source, what, shard.count)
-
+        keys = None
+        if groups is not None:
+            name = self.name(groups)
+            runs = (numpy_keys(run, name) for run in self.column(groups))
+            keys = as_keys(collect_keys(runs, name), name, shard.count)
+        read = SourceRead(self.path.name, "npz", shard.count, (key,), labels, predictions, groups)
         return Rows(
-            key, (shard,), read(labels, f"{key}_labels"), read(predictions, f"{key}_predictions")
+            key,
+            (shard,),
+            labels=None if labels is None else self.labels(labels, shard.count),
+            predictions=None if predictions is None else self.labels(predictions, shard.count),
+            groups=keys,
+            read=(read,),
         )
 
     @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
@@ -13,11 +13,11 @@ import numpy as np
 from blake3 import blake3
 
 from certify.base.arrays import Floats
-from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.base.progress import progress
 from certify.base.workers import Workers
-from certify.files.rows import Rows
+from certify.files.keys import Keys
+from certify.files.rows import Rows, naming_zero_rows
 from certify.files.shards import HeldShard, Shard, block_rows
 
 Result = TypeVar("Result")
@@ -37,7 +37,7 @@ def map_blocks(
     results: list[Result] = []
     hashes = [_start_digest(shard.count, shard.width) for shard in sample.shards]
     remote, abandoned = workers.dask is not None, Event()
-    with progress(f"Reading {sample.name}", sample.count) as advance:
+    with progress(f"Reading {sample.name}", sample.count) as advance, naming_zero_rows(sample):
         process = partial(_process, function, None if remote else _Watch(advance, abandoned))
         try:
             for number, count, blocks in workers.map(process, _parts(sample, remote=remote)):
@@ -46,9 +46,7 @@ def map_blocks(
                 advance(count if remote else 0)
         finally:
             abandoned.set()
-    digests = tuple(state.hexdigest() for state in hashes)
-    _require_distinct(sample.shards, digests)
-    return results, digests
+    return results, tuple(state.hexdigest() for state in hashes)
 
 
 def digest_rows(rows: np.ndarray) -> str:
@@ -63,6 +61,10 @@ def digest_labels(labels: Labels) -> str:
     state = hashlib.sha256(json.dumps(labels.names).encode())
     state.update(np.ascontiguousarray(labels.codes, "<i4").data)
     return state.hexdigest()
+
+
+def digest_groups(keys: Keys) -> str:
+    return hashlib.sha256(np.ascontiguousarray(keys, "<u8").data).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -132,14 +134,3 @@ def _digest_block(rows: np.ndarray) -> bytes:
     exact = np.can_cast(rows.dtype, np.float32) or np.array_equal(single, rows)
     values = single if exact else np.ascontiguousarray(rows, "<f8")
     return blake3(values.reshape(-1).view(np.uint8).data).digest()  # SHA-256 is slower than scoring
-
-
-def _require_distinct(shards: Iterable[Shard], digests: Iterable[str]) -> None:
-    seen: dict[str, Shard] = {}
-    for shard, digest in zip(shards, digests, strict=True):
-        if shard.count and digest in seen:
-            raise InputError(
-                f"{shard.name} holds the same rows as {seen[digest].name}, so they would count "
-                "twice. Give each file once."
-            )
-        seen[digest] = shard

@@ -1,23 +1,25 @@
-"""Which columns of a table are the features. An index or an id never silently becomes one."""
+"""The names that users give to a table's columns, and what a column holds."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from certify.base.errors import InputError
 
+Quoting = Literal["double", "backslash", "none"]
 HEAD_ROWS = 100
-_NUMBERS_BESIDE_A_LIST = 16  # up to this many are taken for notes on the rows
+NAMED = ("label", "prediction", "group")  # the columns that give a value to each row
 LABEL_NAME = re.compile(
     r"y|(.*[ _.-])?(labels?|class(es)?|targets?|category|intents?|pred|predicted|predictions?)"
     r"|y_(true|hat)"
 )
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|key)|row([ _.]?(id|n\w*))?|level_\d+|#")
 _INDEX_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 @dataclass(frozen=True)
@@ -25,67 +27,71 @@ class Columns:
     """The names of a table's columns. `ids` and `features` may be patterns, such as "emb_*".
 
     Without `features`, they are the table's one column of lists, or else all its other columns.
+    `group` names the unit that was drawn independently, such as a user.
+
+    The fields from `encoding` on say how text files are written. Each is needed only where a
+    file is ambiguous, and the refusal then names it.
+
+    >>> Columns(label="intent", separator="tab").separator
+    '\\t'
     """
 
     label: str | None = None
     prediction: str | None = None
     ids: tuple[str, ...] = ()
     features: tuple[str, ...] | None = None
+    _: KW_ONLY
+    group: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    quoting: Quoting | None = None
+    header: bool | None = None
+    skip_lines: int | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("ids", "features"):  # or else each letter would be a name
+            if isinstance(getattr(self, field), str):
+                object.__setattr__(self, field, (getattr(self, field),))
+        if self.separator is not None:
+            mark = _SEPARATORS.get(self.separator, str(self.separator))
+            usable = len(mark) == 1 and mark.isascii() and mark not in '\0\n\r"\\'
+            _require(usable, "separator", mark, "one character, or `tab` or `space`")
+            object.__setattr__(self, "separator", mark)
+        _require(self.decimal in (None, ".", ","), "decimal", self.decimal, "a point or a comma")
+        known = self.quoting in (None, *get_args(Quoting))
+        _require(known, "quoting", self.quoting, "double, backslash or none")
+        _require(isinstance(self.header, bool | None), "header", self.header, "True or False")
+        lines = self.skip_lines
+        counted = lines is None or (isinstance(lines, int) and lines >= 0)
+        _require(counted, "skip_lines", lines, "a whole number, 0 or more")
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            _require(False, "encoding", self.encoding, "one such as utf-16 or cp1252")
+
+    @property
+    def named(self) -> list[str]:
+        names = (self.label, self.prediction, self.group, *self.ids, *(self.features or ()))
+        return [name for name in names if name]
 
 
 class Column(NamedTuple):
     name: str
-    kind: Literal["number", "list", "text", "index"]  # an index: the file itself says so
+    # An index is never a feature: the file itself says so. "other" holds neither rows nor values.
+    kind: Literal["number", "list", "text", "index", "other"]
     head: np.ndarray = np.empty(0)  # the first numbers, or one of the texts
-
-
-class Choice(NamedTuple):
-    """Positions in the table."""
-
-    features: tuple[int, ...]
-    classes: tuple[int | None, int | None]  # the labels and the predictions
-
-
-def choose(table: Sequence[Column], columns: Columns, name: str, width: int | None) -> Choice:
-    """Named columns that this table lacks are passed over: one set of names serves many files."""
-    label, prediction = (find(table, text, name) for text in (columns.label, columns.prediction))
-    taken = {label, prediction}.union(*(_matches(table, pattern) for pattern in columns.ids))
-    free = [at for at, column in enumerate(table) if at not in taken and not is_index(column)]
-    if columns.features is not None:
-        features = _named_features(table, columns.features, free, name)
-    else:
-        lists = [at for at in free if table[at].kind == "list"]
-        wide = sum(table[at].kind == "number" for at in free) > _NUMBERS_BESIDE_A_LIST
-        if len(lists) > 1 or (lists and wide):
-            raise InputError(
-                f"The features of {name} could be the lists in {table[lists[0]].name!r}, or "
-                f"others of {listed(table)}. Name them with --feature-column."
-            )
-        features = lists or free
-        _require_unmistakable([table[at] for at in features], name, width)
-    if not features:
-        raise InputError(f"{name} has no column of features among {listed(table)}. Add them.")
-    return Choice(tuple(features), (label, prediction))
 
 
 def find(table: Sequence[Column], wanted: str | None, name: str) -> int | None:
     """The position of the column of this name, in any letter case."""
-    found = [] if wanted is None else _matches(table, wanted)
+    found = [] if wanted is None else matches(table, wanted)
     if len(found) > 1:
         raise InputError(f"{name} has {len(found)} columns named {wanted!r}. Rename all but one.")
     return found[0] if found else None
 
 
-def is_index(column: Column) -> bool:
-    return column.kind == "index" or bool(_INDEX_NAME.fullmatch(column.name.lower()))
-
-
-def listed(table: Sequence[Column]) -> str:
-    names = [repr(column.name[:40]) for column in table]
-    return ", ".join(names if len(names) <= 8 else [*names[:4], "…", *names[-3:]])
-
-
-def _matches(table: Sequence[Column], pattern: str) -> list[int]:
+def matches(table: Sequence[Column], pattern: str) -> list[int]:
     exact = [at for at, column in enumerate(table) if column.name == pattern]
     loose = pattern.strip().casefold()
     return exact or [
@@ -93,52 +99,37 @@ def _matches(table: Sequence[Column], pattern: str) -> list[int]:
     ]
 
 
-def _named_features(
-    table: Sequence[Column], patterns: Sequence[str], free: Sequence[int], name: str
-) -> list[int]:
-    features: list[int] = []
-    allowed = set(free)
-    for pattern in patterns:
-        found = [at for at in _matches(table, pattern) if at in allowed]
-        if not found:
-            raise InputError(
-                f"{name} has no column {pattern!r} for --feature-column. Its columns are "
-                f"{listed(table)}; each can have one role."
-            )
-        features += found
-    for at in features:
-        if table[at].kind == "text":
-            raise _not_numbers(table[at], name)
-    return list(dict.fromkeys(features))
+def is_index(column: Column) -> bool:
+    return column.kind == "index" or bool(_INDEX_NAME.fullmatch(column.name.lower()))
 
 
-def _require_unmistakable(features: Sequence[Column], name: str, width: int | None) -> None:
-    for column in features:
-        if column.kind == "text":
-            raise _not_numbers(column, name)
-    whole = [len(c.head) > 0 and np.array_equal(c.head, np.round(c.head)) for c in features]
-    mostly_fractions = 2 * sum(whole) < len(features) and width != len(features)
-    for at in np.flatnonzero(whole).tolist():
-        column, head = features[at], features[at].head
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column.name.strip()).lower()
-        if _ID_NAME.fullmatch(words) or LABEL_NAME.fullmatch(words):
-            raise _doubt(column, name, "looks like an id or a class")
-        if len(head) > 2 and np.array_equal(head[1:], head[:-1] + 1):
-            raise _doubt(column, name, "counts up like an index")
-        at_an_end = all(whole[:at]) or all(whole[at:])
-        if mostly_fractions and at_an_end and len(head) > 2 and head.any():
-            raise _doubt(column, name, "holds whole numbers beside fractions, as an id or a class")
+def looks_like_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(as_words(name)))
 
 
-def _not_numbers(column: Column, name: str) -> InputError:
-    example = "".join(f", but text such as {text[:40]!r}" for text in column.head.tolist())
-    return _doubt(column, name, f"does not hold numbers{example}", numeric=False)
+def as_words(name: str) -> str:
+    """userId is user_id."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
 
 
-def _doubt(column: Column, name: str, cause: str, *, numeric: bool = True) -> InputError:
-    shown = repr(column.name[:80])
-    last = "If it is a feature, pass --feature-column '*'." if numeric else ""
+def listed(table: Sequence[Column]) -> str:
+    names = [repr(column.name[:40]) for column in table]
+    return ", ".join(names if len(names) <= 8 else [*names[:4], "…", *names[-3:]])
+
+
+def missing_column(name: str, table: Sequence[Column], columns: Columns, what: str) -> InputError:
+    held = f" It has {listed(table)}." if any(column.name for column in table) else ""
     return InputError(
-        f"Column {shown} of {name} {cause}. Pass --label-column {shown} if it holds the classes, "
-        f"or --id-column {shown} to leave it out. {last}".strip()
+        f"{name} has no column {getattr(columns, what)!r}.{held} Check --{what}-column."
     )
+
+
+def no_table(name: str) -> InputError:
+    return InputError(
+        f"{name} holds no table that can be read. Save rows of numbers, one row per line."
+    )
+
+
+def _require(holds: bool, field: str, value: object, wanted: str) -> None:
+    if not holds:
+        raise InputError(f"`{field}` is {value!r}. Give {wanted}.")

@@ -1,163 +1,168 @@
 """How a CSV or TSV file is laid out, judged from its first rows. In doubt, it is refused."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from certify.base import limits
 from certify.base.errors import InputError
-from certify.files.columns import HEAD_ROWS, Column
+from certify.files.columns import HEAD_ROWS, Column, Columns, no_table
+from certify.files.header import is_header, later_headers, require_one_level
+from certify.files.records import QUOTING, Record, Syntax
+from certify.files.spelling import LIST_START, MISSING, is_list, is_number, is_value
 
-HEAD_CHARACTERS = 2**22
 SEPARATORS = "\t;,| "  # a later one may well occur inside the cells of an earlier one
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>")
 _NO_SEPARATOR = "\x1f"
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
-_LIST = re.compile(r"\s*[\[({][\s\[]*([-+]?\.?\d|np\.|nan)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MOST_COLUMNS = limits.FEATURES + 1_000
 
 
-class Record(NamedTuple):
-    cells: list[str]
-    line: int  # where it ends, counting from 1
+class Head(NamedTuple):
+    text: str
+    is_all: bool  # or else its last record may be cut short
 
 
 class Dialect(NamedTuple):
-    separator: str
-    decimal: str
-    skip: int  # the lines above the first row of data
+    syntax: Syntax
     columns: tuple[Column, ...]
-    row_length: int  # of a typical row, in characters
+    skip: int = 0  # the lines above the first row of data
+    titles: int = 0  # those of them that are above the header too
+    decimal: str = "."
+    headers: Sequence[dict[int, str]] = ()  # no row of data may have these cells
 
 
-def split(head: str, separators: str = SEPARATORS) -> tuple[str, list[Record]]:
-    """The separator that gives most rows the same number of cells, and those rows."""
-    best, most = (_NO_SEPARATOR, _records(head, _NO_SEPARATOR)), 0
-    for separator in (each for each in separators if each in head):
-        records = _records(head, separator)
-        cells = usual_length(records)
-        agreeing = [record for record in records if len(record.cells) == cells]
-        if cells > 1 and len(agreeing) > most and not any(map(_is_cut_list, agreeing[-1].cells)):
-            best, most = (separator, records), len(agreeing)
+def split(head: Head, given: Columns, separators: str = SEPARATORS) -> tuple[Syntax, list[Record]]:
+    """The separator under which most lines fall into rows of one length, and the first rows."""
+    quoting = given.quoting or "double"
+    fallback = Syntax(given.separator or _NO_SEPARATOR, quoting)
+    best, most = (fallback, _records(head, fallback)), 0.0
+    for separator in (each for each in given.separator or separators if each in head.text):
+        for aligned in (True, False) if separator == " " else (False,):
+            records = _records(head, syntax := Syntax(separator, quoting, aligned))
+            if (share := _agreement(records)) > most:
+                best, most = (syntax, records), share
+            if most == 1:
+                return best
     return best
 
 
-def usual_length(records: Sequence[Record]) -> int:
+def read_dialect(head: Head, name: str, given: Columns) -> Dialect:
+    """`head` starts below the lines that the user skips, and line numbers here include those."""
+    # numpy.savetxt writes its header as comments.
+    comments = re.match(r"(# .*\n| *\n)*", head.text)[0] if given.skip_lines is None else ""  # type: ignore[index]
+    above = (given.skip_lines or 0) + comments.count("\n")
+    syntax, records = split(head._replace(text=head.text[len(comments) :]), given)
+    if not records:
+        return Dialect(syntax, (), above, above)
+    records = [Record(cells, line + above) for cells, line in records]
+    length = _usual_length(records)
+    limits.require_at_most(
+        f"The number of columns in {name}", length, _MOST_COLUMNS, "Save one row per line."
+    )
+    remarks = list(syntax.records(comments.replace("\n# ", "\n").removeprefix("# ")))
+    _require_no_data(remarks, length, name)
+    titles = _count_titles(records, length, name) if given.skip_lines is None else 0
+    if len(records[titles].cells) != length:
+        raise _ragged(records[titles], length, name)
+    first, *rest = (record for record in records[titles:] if len(record.cells) == length)
+    rows, header = [record.cells for record in rest], None
+    top = skip = records[titles - 1].line if titles else above
+    names = [str(at) for at in range(length)]
+    if titles and (short := _short_header(records[titles - 1].cells, [first.cells, *rows], given)):
+        names, rows = short, [first.cells, *rows]
+        top = records[titles - 2].line if titles > 1 else above
+    elif is_header(first, rows, name, given.named) if given.header is None else given.header:
+        names, header, skip = first.cells, first.cells, first.line
+        if rest and given.header is None:
+            require_one_level(first, rest[0], rows[1:], name)
+    else:
+        rows = [first.cells, *rows]
+        if titles and len(records[titles - 1].cells) == length:
+            raise _ragged(records[titles - 1], length, name)
+        if not titles and remarks and len(remarks[-1].cells) == length:
+            names, top = remarks[-1].cells, remarks[-1].line - 1
+    columns = tuple(_column(names, at, [cells[at] for cells in rows]) for at in range(length))
+    numbers = [cells[at] for at, c in enumerate(columns) if c.kind == "number" for cells in rows]
+    headers = () if given.header is False else later_headers(header, columns)
+    top = top if remarks or titles or given.skip_lines else 0  # blank lines need no mention
+    return Dialect(syntax, columns, skip, top, given.decimal or _decimal(numbers, name), headers)
+
+
+def _records(head: Head, syntax: Syntax) -> list[Record]:
+    records = list(islice(syntax.records(head.text), HEAD_ROWS + 1))
+    if len(records) > (HEAD_ROWS if head.is_all else 1):
+        records.pop()
+    return [record for record in records if any(record.cells)]
+
+
+def _usual_length(records: Sequence[Record]) -> int:
     lengths = Counter(len(record.cells) for record in reversed(records))
     return lengths.most_common(1)[0][0] if records else 0
 
 
-def read_dialect(head: str, name: str, named: Sequence[str]) -> Dialect:
-    """`named` are the columns that the user has named: a row that has one is the header."""
-    comments = re.match(r"(# .*\n|\n)*", head)[0]  # type: ignore[index]  # numpy.savetxt's header
-    above = comments.count("\n")
-    separator, records = split(head[len(comments) :])
-    length = usual_length(records)
-    titles = _count_titles(records, length, name)
-    first, rest = records[titles].cells, [record.cells for record in records[titles + 1 :]]
-    rest = [cells for cells in rest if len(cells) == length]
-    names = [str(at) for at in range(length)]
-    if _is_header(first, rest, name, named):
-        names, skip = first, records[titles].line
-    else:
-        rest, skip = [first, *rest], records[titles - 1].line if titles else 0
-        if titles and len(records[titles - 1].cells) == length - 1:
-            names = ["", *records[titles - 1].cells]  # R's write.table does not name its index
-        elif titles and len(records[titles - 1].cells) == length:
-            raise _ragged(records[titles - 1], length, name)
-        elif not titles and comments.strip():
-            last = next(csv.reader([comments.strip().split("\n")[-1][2:]], delimiter=separator))
-            names = [text.strip() for text in last] if len(last) == length else names
-    columns = tuple(_column(names, at, [cells[at] for cells in rest]) for at in range(length))
-    numbers = [cells[at] for at, c in enumerate(columns) if c.kind == "number" for cells in rest]
-    row_length = max(sum(map(len, cells)) + length for cells in [first, *rest])
-    return Dialect(separator, _decimal_mark(numbers, name), above + skip, columns, row_length)
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def is_list(cell: str) -> bool:
-    """Two or more numbers in brackets: accountants write a negative number as (0.5)."""
-    inside = cell.strip("[](){} ")
-    return bool(_LIST.match(cell) and cell.rstrip()[-1] in "])}" and re.search(r"[\s,]", inside))
-
-
-def _records(head: str, separator: str) -> list[Record]:
-    reader = csv.reader(io.StringIO(head), delimiter=separator)
-    records = []
-    try:
-        for cells in islice(filter(None, reader), HEAD_ROWS):
-            records.append(Record([cell.strip() for cell in cells], reader.line_num))
-    except csv.Error:  # a huge cell: not this separator
-        return []
-    if len(head) >= HEAD_CHARACTERS and len(records) > 1:
-        records.pop()  # it may be cut short
-    return [record for record in records if any(record.cells)]
+def _agreement(records: Sequence[Record]) -> float:
+    """A share, not a count: a wrong separator makes many records of a list that spans lines."""
+    length = _usual_length(records)
+    agreeing = [record for record in records if len(record.cells) == length]
+    if length < 2 or any(map(_is_cut_list, agreeing[-1].cells)):
+        return 0
+    # Nor may the many inner lines of such lists outvote the lines that open them.
+    if any(_is_cut_list(cell.rpartition('"')[2]) for each in records[:5] for cell in each.cells):
+        return len(agreeing) / len(records) / HEAD_ROWS
+    return len(agreeing) / len(records)
 
 
 def _is_cut_list(cell: str) -> bool:
-    return bool(_LIST.match(cell)) and cell[0] in "[{" and cell[-1] not in "]}"
+    opens = cell[:1] in ("[", "{") and (len(cell) == 1 or bool(LIST_START.match(cell)))
+    return opens and cell[-1] not in "]}"
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_list(cell)
+def _may_be_data(cells: Sequence[str]) -> bool:
+    return any(is_list(cell) or (is_number(cell) and not cell.isdigit()) for cell in cells)
+
+
+def _require_no_data(remarks: Sequence[Record], length: int, name: str) -> None:
+    """A row whose text starts with # is no comment."""
+    for cells, line in remarks:
+        if len(cells) == length and _may_be_data(cells[1:]) and not is_value(cells[0]):
+            raise InputError(
+                f"Line {line} of {name} may be a comment or data. Pass --skip-lines with the "
+                "number of lines above the table, which may be 0."
+            )
 
 
 def _count_titles(records: Sequence[Record], length: int, name: str) -> int:
     """The rows above the table. One that might be data is refused, never skipped."""
     for at, record in enumerate(records):
-        padded = length > 2 and not any(record.cells[1:]) and not _is_value(record.cells[0])
+        padded = length > 2 and not any(record.cells[1:]) and not is_value(record.cells[0])
         if len(record.cells) == length and not padded:
             return at
-        if sum(map(_is_value, record.cells)) > len(record.cells) // 2 or any(
-            is_list(cell) or (is_number(cell) and not cell.isdigit()) for cell in record.cells
-        ):
+        if sum(map(is_value, record.cells)) > len(record.cells) // 2 or _may_be_data(record.cells):
             raise _ragged(record, length, name)
-    raise InputError(
-        f"{name} holds no table that can be read. Save rows of numbers, separated by commas or "
-        "tabs, with no cell over 128 kB."
-    )
+    raise no_table(name)
+
+
+def _short_header(cells: list[str], rows: Sequence[list[str]], given: Columns) -> list[str]:
+    """The names, if this line is a header that lacks one, and otherwise none."""
+    if len(cells) != len(rows[0]) - 1 or given.header is False or not any(map(is_value, rows[0])):
+        return []
+    if not any(row[-1] for row in rows):
+        return [*cells, ""]  # only the rows end in a separator
+    if not rows[0][0] or _may_be_data([row[0] for row in rows]):
+        return []
+    counted = [cell for cell in rows[0] if is_value(cell)][:2] == ["0", "1"]
+    return [] if counted else ["", *cells]  # R's write.table does not name its index
 
 
 def _ragged(record: Record, length: int, name: str) -> InputError:
     return InputError(
         f"Line {record.line} of {name} has {sum(map(bool, record.cells))} values, but the other "
-        f"rows have {length}. Mend it or remove it, and put one separator between values."
-    )
-
-
-def _is_header(first: list[str], rest: list[list[str]], name: str, named: Sequence[str]) -> bool:
-    numbers = [at for at, cell in enumerate(first) if _is_value(cell)]
-    words = [at for at, cell in enumerate(first) if not _is_value(cell) and cell not in MISSING]
-    if not numbers:
-        return bool(words)
-    if not all(first[at].isdigit() and len(first[at]) < 10 for at in numbers):
-        return False
-    counted = [int(first[at]) for at in numbers]
-    if any(low >= high for low, high in pairwise(counted)):
-        return False
-    if {first[at].casefold() for at in words} & {text.casefold() for text in named}:
-        return True
-    # pandas names unnamed columns 0, 1, 2, …, which could be a row of data as well.
-    below = [cells[at] for cells in rest for at in numbers]
-    unlike = len(below) >= 8 and not any(cell.lstrip("-").isdigit() for cell in below)
-    if counted == list(range(len(counted))):
-        if unlike or not first[0] or (rest and any(_is_value(rest[0][at]) for at in words)):
-            return True
-    elif not unlike or len(counted) < 3:
-        return False
-    elif not first[0]:
-        return True
-    raise InputError(
-        f"The first row of {name} counts up from {counted[0]}, so it may be a header or data. Give "
-        "the columns names that are not numbers (in pandas, add_prefix('x')), or save it as .npy."
+        f"rows have {length}. Mend it, or skip the lines above the table with --skip-lines, or "
+        f"name the separator with --separator. {QUOTING}."
     )
 
 
@@ -175,11 +180,11 @@ def _column(names: Sequence[str], at: int, cells: Sequence[str]) -> Column:
     return Column(names[at], "number", np.array(numbers))
 
 
-def _decimal_mark(cells: Sequence[str], name: str) -> str:
+def _decimal(cells: Sequence[str], name: str) -> str:
     commas = [cell for cell in cells if "," in cell and is_number(cell)]
     if commas and all(map(_THOUSANDS.fullmatch, commas)):
         raise InputError(
-            f"{name} has {commas[0]!r}, in which the comma may mark decimals or thousands. Save "
-            "it with decimal points and without thousands separators."
+            f"{name} has {commas[0]!r}, in which the comma may mark decimals or thousands. Pass "
+            "--decimal , if it marks decimals, or save it without thousands separators."
         )
     return "," if commas else "."

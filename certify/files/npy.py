@@ -3,7 +3,6 @@
 import io
 import math
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,29 +35,37 @@ class Header(NamedTuple):
 
 def read_header(file: IO[bytes], length: int, name: str) -> Header:
     """Read the header of an array stored in `length` bytes, and stop at its first value."""
-    start = io.BytesIO(file.read(_LONGEST_HEADER))
+    header = any_header(file, name)
+    values.require_plain(header.dtype, name)
+    claimed, held = header.size * header.dtype.itemsize, length - header.offset
+    if claimed != held or not header.dtype.itemsize:
+        cause = "truncated or damaged" if claimed >= held else "damaged, or several arrays in a row"
+        raise InputError(
+            f"{name} is {cause}: its header claims shape {header.shape} in {claimed:,} bytes, but "
+            f"it holds {held:,}. Save it again as one array, or copy it again."
+        )
+    return header
+
+
+def any_header(file: IO[bytes], name: str) -> Header:
+    """What the header claims. It never seeks, after which zipfile would not check a CRC."""
+    magic = file.read(len(MAGIC) + 2)
+    old = magic.endswith(b"\1\0")
+    size = file.read(2 if old else 4)
+    start = io.BytesIO(
+        magic + size + file.read(min(int.from_bytes(size, "little"), _LONGEST_HEADER))
+    )
     try:
-        with warnings.catch_warnings(action="ignore"):
-            old = npy_format.read_magic(start) == (1, 0)
-            read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
-            shape, fortran, dtype = read(start)
+        npy_format.read_magic(start)
+        read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
+        shape, fortran, dtype = read(start)
         if not dtype.hasobject:
             np.broadcast_to(np.empty((), bool), shape)  # refuses what no array's shape can be
     except Exception as error:  # numpy evaluates the header, which can fail in any way
         raise InputError(
             f"{name} has a damaged array header. Save it again with numpy, or copy it again."
         ) from error
-    values.require_plain(dtype, name)
-    header = Header(shape, fortran and len(shape) > 1, dtype, start.tell())
-    claimed, held = header.size * dtype.itemsize, length - header.offset
-    if claimed != held or not dtype.itemsize:
-        cause = "truncated or damaged" if claimed >= held else "damaged, or several arrays in a row"
-        raise InputError(
-            f"{name} is {cause}: its header claims shape {shape} in {claimed:,} bytes, but it "
-            f"holds {held:,}. Save it again as one array, or copy it again."
-        )
-    file.seek(header.offset)
-    return header
+    return Header(shape, fortran and len(shape) > 1, dtype, start.tell())
 
 
 def read_values(file: IO[bytes], dtype: np.dtype[Any], count: int, name: str) -> np.ndarray:
@@ -77,14 +84,15 @@ def read_array(file: IO[bytes], header: Header, name: str) -> np.ndarray:
     return flat.reshape(header.shape, order="F" if header.fortran else "C")
 
 
-def read_labels(file: IO[bytes], header: Header, name: str) -> values.Labels:
+def read_column(file: IO[bytes], header: Header, name: str) -> Iterator[np.ndarray]:
+    """An array of one value per row, in 1-D runs."""
     values.require_label_shape(header.shape, name)
     limits.require_at_most(
         f"The number of labels in {name}", header.size, limits.SAMPLE_ROWS, "Give one per row."
     )
     step = max(1, min(values.LABELS_AT_ONCE, _PIECE_BYTES // header.dtype.itemsize))
     counts = (min(step, header.size - start) for start in range(0, header.size, step))
-    return values.collect_labels((read_values(file, header.dtype, n, name) for n in counts), name)
+    return (read_values(file, header.dtype, count, name) for count in counts)
 
 
 @dataclass(frozen=True, eq=False)

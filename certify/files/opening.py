@@ -1,28 +1,38 @@
-"""Opening the samples that users bring: arrays, files, folders and patterns."""
+"""Opening the samples that users bring: arrays, frames, files, folders and patterns."""
 
-import glob
 import os
-import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from certify.base import limits
 from certify.base.errors import InputError
-from certify.base.labels import Labels
-from certify.files import archive, npy
-from certify.files.columns import Columns
-from certify.files.frames import frame_rows
-from certify.files.rows import Rows
-from certify.files.shards import HeldShard, first_bytes, reading
-from certify.files.values import as_labels, as_matrix
+from certify.files.array_tables import ArrayTable
+from certify.files.cells import Cells, SourceRead
+from certify.files.columns import (
+    NAMED,
+    Column,
+    Columns,
+    is_index,
+    matches,
+    missing_column,
+    no_table,
+)
+from certify.files.twins import require_no_copy
+from certify.files.formats import format_of
+from certify.files.keys import as_keys
+from certify.files.label_files import open_label_file
+from certify.files.rows import Missed, Rows
+from certify.files.shards import HeldShard
+from certify.files.sources import as_path, find_files
+from certify.files.table import Table
+from certify.files.values import as_labels, as_matrix, is_frame, joined_labels, require_real_labels
 
-_BINARY = {".npy": npy.MAGIC, ".npz": archive.MAGIC, ".parquet": b"PAR1"}
-_TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 _NO_COLUMNS = Columns()
+_Opened = list[tuple[SourceRead, Table | None]]  # no table where there is nothing to read
 
 
 def open_rows(
@@ -32,48 +42,52 @@ def open_rows(
     width: int | None = None,
     labels: object = None,
     predictions: object = None,
+    groups: object = None,
     columns: Columns = _NO_COLUMNS,
 ) -> Rows:
-    """Open an array, a DataFrame, or one or more files, folders or glob patterns.
+    """Open an array, a frame, or one or more files, folders or glob patterns.
 
-    `role` names the sample in messages and is its key in an .npz. `labels` and `predictions` are
-    arrays or files with one entry per row over all shards; they replace those in the shards.
+    `role` names the sample in messages and is its key in an .npz. `labels`, `predictions` and
+    `groups` are arrays or files with one entry per row over all shards; they replace those in the
+    shards. A "log" of known `width` may have any other columns, without their being named.
 
     >>> open_rows(np.eye(3), "legacy", labels=["b", "a", "b"]).labels.names
     ('a', 'b')
     """
-    paths = _paths(sources)
+    given = dict(zip(NAMED, (labels, predictions, groups), strict=True))
+    given = {what: source for what, source in given.items() if source is not None}
     if isinstance(sources, Rows):
-        parts = [sources]
-    elif hasattr(sources, "iloc") and hasattr(sources, "columns"):
-        parts = [frame_rows(sources, role, width, columns)]
-    elif paths is None:
-        parts = [Rows(role, (HeldShard.of(as_matrix(sources, role, width), role),))]
+        rows = replace(sources, name=role)
+    elif (opened := _open_tables(sources, role, columns, ordered=bool(given))) is not None:
+        rows = _from_tables(opened, role, width, columns, set(NAMED) - set(given))
     else:
-        parts = []
-        for path in _files(paths, ordered=labels is not None or predictions is not None):
-            parts.append(_open_file(path, role, width, columns, labels is None))
-            width = parts[-1].width if parts[-1].count else width
-        parts = [part for part in parts if part.count] or parts[:1]
-        require_same_columns(*parts)
-    count = sum(part.count for part in parts)
-    limits.require_at_most(
-        f"The number of {role} rows", count, limits.SAMPLE_ROWS, "Give a random subset."
-    )
-    return Rows(
-        role,
-        tuple(shard for part in parts for shard in part.shards),
-        _classes(labels, parts, role, "labels", columns.label),
-        _classes(predictions, parts, role, "predictions", columns.prediction),
-        parts[0].features,
-    )
+        shard = HeldShard.of(as_matrix(sources, role, width), role)
+        read = (SourceRead("", "array", shard.count),)
+        rows = Rows(role, (shard,), read=read, cells=Cells(role, shard.count, (), read))
+    for what, source in given.items():
+        rows = _with_column(rows, what, source, columns)
+    return rows
+
+
+def open_cells(sources: object, role: str, columns: Columns = _NO_COLUMNS) -> Cells:
+    """Open the same sources for their columns alone. They need have no features."""
+    if (opened := _open_tables(sources, role, columns, ordered=False)) is None:
+        return open_rows(sources, role).cells or Cells(role, 0)
+    tables = tuple(table for _, table in opened if table)
+    read = tuple(source for source, _ in opened)
+    return Cells(role, sum(table.count for table in tables), tables, read)
 
 
 def require_same_columns(*samples: Rows | None) -> None:
-    """Refuse tables that have the same columns of features in different orders."""
-    orders = {sample.features: sample.shards[0].name for sample in samples if sample}
+    """For all the samples of one command: features in one order, and no flag that names nothing."""
+    opened = [sample for sample in samples if sample]
+    orders = {sample.features: sample.shards[0].name for sample in opened}
     for (first, first_name), (names, name) in combinations(orders.items(), 2):
         require_column_order(names, name, first, first_name)
+    for what, column, message in (each for sample in opened for each in sample.missed):
+        used = [getattr(source, what) for sample in opened for source in sample.read]
+        if not matches([Column(name, "text") for name in used if name is not None], column):
+            raise InputError(message)
 
 
 def require_column_order(
@@ -87,159 +101,152 @@ def require_column_order(
         )
 
 
-def _paths(sources: Any) -> list[Path] | None:
-    items = sources if isinstance(sources, list | tuple) else [sources]
-    if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return [Path(item) for item in items]
-    return None
+def _open_tables(sources: Any, role: str, columns: Columns, *, ordered: bool) -> _Opened | None:
+    """None if the source is an array."""
+    if is_frame(sources):
+        from certify.files.frames import open_frame
 
-
-def _files(paths: Sequence[Path], *, ordered: bool) -> list[Path]:
-    found: dict[str, Path] = {}
-    for path in paths:
-        files = _expand(path)
-        if ordered and files != sorted(files, key=_with_padded_numbers):
-            raise InputError(
-                f"The files of {path} sort differently by name and by number (10 before 2), so "
-                "the labels could meet the wrong rows. Give the files one by one, in order."
-            )
-        for file in files:
-            first_bytes(file)
-            if (place := os.path.realpath(file)) in found:
-                raise InputError(
-                    f"{file} is given twice, so its rows would count twice. Give each file once."
-                )
-            found[place] = file
-    return list(found.values())
-
-
-def _with_padded_numbers(path: Path) -> Path:
-    return Path(re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
-
-
-def _expand(path: Path) -> list[Path]:
-    """The files that a path stands for, in the order of their names."""
-    if os.path.isdir(path):
-        with reading(path):
-            files = [
-                file
-                for file in path.rglob("*")
-                if file.name.lower().endswith((*_BINARY, *_TEXT))
-                and not any(part[0] in "._" for part in file.relative_to(path).parts)
-                and not file.is_dir()
-            ]
-    elif os.path.lexists(path) or not set(str(path)) & set("*?["):
-        return [path]
-    else:
-        files = [Path(match) for match in glob.glob(str(path), recursive=True)]
-    if not files:
-        raise InputError(f"{path} matches no .npy, .npz, Parquet, CSV or TSV file. Check the path.")
-    return sorted(files)
-
-
-def _format(path: Path) -> str:
-    start = first_bytes(path)
-    if path.name.lower().endswith(_TEXT) and not start.startswith((npy.MAGIC, b"PK\3\4")):
-        return "text"
-    for suffix, magic in _BINARY.items():
-        if start.startswith(magic):
-            return suffix
-    if path.suffix.lower() in _BINARY:
-        raise InputError(
-            f"{path} does not start as a {path.suffix} file does: it is corrupt, or of another "
-            "kind. Save it again, or give it the suffix of its format."
-        )
-    raise InputError(
-        f"{path} is of no known format. Save it as .npy, .npz, .parquet, .csv, .tsv or .txt."
-    )
-
-
-def _open_file(path: Path, role: str, width: int | None, columns: Columns, labelled: bool) -> Rows:
-    kind = _format(path)
-    if kind == ".npy":
-        return Rows(role, (npy.NpyShard.open(path, f"{role} file {path}", width),))
-    if kind == ".npz":
-        arrays = archive.Archive(path)
-        key = _rows_key(arrays, role)
-        # `y` belongs to `X`, or to the only rows there are; not to one role among several.
-        shared = ["y"] if key == "X" or len(_tables(arrays)) == 1 else []
-        labels = _first_key(arrays, columns.label, f"{key}_labels", f"{role}_labels", *shared)
-        predictions = _first_key(arrays, columns.prediction, f"{key}_predictions")
-        return arrays.sample(key, width, labels if labelled else None, predictions)
-    from certify.files.table_rows import open_table, table_rows
-
-    table = open_table(path, f"{role} file {path}", columns, parquet=kind == ".parquet")
-    return table_rows(table, role, width, columns)
-
-
-def _first_key(arrays: archive.Archive, *keys: str | None) -> str | None:
-    return next((key for key in keys if key in arrays.keys), None)
-
-
-def _tables(arrays: archive.Archive) -> list[str]:
-    """The keys that could be rows."""
-    others = [key for key in arrays.keys if key != "y"]
-    return others if len(others) == 1 else [key for key in others if len(arrays.shape(key)) > 1]
-
-
-def _rows_key(arrays: archive.Archive, role: str) -> str:
-    if key := _first_key(arrays, role, "X"):
-        return key
-    keys = arrays.keys
-    tables = _tables(arrays)
-    if len(tables) != 1 or tables[0] in ("support", "origin", "legacy", "new"):
-        raise InputError(
-            f"{arrays.path} holds {', '.join(keys[:10]) or 'nothing'}, so it is not clear which "
-            f"are the {role} rows. Save them under the key `{role}` or `X`."
-        )
-    return tables[0]
-
-
-def _classes(
-    given: object, parts: Sequence[Rows], role: str, what: str, column: str | None
-) -> Labels | None:
-    """The labels or the predictions: those given, or else those that the shards hold."""
-    count = sum(part.count for part in parts)
-    if isinstance(given, str | os.PathLike):
-        return _read_labels(Path(given), f"{role}_{what}", count, column)
-    if given is not None:
-        return as_labels(given, f"{role}_{what}", count)
-    held = [getattr(part, what) for part in parts]
-    if all(labels is None for labels in held):
-        # Support and new rows often lack the column that the legacy rows have.
-        if column is not None and parts[0].features and role not in ("support", "new"):
-            raise InputError(
-                f"{parts[0].shards[0].name} has no column {column!r}. Check {_flag(what)}."
-            )
+        frame = open_frame(sources, role)
+        return [(SourceRead("", frame.format, frame.count), frame)]
+    paths = sources if isinstance(sources, list | tuple) else [sources]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         return None
-    if None in held:
-        raise InputError(
-            f"{parts[held.index(None)].shards[0].name} has no {what}, but other shards have. "
-            "Give them in every shard, or in none."
-        )
-    names = sorted({name for labels in held for name in labels.names})
+    opened: _Opened = []
+    for found in find_files(paths, ordered=ordered):
+        if found.passed_over:
+            left_out = (f"the whole file: {found.passed_over}",)
+            opened.append((SourceRead(found.shown, "", left_out=left_out), None))
+            continue
+        table = format_of(found.path).open(found.path, f"{role} file {found.path}", role, columns)
+        if found.listed and getattr(table, "is_model", False):
+            raise InputError(
+                f"{found.path} is a model, among the files of the {role} rows. Move it elsewhere."
+            )
+        table.add_constants(found.partition if table.columns else {})
+        source = SourceRead(found.shown, table.format, table.count, left_out=table.left_out)
+        opened.append((source, table))
+    tables = [table for _, table in opened if table]
     limits.require_at_most(
-        f"The number of classes in {role}", len(names), limits.CLASSES, "Give classes, not ids."
+        f"The number of {role} rows",
+        sum(table.count for table in tables),
+        limits.SAMPLE_ROWS,
+        "Give a random subset.",
     )
-    code = {name: index for index, name in enumerate(names)}
-    codes = [np.array([code[n] for n in each.names], np.int32)[each.codes] for each in held]
-    return Labels(np.concatenate(codes), tuple(names))
+    # An empty shard's columns are often of no type, or are not there at all.
+    kept = [table for table in tables if not table.is_empty]
+    kept = kept or [table for table in tables if table.columns][:1]
+    if not kept:
+        raise no_table(tables[0].name)
+    read = set(kept)
+    return [(source, table if table in read else None) for source, table in opened]
 
 
-def _read_labels(path: Path, key: str, count: int, column: str | None) -> Labels:
-    kind, name = _format(path), f"{key} file {path}"
-    if kind == ".npy":
-        with reading(name), path.open("rb") as file:
-            header = npy.read_header(file, path.stat().st_size, name)
-            return as_labels(npy.read_labels(file, header, name), name, count)
-    if kind == ".npz":
-        arrays = archive.Archive(path)
-        others = arrays.keys if len(arrays.keys) == 1 else ["y"] if key.endswith("labels") else []
-        return arrays.labels(_first_key(arrays, column, key, *others) or key, count)
-    from certify.files.table_rows import table_labels
+def _from_tables(
+    opened: _Opened, role: str, width: int | None, columns: Columns, wanted: set[str]
+) -> Rows:
+    parts, read = [], []
+    for source, table in opened:
+        if table:
+            parts.append(_from_table(table, source, role, width, columns, wanted))
+            source, width = parts[-1].read[0], parts[-1].width
+        read.append(source)
+    require_same_columns(*(replace(part, missed=()) for part in parts))
+    shards = tuple(part.shards[0] for part in parts)
+    require_no_copy(shards)
+    tables = tuple(table for _, table in opened if table)
+    return Rows(
+        role,
+        shards,
+        features=parts[0].features,
+        read=tuple(read),
+        cells=Cells(role, sum(shard.count for shard in shards), tables, tuple(read)),
+        missed=tuple(each for part in parts for each in part.missed),
+        **{f"{what}s": _joined(parts, what, role) for what in NAMED},
+    )
 
-    return table_labels(path, name, count, column, _flag(key), parquet=kind == ".parquet")
+
+def _from_table(
+    table: Table,
+    source: SourceRead,
+    role: str,
+    width: int | None,
+    columns: Columns,
+    wanted: set[str],
+) -> Rows:
+    choice = table.choose(role, width, columns)
+    shard, names = table.shard(choice.features, width), [column.name for column in table.columns]
+    found = {what: at for what, at in choice.named.items() if at is not None and what in wanted}
+    missed, of_arrays = [], isinstance(table, ArrayTable)
+    for what in NAMED:
+        column = getattr(columns, what)
+        if what not in wanted or column is None or matches(table.columns, column):
+            continue
+        error = missing_column(table.name, table.columns, columns, what)
+        # Support and new rows often lack the column that the legacy rows have, and the reverse
+        # holds for arrays. Then some other sample of the command must have it.
+        if role not in ("support", "new") and not of_arrays:
+            raise error
+        if what == "group" or (of_arrays and table.format != "npy"):
+            missed.append(Missed(what, column, str(error)))
+    used = {*choice.features, *found.values(), *choice.ids}
+    unnamed = {at for at, each in enumerate(table.columns) if is_index(each) and not each.name}
+    source = source._replace(
+        rows=shard.count,
+        features=tuple(filter(None, (names[at] for at in choice.features))),
+        ids=tuple(names[at] for at in choice.ids),
+        ignored=tuple(
+            "(no name)" if at in unnamed else name
+            for at, name in enumerate(names)
+            if at not in used
+        ),
+        **{what: names[at] for what, at in found.items()},  # type: ignore[arg-type]
+    )
+    return Rows(
+        role,
+        (shard,),
+        features=() if of_arrays else tuple(names[at] for at in choice.features),
+        read=(source,),
+        missed=tuple(missed),
+        **{f"{what}s": _column(table, at, what, shard.count) for what, at in found.items()},
+    )
 
 
-def _flag(what: str) -> str:
-    return "--label-column" if what.endswith("labels") else "--prediction-column"
+def _column(table: Table, at: int, what: str, count: int) -> Any:
+    stored = table.keys(at) if what == "group" else table.labels(at)
+    return _checked(stored, table.column_name(at), what, count)
+
+
+def _checked(values: object, name: str, what: str, count: int) -> Any:
+    if what == "group":
+        return as_keys(values, name, count)
+    labels = as_labels(values, name, count)
+    require_real_labels(labels, name)
+    return labels
+
+
+def _joined(parts: Sequence[Rows], what: str, role: str) -> Any:
+    held = [getattr(part, f"{what}s") for part in parts]
+    lacking = [part for part, column in zip(parts, held, strict=True) if column is None]
+    if len(held) == 1 or len(lacking) == len(held):
+        return held[0]
+    if lacking:
+        raise InputError(
+            f"{lacking[0].shards[0].name} has no {what}s, but other shards have. Give them in "
+            "every shard, or in none."
+        )
+    return np.concatenate(held) if what == "group" else joined_labels(held, role)
+
+
+def _with_column(rows: Rows, what: str, source: object, columns: Columns) -> Rows:
+    """The rows with labels, predictions or groups from an array or from a file of their own."""
+    read = rows.read
+    if isinstance(source, str | os.PathLike):
+        table, at = open_label_file(source, rows.name, what, rows.count, columns)
+        values = _column(table, at, what, rows.count)
+        named: dict[str, Any] = {what: table.columns[at].name}
+        others = tuple(each.name for each in table.columns[:at] + table.columns[at + 1 :])
+        shown = SourceRead(as_path(source).name, table.format, rows.count, **named)
+        read += (shown._replace(ignored=tuple(filter(None, others)), left_out=table.left_out),)
+    else:
+        values = _checked(source, f"{rows.name}_{what}s", what, rows.count)
+    return replace(rows, read=read, **{f"{what}s": values})

@@ -1,14 +1,28 @@
 """A sample: rows in one or more shards, with their classes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from certify.base.arrays import Floats
+from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
+from certify.files.cells import Cells, SourceRead
+from certify.files.keys import Keys
 from certify.files.shards import Shard
 from certify.files.values import float_type, require_loadable
+
+
+class Missed(NamedTuple):
+    """A named column that a file may lack only if another file of the command has it."""
+
+    what: str  # "label", "prediction" or "group"
+    column: str
+    message: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +34,10 @@ class Rows:
     labels: Labels | None = None
     predictions: Labels | None = None  # the frozen classifier's
     features: tuple[str, ...] = ()  # the columns' names, if it is a table
+    groups: Keys | None = None  # rows with one key were not drawn independently
+    read: tuple[SourceRead, ...] = ()
+    cells: Cells | None = None  # the other columns; a model's stored rows have none
+    missed: tuple[Missed, ...] = ()
 
     @property
     def count(self) -> int:
@@ -53,7 +71,30 @@ class Rows:
             start += shard.count
         return rows
 
+    def repeated_ids(self) -> dict[str, float]:
+        """For each column of ids that repeats, the share of rows with an earlier row's value."""
+        return self.cells.repeated_ids() if self.cells else {}
+
     def _allocate(self, count: int) -> Floats:
         require_loadable(self.name, 8 * count * self.width)
         dtype = np.result_type(*{float_type(shard.dtype) for shard in self.shards})
         return np.empty((count, self.width), dtype)
+
+
+@contextmanager
+def naming_zero_rows(*samples: Rows | None) -> Iterator[None]:
+    """Say which row of which file the cosine kernel met, at no cost unless it meets one."""
+    try:
+        yield
+    except ZeroRowError as error:
+        for shard in (shard for sample in samples if sample for shard in sample.shards):
+            start = 0
+            for block in shard.blocks(0, shard.count):
+                if not (filled := block.any(axis=1)).all():
+                    raise InputError(
+                        f"Row {start + filled.argmin()} (counting from 0) of {shard.name} is all "
+                        "zeros, so it has no direction and the cosine kernel is undefined there. "
+                        "Remove such rows, or use another kernel."
+                    ) from error
+                start += len(block)
+        raise

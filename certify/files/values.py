@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from certify.base import limits
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
 from certify.base.labels import Labels
+from certify.files.spelling import MISSING, is_number
 
 LABELS_AT_ONCE = 2**16
-_DECIMAL = re.compile(r"[-+]?\d{1,20}\.\d+([eE][-+]?\d{1,2})?", re.ASCII)
+NOT_A_VALUE = ("nan", "NaN", "NAN", "<NA>", "#N/A", "NaT", "\\N")  # a missing value, made text
+DECIMAL = re.compile(r"[-+]?\d{1,20}\.\d+([eE][-+]?\d{1,2})?", re.ASCII)
 
 
 def as_rows(value: object, name: str, width: int | None = None) -> Floats:
@@ -34,6 +36,27 @@ def as_matrix(value: object, name: str, width: int | None = None) -> np.ndarray:
         array = _as_array(array.tolist(), name)
     require_numbers(array.dtype, name)
     return array.reshape(row_shape(array.shape, name, width))
+
+
+def is_pandas(value: object) -> bool:
+    return hasattr(value, "iloc") and hasattr(value, "columns")
+
+
+def is_frame(value: object) -> bool:
+    """Whether it has named columns: pandas, a dict, or a table that speaks Arrow."""
+    if is_pandas(value) or isinstance(value, Mapping):
+        return True
+    speaks_arrow = hasattr(value, "__arrow_c_stream__")
+    return speaks_arrow and not (hasattr(value, "dtype") or hasattr(value, "chunks"))  # a column
+
+
+def column_names(value: object) -> list[str]:
+    """Those of a frame of any kind; an array has none."""
+    names = (
+        getattr(value, "columns", ()) if is_pandas(value) else getattr(value, "column_names", None)
+    )
+    names = getattr(value, "columns", ()) if names is None else names
+    return [str(name) for name in names]
 
 
 def as_floats(array: np.ndarray) -> Floats:
@@ -174,7 +197,7 @@ def label_text(value: object) -> str:
             return ""
         return str(int(value)) if value.is_integer() else str(value)
     text = _text(value)
-    if _DECIMAL.fullmatch(text) and float(text).is_integer() and abs(float(text)) < 2**53:
+    if DECIMAL.fullmatch(text) and float(text).is_integer() and abs(float(text)) < 2**53:
         return str(int(float(text)))
     return text
 
@@ -185,21 +208,45 @@ def as_labels(value: object, name: str, count: int | None = None) -> Labels:
     >>> as_labels([10, "b", 10.0], "y").names
     ('10', 'b')
     """
-    if isinstance(value, Labels):
-        labels = value
-    else:
-        # A list is kept as objects: numpy would turn the NaN in ["a", NaN] into text.
-        array = _as_array(value, name, object if isinstance(value, list | tuple) else None)
-        require_label_shape(array.shape, name)
-        flat = array.reshape(-1)
-        starts = range(0, len(flat), LABELS_AT_ONCE)
-        labels = collect_labels((flat[at : at + LABELS_AT_ONCE] for at in starts), name)
+    labels = value if isinstance(value, Labels) else collect_labels(label_runs(value, name), name)
     if count is not None and len(labels) != count:
         raise InputError(
             f"{name} has {len(labels):,} labels for {count:,} rows, so they part at row "
             f"{min(len(labels), count)}. Give one label per row, in the rows' order."
         )
     return labels
+
+
+def label_runs(value: object, name: str) -> Iterator[np.ndarray]:
+    """One raw value per row, in 1-D runs."""
+    # A list is kept as objects: numpy would turn the NaN in ["a", NaN] into text.
+    array = _as_array(value, name, object if isinstance(value, list | tuple) else None)
+    require_label_shape(array.shape, name)
+    flat = array.reshape(-1)
+    return (flat[at : at + LABELS_AT_ONCE] for at in range(0, len(flat), LABELS_AT_ONCE))
+
+
+def require_real_labels(labels: Labels, name: str) -> None:
+    """Refuse missing values that were saved as text. "None" may be a class, but not of numbers."""
+    words = [text for text in labels.names if not is_number(text) or text in NOT_A_VALUE]
+    among_numbers = len(words) < len(labels.names) and set(words) <= {*MISSING, *NOT_A_VALUE}
+    for text in words:
+        if among_numbers or text in NOT_A_VALUE:
+            row = int(np.argmax(labels.codes == labels.names.index(text)))
+            raise InputError(
+                f"{name} has {text!r} in row {row} (counting from 0), which is how a missing value "
+                'is written. Give every row a label ("unknown" will do), or rename that class.'
+            )
+
+
+def joined_labels(parts: Sequence[Labels], name: str) -> Labels:
+    names = sorted({text for part in parts for text in part.names})
+    limits.require_at_most(
+        f"The number of classes in {name}", len(names), limits.CLASSES, "Give classes, not ids."
+    )
+    code = {text: index for index, text in enumerate(names)}
+    codes = [np.array([code[text] for text in part.names], np.int32)[part.codes] for part in parts]
+    return Labels(np.concatenate(codes), tuple(names))
 
 
 def require_label_shape(shape: tuple[int, ...], name: str) -> None:

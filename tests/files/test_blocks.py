@@ -116,9 +116,8 @@ def test_labels_need_shards_in_one_clear_order(tmp_path):
 def test_the_same_file_twice_is_refused(folder):
     with pytest.raises(InputError, match="given twice"):
         open_rows([folder / "plain.npy", folder / ".." / folder.name / "plain.npy"], "legacy")
-    copies = open_rows([folder / "plain.npy", folder / "big.npy"], "legacy")
     with pytest.raises(InputError, match=r"big\.npy holds the same rows as .*plain\.npy"):
-        map_blocks(copies, totals, Workers())
+        open_rows([folder / "plain.npy", folder / "big.npy"], "legacy")
 
 
 def test_the_first_bad_row_is_named(tmp_path, cluster):

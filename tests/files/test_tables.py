@@ -101,16 +101,15 @@ REFUSED = {
     "header or data.csv": ("0,1,2\n5,3,4\n9,1,7\n", "may be a header or data"),
     "some columns.csv": (FRAME[[0, 2, 3]].to_csv(index=False), "may be a header or data"),
     "short first row.csv": ("0.5,0.25\n" + "".join(LINES), "Line 1 .* has 2 values"),
-    "typo in first row.csv": ("0.5,O.25,1.5,2.5\n" + "".join(LINES), "Row #1.*O.25"),
+    "typo in first row.csv": ("0.5,O.25,1.5,2.5\n" + "".join(LINES), "Line 1 .*O.25"),
     "missing first row.csv": ("NA,NA,NA,NA\n" + "".join(LINES), "missing value in row 0"),
-    "short row.csv": (PLAIN + "0.5\n", "Row #14: Expected 4 columns"),
+    "short row.csv": (PLAIN + "0.5\n", "line 14 .* Expected 4 columns"),
     "brackets.csv": ("a,b\n0.5,(0.5)\n0.25,(1.5)\n", r"such as '\(0.5\)'"),
-    "spaces.csv": (PLAIN + "  \n", "a line of spaces"),
     "list beside many.csv": (
         pd.DataFrame(np.tile(ROWS, 5)).assign(top="[1, 2]").to_csv(),
         "could be the lists in 'top'",
     ),
-    "typo.csv": (PLAIN + "1,x,1,1\n", "column 'e1'.*Row #14"),
+    "typo.csv": (PLAIN + "1,x,1,1\n", "line 14, column 'e1'"),
     "hole.csv": (PLAIN + ",1,1,1\n", "missing value in row 12"),
     "empty cells inside.csv": (PLAIN + ",,,\n1,1,1,1\n", "missing value in row 12"),
     "thousands.csv": ("a;b\n1,234;2,500\n", "decimals or thousands"),
@@ -123,7 +122,8 @@ REFUSED = {
     "two lists.parquet": (arrow(a=[[1.0]], b=[[2.0]]), "--feature-column"),
     "cut.parquet": (NAMED.to_parquet()[:-20], "Cannot read"),
     "renamed.parquet": (PLAIN, "does not start as"),
-    "rows.json": ("[[1, 2]]", "no known format"),
+    "rows.json": ("[[1, 2]]", "not a JSON object"),
+    "rows.h5": ("HDF", "no known format"),
 }
 
 

@@ -1,0 +1,191 @@
+"""CSV, TSV and other delimited text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import csv
+
+from certify.base.errors import InputError
+from certify.base.progress import progress
+from certify.files import dialect
+from certify.files.columns import HEAD_ROWS, Column, Columns
+from certify.files.lines import LONGEST_ROW, pieces
+from certify.files.records import QUOTING, Span
+from certify.files.spelling import MISSING, is_value
+from certify.files.table import LABEL_FILE, Table
+
+_HEAD_LINES = 100 * HEAD_ROWS  # numpy prints a list of 384 numbers on about 100 lines
+
+
+class TextTable(Table):
+    def __init__(self, path: Path, name: str, role: str, columns: Columns) -> None:
+        self.name, self._path, self._given = name, path.absolute(), columns
+        if role == LABEL_FILE:
+            self._layout = _label_dialect(self._head(0), columns)
+        else:
+            self._layout = dialect.read_dialect(self._head(columns.skip_lines or 0), name, columns)
+        self.columns, self.count = self._layout.columns, 0
+        if titles := self._layout.titles:
+            lines = "line 1" if titles == 1 else f"lines 1 to {titles:,}"
+            self.left_out += (f"{lines}, above the table",)
+        if self.columns:
+            self._survey()
+
+    def batches(
+        self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
+    ) -> Iterator[Sequence[pa.Array]]:
+        left = self.count
+        for line, text, _ in self._pieces():
+            if not left:
+                break
+            table = self._parse(line, text, wanted, numbers=numbers).slice(0, left)
+            left -= len(table)
+            yield from (batch.columns for batch in table.to_batches())
+
+    def drop_first_row(self) -> None:
+        """Take it for a header after all."""
+        first = next(self._layout.syntax.records(self._head(0).text))
+        self._layout, self.count = self._layout._replace(skip=first.line), self.count - 1
+
+    def _head(self, skip: int) -> dialect.Head:
+        text = ""
+        for piece in pieces(self._path, self.name, self._given.encoding, skip):
+            if len(text) >= LONGEST_ROW or text.count("\n") >= _HEAD_LINES:
+                return dialect.Head(text, False)
+            text += piece
+        return dialect.Head(text, True)
+
+    def _pieces(self) -> Iterator[tuple[int, str, list[Span]]]:
+        skip = self._layout.skip
+        text = pieces(self._path, self.name, self._given.encoding, skip)
+        return self._layout.syntax.whole(text, self.name, skip)
+
+    def _survey(self) -> None:
+        """Count the rows, and make sure that each line is one row of data, or part of one."""
+        layout, empty, blank = self._layout, 0, 0
+        probes = sorted({0, *(_probe(header) for header in layout.headers)})
+        with progress(f"Counting {self.name}", self._path.stat().st_size) as advance:
+            for line, text, spans in self._pieces():
+                for span in spans:
+                    self._require_one_cell(line, text, span)
+                table = self._parse(line, text, probes)
+                for header in layout.headers:
+                    if _holds(table[str(_probe(header))], header[_probe(header)]):
+                        self._require_no_header(line, text, header)
+                last = self._empty_rows_at_the_end(text)
+                empty = empty + last if last == len(table) else last
+                self.count += len(table)
+                if len(self.columns) == 1 and not spans:
+                    blank += text.count("\n") - len(table)
+                advance(len(text))
+        self.count -= empty
+        if empty:  # spreadsheets leave these
+            self.left_out += (f"{empty:,} row{'s' * (empty > 1)} of empty cells at the end",)
+        if blank:  # in a table of one column, each may have been a row without a value
+            self.left_out += (f"{blank:,} blank line{'s' * (blank > 1)}",)
+
+    def _parse(
+        self, line: int, text: str, wanted: Sequence[int], *, numbers: bool = False
+    ) -> pa.Table:
+        syntax, names = self._layout.syntax, [str(at) for at in wanted]
+        content = b"\n" + syntax.tidy(text).encode()  # or else a first U+FEFF would be dropped
+        read = csv.ReadOptions(
+            use_threads=False,
+            block_size=len(content) + 1,
+            column_names=[str(at) for at in range(len(self.columns))],
+        )
+        parse = csv.ParseOptions(
+            delimiter=syntax.separator,
+            quote_char=syntax.quoting != "none" and '"',
+            escape_char=syntax.quoting == "backslash" and "\\",
+            newlines_in_values=True,
+        )
+        convert = csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.float64() if numbers else pa.string()),
+            include_columns=names,
+            null_values=MISSING,
+            decimal_point=self._layout.decimal,
+        )
+        try:
+            return csv.read_csv(pa.BufferReader(content), read, parse, convert)
+        except pa.ArrowInvalid as error:
+            raise self._located(str(error), line, text) from error
+
+    def _located(self, message: str, line: int, text: str) -> InputError:
+        """The library's error, with the file's own line and column in place of its numbers."""
+        found = re.match(r"(?:In CSV column #(\d+))?.*?Row #(\d+): (.*)", message)
+        column, row, cause = found.groups() if found else (None, "1", message)
+        record = next(islice(self._layout.syntax.records(text), int(row) - 1, None), None)
+        place = f"line {line + (record.line if record else 1):,}"
+        remedy = "Mend or remove that line."
+        if column:
+            place += f", column {self.columns[int(column)].name!r},"
+        else:
+            remedy += f" The file must hold one table; --separator names its separator. {QUOTING}."
+        return InputError(f"Cannot read {place} of {self.name}: {cause[:120]}. {remedy}")
+
+    def _require_one_cell(self, line: int, text: str, span: Span) -> None:
+        """A writer that never quotes can leave two quotes that seem to enclose many rows."""
+        separator = self._layout.syntax.separator
+        start, stop = text.rfind("\n", 0, span.start) + 1, text.find("\n", span.stop)
+        if text[span.stop] in (separator, "\n"):
+            if self._given.quoting or text.count(separator, *span) < len(self.columns) - 1:
+                return
+            if sum(map(self._is_row, text[start:stop].split("\n"))) < 2:
+                return
+        first, last = (line + text.count("\n", 0, at) + 1 for at in span)
+        raise InputError(
+            f"Lines {first:,} to {last:,} of {self.name} may be rows of their own, or one row with "
+            f"a quoted cell. {QUOTING}; if they enclose one cell, --quoting double."
+        )
+
+    def _is_row(self, line: str) -> bool:
+        cells = line.split(self._layout.syntax.separator)
+        return len(cells) == len(self.columns) and all(
+            is_value(cell.strip()) or cell in MISSING
+            for cell, column in zip(cells, self.columns, strict=True)
+            if column.kind in ("number", "list")
+        )
+
+    def _require_no_header(self, line: int, text: str, header: dict[int, str]) -> None:
+        for cells, at in self._layout.syntax.records(text):
+            if all(cells[place].lstrip("\ufeff") == cell for place, cell in header.items()):
+                raise InputError(
+                    f"Line {line + at:,} of {self.name} looks like a header, as when one table is "
+                    "added to another. Remove it; or, if it is data, pass --no-header "
+                    f"--skip-lines {self._layout.skip}."
+                )
+
+    def _empty_rows_at_the_end(self, text: str) -> int:
+        syntax = self._layout.syntax
+        end = text.find("\n", len(text.rstrip(f'{syntax.separator}" \t\n')))
+        tail = text[end + 1 :] if text.strip(f'{syntax.separator}" \t\n') else text
+        if '"' in tail.replace('""', ""):  # the end of a quoted cell
+            return 0
+        records = list(syntax.records(tail))
+        return 0 if any(any(cells) for cells, _ in records) else len(records)
+
+
+def _probe(header: dict[int, str]) -> int:
+    """The one column that is searched for a header's cell."""
+    return max(header, key=lambda at: (bool(header[at]), at))
+
+
+def _holds(column: pa.ChunkedArray, cell: str) -> bool:
+    from pyarrow import compute
+
+    return bool(compute.any(compute.equal(compute.utf8_trim_whitespace(column), cell)).as_py())
+
+
+def _label_dialect(head: dialect.Head, given: Columns) -> dialect.Dialect:
+    """Several columns need a header. Whether one column has a header shows in its length."""
+    own = Columns(quoting=given.quoting)
+    syntax, records = dialect.split(head, own, dialect.SEPARATORS.replace(" ", ""))
+    if len({len(record.cells) for record in records}) != 1:  # some labels contain a comma
+        syntax, records = dialect.split(head, own, "")
+    header, skip = records[0] if records and len(records[0].cells) > 1 else (["0"], 0)
+    columns = tuple(Column(text, "text" if text else "index") for text in header)
+    return dialect.Dialect(syntax, columns, skip)
