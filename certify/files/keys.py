@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certify.base.errors import InputError
+from certify.base.mixing import scrambled
 from certify.files.values import NOT_A_VALUE, label_runs
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 Keys = NDArray[np.uint64]
 MISSING = np.uint64(0xE220A8397B1DCDAF)  # the hash of ""
-_STEP = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 _WATCHED_ROWS = 2**16
 
@@ -46,14 +46,6 @@ def collect_keys(runs: Iterable[Keys], name: str) -> Keys:
             "group, or remove the rows whose group is not known."
         )
     return keys
-
-
-def scrambled(keys: Keys) -> Keys:
-    """SplitMix64's step: one to one, and it leaves no trace of the keys' order."""
-    mixed = keys + _STEP
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
 
 
 def numpy_keys(values: np.ndarray, name: str) -> Keys:
@@ -122,4 +114,5 @@ def _hashed(texts: "pa.Array") -> Keys:
     words = word_at[starts] & _LOW_BYTES[np.minimum(np.repeat(edges[1:], counts) - starts, 8)]
     salts = scrambled(np.arange(counts.max(initial=0), dtype=np.uint64))
     totals = np.append(np.uint64(0), np.cumsum(scrambled(words + salts[place])))
-    return scrambled(totals[ends] - totals[ends - counts] + lengths.astype(np.uint64))
+    sums = totals[ends] - totals[ends - counts] + lengths.astype(np.uint64)
+    return np.asarray(scrambled(sums), np.uint64)

@@ -21,7 +21,6 @@ from certify.files.columns import (
     missing_column,
     no_table,
 )
-from certify.files.twins import require_no_copy
 from certify.files.formats import format_of
 from certify.files.keys import as_keys
 from certify.files.label_files import open_label_file
@@ -29,6 +28,7 @@ from certify.files.rows import Missed, Rows
 from certify.files.shards import HeldShard
 from certify.files.sources import as_path, find_files
 from certify.files.table import Table
+from certify.files.twins import require_no_copy
 from certify.files.values import as_labels, as_matrix, is_frame, joined_labels, require_real_labels
 
 _NO_COLUMNS = Columns()
