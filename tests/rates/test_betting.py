@@ -1,0 +1,75 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from certify.rates import betting
+
+ETA = Fraction(45, 1000)
+counts = st.integers(0, 60)
+etas = st.sampled_from([Fraction(1, 2), ETA, Fraction(1, 10**12)])
+
+
+def wealth(wins, draws, losses, m):
+    """The proof's own formula, in exact fractions."""
+    total = 0
+    for c in (Fraction(k, 40) for k in range(1, 40, 2)):
+        win, draw, loss = (1 + c * (x - m) / (1 + m) for x in (1, 0, -1))
+        total += win**wins * draw**draws * loss**losses
+    return total / 20
+
+
+@given(counts, counts, counts, etas)
+def test_the_bound_is_proved_and_nearly_the_greatest(wins, draws, losses, eta):
+    bound = betting.mean_lower(wins, draws, losses, eta)
+    for m in (Fraction(bound), Fraction(repr(bound))):
+        assert m == -1 or wealth(wins, draws, losses, m) * eta >= 1
+    assert wealth(wins, draws, losses, Fraction(bound) + Fraction(1, 10**7)) * eta < 1
+    assert betting.mean_upper(losses, draws, wins, eta) == -bound
+
+
+@given(counts, counts, etas)
+def test_a_share_is_a_mean_without_draws(successes, failures, eta):
+    trials = successes + failures
+    lower, upper = (f(successes, trials, eta) for f in (betting.share_lower, betting.share_upper))
+    assert 2 * lower - 1 == pytest.approx(betting.mean_lower(successes, 0, failures, eta))
+    assert 2 * upper - 1 == pytest.approx(betting.mean_upper(successes, 0, failures, eta))
+    assert 0 <= lower * trials <= successes <= upper * trials <= trials
+
+
+def test_the_wins_that_show_a_gain():
+    needed = [
+        next(wins for wins in range(30) if betting.mean_lower(wins, 0, losses, ETA) > 0)
+        for losses in range(6)
+    ]
+    assert needed == [7, 10, 12, 15, 17, 19]
+
+
+@pytest.mark.parametrize(
+    "chances", [(0.5, 0, 0.5), (0.5, 0.3, 0.2), (0.9, 0, 0.1), (0.1, 0.5, 0.4)]
+)
+def test_the_exact_chance_of_ever_being_wrong(chances):
+    """Every path of 30 outcomes, at an η so large that one-look bounds would be far off."""
+    eta, mean = Fraction(1, 5), chances[0] - chances[2]
+    alive, wrong = {(0, 0, 0): 1.0}, 0.0
+    for _ in range(30 if not chances[1] else 16):
+        before, alive = alive, {}
+        for state, mass in before.items():
+            for step, chance in zip(np.eye(3, dtype=int), chances, strict=True):
+                after = tuple((step + state).tolist())
+                if chance and betting.mean_lower(*after, eta) > mean:
+                    wrong += mass * chance
+                elif chance:
+                    alive[after] = alive.get(after, 0) + mass * chance
+    assert wrong <= eta
+    assert wrong > 0.01 or mean > 0.7
+
+
+def test_large_counts_and_bad_counts():
+    assert 0.98 < betting.mean_lower(19_900, 0, 100, ETA) < 0.99
+    assert betting.mean_lower(0, 0, 20_000, ETA) == -1
+    for bad in ((-1, 0, 0), (1, -1, 1), (1, 0, -1)):
+        with pytest.raises(ValueError, match="No bound"):
+            betting.mean_lower(*bad, ETA)
