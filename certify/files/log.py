@@ -14,12 +14,10 @@ from certify.base.labels import Labels
 from certify.files.cells import Cells
 from certify.files.columns import Columns
 from certify.files.fingerprints import fingerprints
-from certify.files.log_columns import log_columns
+from certify.files.log_columns import Roles, log_columns
 from certify.files.log_order import Order, read_order
-from certify.files.log_prefix import record_prefix
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
-from certify.record.audit import LogColumns, Prefix
 
 _LONGEST_CELL = 4_000
 
@@ -37,7 +35,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Log:
     cells: Cells
-    columns: LogColumns
+    columns: Roles
     order: Order
     rows: Rows | None  # the embeddings, where they were asked for
     predictions: Labels | None
@@ -51,11 +49,6 @@ class Log:
         """The ascending numbers of the first `count` rows in the order; groups are kept whole."""
         rows = self.order.first(count)
         return np.flatnonzero(self.order.through(self.order.places(rows)[-1])) if count else rows
-
-    def prefix(self, used: Sequence[int] | Integers) -> Prefix:
-        """What a model stores of the rows that it used: all up to the last of them in the order."""
-        assert self.rows is not None
-        return record_prefix(self.rows, self.order, np.asarray(used, np.int64))
 
     def entries(self, rows: Integers, prints: Integers | None = None) -> list[Entry]:
         """`prints` are these rows' fingerprints, if they are at hand."""
@@ -96,7 +89,7 @@ def open_log(
         ids = (*columns.ids, *filter(None, named))
         plain = replace(columns, label=None, prediction=None, group=None, ids=ids)
         rows = open_rows(sources, "log", width=width, columns=plain)
-        cells = rows.cells
+        cells = rows.cells or Cells("log", rows.count)
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = log_columns(cells, columns, candidate, texts, show)

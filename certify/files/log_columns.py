@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from certify.base.errors import InputError
 from certify.files.cells import Cells
 from certify.files.columns import HEAD_ROWS, Columns, looks_like_id
-from certify.record.audit import LogColumns
 
 _TEXT_NAME = re.compile(
     r"(.*[ _.-])?(text|message|query|utterance|prompt|question|sentence|content|body)s?"
@@ -14,9 +14,19 @@ _TEXT_NAME = re.compile(
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
 
 
+class Roles(NamedTuple):
+    prediction: str | None
+    candidate: str | None
+    label: str | None
+    group: str | None
+    ids: tuple[str, ...]
+    texts: tuple[str, ...]  # rows that agree in these are the same message
+    shown: tuple[str, ...]  # beside the ids
+
+
 def log_columns(
     cells: Cells, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
-) -> LogColumns:
+) -> Roles:
     """The names as the log spells them. Ids and texts that were not named are recognised."""
     roles = {
         "prediction": _one(cells, columns.prediction, "--prediction-column"),
@@ -28,14 +38,14 @@ def log_columns(
     if len(set(named)) < len(named):
         twice = max(named, key=named.count)
         raise InputError(f"Column {twice!r} of the log is given two roles. Give each its own.")
-    free = [name for name in cells.names if name not in named]
+    free = [name for name in cells.names if name and name not in named]
     worded = [name for name in cells.text_columns if name in free]
     flagged = {name for pattern in columns.ids for name in cells.find(pattern)}
     found = _all(cells, texts, "--text-column") or _prose(cells, worded)
     ids = [name for name in free if looks_like_id(name) and name not in found]
     ids += [name for name in free if name in flagged and name not in (*ids, *found)]
     shown = _all(cells, show, "--show") or list(dict.fromkeys([*worded, *found]))
-    return LogColumns(
+    return Roles(
         **roles,
         ids=tuple(ids),
         texts=tuple(found),

@@ -1,41 +1,46 @@
 """Knowing a log again, so that the rows which taught a model do not vouch for it."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from certify.base.arrays import Floats, Integers
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
+from certify.files.log import Log
 from certify.files.log_order import Order
 from certify.files.rows import Rows
-from certify.record.audit import Prefix
 
 _WITNESSES = 64
 _ENOUGH = 4  # different rows, each under its old id or number
 _SKETCH, _NEAR = 4, 2.0**-6  # a row encoded again, or rounded, moves this share of the rows' spread
 
 
-def record_prefix(rows: Rows, order: Order, used: Integers) -> Prefix:
+def prefix_fields(log: Log, used: ArrayLike) -> dict[str, Any]:
+    """The fields of the `Prefix` that reaches the last of the `used` rows in the order."""
+    rows, order = log.rows, log.order
+    assert rows is not None
     chosen = Order(order.count, order.id_column, order.row_keys).first(_WITNESSES)
     witnesses = rows.take(chosen)
     prints = fingerprints(witnesses)
     blocks, _ = map_blocks(rows, partial(_copies_in_block, prints), Workers())
-    return Prefix(
-        order=order.name,
-        last_key=int(order.places(used).max(initial=0)),
-        keys=tuple(order.keys(chosen).tolist()),
-        sketches=tuple(map(tuple, sketches(witnesses, _SKETCH).tolist())),
-        fingerprints=tuple(prints.tolist()),
-        copies=tuple(np.sum(blocks, axis=0).tolist()),
-    )
+    return {
+        "order": order.name,
+        "last_key": int(order.places(np.asarray(used, np.int64)).max(initial=0)),
+        "keys": tuple(order.keys(chosen).tolist()),
+        "sketches": tuple(map(tuple, sketches(witnesses, _SKETCH).tolist())),
+        "fingerprints": tuple(prints.tolist()),
+        "copies": tuple(np.sum(blocks, axis=0).tolist()),
+    }
 
 
-def is_same_log(prefix: Prefix, rows: Rows, order: Order) -> bool:
-    """Whether rows of that log stand here under their old ids or numbers."""
-    keys, stored = np.array(prefix.keys, np.uint64), np.array(prefix.sketches)  # in order
+def is_same_log(old_keys: ArrayLike, old_sketches: ArrayLike, rows: Rows, order: Order) -> bool:
+    """Whether rows of an earlier log stand here under their old ids or numbers."""
+    keys, stored = np.array(old_keys, np.uint64), np.array(old_sketches)  # in order
     near = np.concatenate([run[order.keys(run) <= keys[-1]] for run in order.runs()])
     here = near[np.isin(order.keys(near), keys)]
     then = stored[np.searchsorted(keys, order.keys(here))]
@@ -44,9 +49,9 @@ def is_same_log(prefix: Prefix, rows: Rows, order: Order) -> bool:
     return len(np.unique(found, axis=0)) >= min(_ENOUGH, len(np.unique(stored, axis=0)))
 
 
-def is_rearranged(prefix: Prefix, copies: Integers) -> bool:
+def is_rearranged(old_copies: ArrayLike, copies: Integers) -> bool:
     """Whether that log's rows are here as often as they were there, as fresh traffic's are not."""
-    return bool(np.mean(copies == prefix.copies) >= 0.8)
+    return bool(np.mean(copies == old_copies) >= 0.8)
 
 
 def count_copies(wanted: Integers, prints: Integers) -> Integers:

@@ -46,7 +46,8 @@ def read_answers(sheets: Any, log: Log, classes: Iterable[str] = ()) -> list[Lin
     require_this_log(raw, log, {})
     names = {*classes, *(log.predictions.names if log.predictions else ())}
     names |= {name for line in raw for name in (line.current, line.proposed) if name}
-    known, merged = Classes(names), {}
+    known = Classes(names)
+    merged: dict[int, Line] = {}
     for line in raw:
         line = understood(line, known)
         merged[line.row] = merge(merged[line.row], line) if line.row in merged else line

@@ -72,7 +72,7 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
             neither=kinds[letters.NEITHER],
             skipped=kinds[letters.SKIPPED] + kinds[letters.UNSETTLED],
         ),
-        error_rates={"certified": float(eta), "refuted": float(min(1, eta * len(verdicts)))},
+        error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * len(verdicts)))},
     )
 
 

@@ -7,6 +7,7 @@ from scipy.stats import kstest
 from certify import Columns, InputError
 from certify.files.log import open_log
 from certify.files.log_order import Order
+from certify.files.log_prefix import prefix_fields
 
 
 def first(log, count=50, **columns):
@@ -64,7 +65,9 @@ def test_only_prose_is_taken_for_the_text():
 def test_a_prefix_reaches_the_last_row_used():
     log = open_log(embedded()[0], Columns(), width=WIDTH)
     head = log.order.first(40)
-    assert set(np.flatnonzero(log.order.through(log.prefix(head[[3, 39]]).last_key))) == set(head)
+    assert set(
+        np.flatnonzero(log.order.through(prefix_fields(log, head[[3, 39]])["last_key"]))
+    ) == set(head)
 
 
 @pytest.mark.parametrize(
