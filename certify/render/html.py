@@ -1,16 +1,17 @@
-"""The certificate as one HTML page, with no scripts and nothing to fetch."""
+"""A certificate as one HTML page, with no scripts and nothing to fetch."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
 from certify.base.text import printable
 from certify.record.certificate import Certificate
-from certify.render import wording
+from certify.render import report_plots, wording
 from certify.render.markdown import COMMAND
-from certify.render.report_plots import Plot, plots
-from certify.render.tables import TextTable, tables
+from certify.render.report_page import Page, check_page
+from certify.render.report_plots import Plot
+from certify.render.tables import TextTable
 
 _PAGE = """\
 <!DOCTYPE html>
@@ -19,7 +20,7 @@ _PAGE = """\
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>certify: {verdict}</title>
+<title>{title}</title>
 <style>
 {style}</style>
 </head>
@@ -30,46 +31,43 @@ _PAGE = """\
 </body>
 </html>
 """
-_TERMS = {
-    "corrector": "A patch on a frozen classifier, built from a few examples. It fires on a row "
-    "whose score reaches the threshold θ.",
-    "recall": "The share of the new class on which the corrector fires.",
-    "retention": "The share of legacy (existing) traffic that it leaves alone.",
-    "measured": "A bound counted on held-out rows. It needs only that they are independent draws "
-    "like those to come.",
-    "transfer": "A bound on recall from how such a corrector does on each legacy class.",
-    "theorem, sharp": "Bounds from the shape of each class, which the parameters describe.",
-    "vacuous": "The bound is 0, so it says nothing either way.",
-    "undecided": "The evidence shows neither that a requirement is met nor that it is missed.",
-}
 
 
 def document(certificate: Certificate) -> str:
+    plots = report_plots.measured(certificate), report_plots.of_the_paper(certificate)
+    return page(check_page(certificate), *plots)
+
+
+def page(content: Page, plots: Sequence[Plot] = (), detail_plots: Sequence[Plot] = ()) -> str:
+    """`detail_plots` are folded away with the page's details."""
     style = files("certify.render").joinpath("report.css").read_text(encoding="utf-8")
-    body = "\n".join(_body(certificate))
-    return _PAGE.format(verdict=certificate.verdict, style=style, body=body)
+    title = escape(printable(f"{content.title}: {content.verdict}"))
+    body = "\n".join(_body(content, plots, detail_plots))
+    return _PAGE.format(title=title, style=style, body=body)
 
 
-def _body(certificate: Certificate) -> Iterator[str]:
-    yield f'<header class="{certificate.verdict}">'
-    yield '<p class="kind">Certificate of a few-shot corrector</p>'
-    yield f"<h1>{certificate.verdict.capitalize()}</h1>"
-    yield f'<p class="headline">{_text(wording.headline(certificate))}</p>'
-    yield from (f'<p class="quiet">{_text(line)}</p>' for line in wording.description(certificate))
+def _body(content: Page, plots: Sequence[Plot], detail_plots: Sequence[Plot]) -> Iterator[str]:
+    yield f'<header class="{content.verdict}">'
+    yield f'<p class="kind">{_text(content.kind)}</p>'
+    yield f"<h1>{_text(content.title)}</h1>"
+    yield from (f'<p class="summary">{_text(line)}</p>' for line in content.summary)
+    mark = f'<span class="mark">{content.verdict.capitalize()}</span>'
+    yield f'<p class="headline">{mark} {_text(content.headline)}</p>'
     yield "</header>"
-    for section in wording.sections(certificate):
+    for section in content.sections:
         yield from _section(section)
-    yield from _titled("Warnings", _list(certificate.warnings, "warnings"))
-    yield from _titled("Next", _list(certificate.next_steps, "next"))
-    figures = "\n".join(map(_figure, plots(certificate)))
-    yield from _titled("Plots", figures and f'<div class="plots">\n{figures}\n</div>')
-    yield from _titled("Parameters and checks", "\n".join(map(_table, tables(certificate))))
-    yield from _titled("Terms", _definitions(_TERMS.items(), "terms"))
-    digests = (*wording.details(certificate), ("checksum", certificate.checksum))
-    yield from _titled("Digests", _definitions(digests, "digests"))
+    yield from (f'<p class="quiet">{_text(line)}</p>' for line in content.description)
+    yield from _titled("Warnings", _list(content.warnings, "warnings"))
+    yield from _titled("Next", _list(content.next_steps, "next"))
+    yield from _titled("Plots", _figures(plots))
+    yield from (_table(table, "wrapped") for table in content.tables)
+    details = "\n".join(_table(table, "grid") for table in content.details)
+    yield from _folded(content.details_title, details + _figures(detail_plots))
+    yield from _folded("Terms", _definitions(content.terms.items(), "terms"))
+    yield from _folded("Digests", _definitions(content.digests, "digests"))
     yield (
-        '<p class="quiet">Every bound is rounded against its claim. This page only shows the '
-        "certificate: <code>certify verify</code> checks its JSON.</p>"
+        '<footer class="quiet">Every bound is rounded against its claim. This page only shows the '
+        "certificate: <code>certify verify</code> checks its JSON.</footer>"
     )
 
 
@@ -78,7 +76,7 @@ def _section(section: wording.Section) -> Iterator[str]:
     yield f'<section class="card {section.verdict or "informs"}">'
     yield f"<h2>{_text(section.title)}</h2><p>{_text(section.summary)}</p>{mark}"
     if section.rows:
-        yield '<table class="bounds">'
+        yield '<details><summary>Evidence</summary><table class="bounds">'
         for row in section.rows:
             used = " <small>used</small>" * row.decisive
             yield (
@@ -86,13 +84,18 @@ def _section(section: wording.Section) -> Iterator[str]:
                 f'<th scope="row">{_text(row.name)}{used}</th>'
                 f"<td>{_text(row.value)}</td><td>{_text(row.note)}</td></tr>"
             )
-        yield "</table>"
+        yield "</table></details>"
     yield "</section>"
 
 
 def _titled(title: str, content: str) -> Iterator[str]:
     if content:
         yield f"<section>\n<h2>{title}</h2>\n{content}\n</section>"
+
+
+def _folded(title: str, content: str) -> Iterator[str]:
+    if content:
+        yield f"<details>\n<summary>{_text(title)}</summary>\n{content}\n</details>"
 
 
 def _list(lines: Iterable[str], kind: str) -> str:
@@ -102,7 +105,12 @@ def _list(lines: Iterable[str], kind: str) -> str:
 
 def _definitions(pairs: Iterable[tuple[str, str]], kind: str) -> str:
     items = "\n".join(f"<dt>{_text(term)}</dt><dd>{_text(text)}</dd>" for term, text in pairs)
-    return f'<dl class="{kind}">\n{items}\n</dl>'
+    return items and f'<dl class="{kind}">\n{items}\n</dl>'
+
+
+def _figures(plots: Iterable[Plot]) -> str:
+    figures = "\n".join(map(_figure, plots))
+    return figures and f'<div class="plots">\n{figures}\n</div>'
 
 
 def _figure(plot: Plot) -> str:
@@ -110,11 +118,11 @@ def _figure(plot: Plot) -> str:
     return f'<figure class="card"><h3>{_text(plot.title)}</h3>\n{plot.svg}{caption}</figure>'
 
 
-def _table(table: TextTable) -> str:
+def _table(table: TextTable, kind: str) -> str:
     header = "".join(f'<th scope="col">{_text(cell)}</th>' for cell in table.header)
     rows = "\n".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in table.rows)
     notes = _list(table.notes, "quiet")
-    return f'<div class="card grid"><table>\n<tr>{header}</tr>\n{rows}\n</table>{notes}</div>'
+    return f'<div class="card {kind}"><table>\n<tr>{header}</tr>\n{rows}\n</table>{notes}</div>'
 
 
 def _cell(content: str) -> str:

@@ -1,4 +1,4 @@
-"""The certificate as GitHub-flavoured Markdown, for a pull request or a job summary."""
+"""A certificate as GitHub-flavoured Markdown, for a pull request or a job summary."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from certify.base.text import printable
 from certify.record.certificate import Certificate
 from certify.render import wording
-from certify.render.tables import tables
+from certify.render.report_page import Page, check_page
+from certify.render.tables import TextTable
 
-COMMAND = r"`((?:certify|check|fit|plan|--)[\w .=-]*)`"  # as the certificate's advice quotes one
+COMMAND = r"`((?:certify|check|fit|plan|sample|audit|export|--)[\w .=-]*)`"  # as advice quotes one
 _ICONS = {"certified": "✅", "refuted": "❌", "undecided": "⚠️"}
 _WORD = re.compile(rf"{COMMAND}([.,;:]*)(?!\S)|(\S+?)([.,;:]?)(?!\S)")
 # What could be markup, a mention, a link, an emoji or mathematics. A backslash stops only the
@@ -17,20 +18,27 @@ _ACTIVE = re.compile(r"[\\`*\[\]<>&|~$@#{}]|\b_|_\b|:.|\.[^\W\d]|www\.|^--|^[-+]
 
 
 def document(certificate: Certificate) -> str:
-    return "\n\n".join(block for block in _blocks(certificate) if block) + "\n"
+    return page(check_page(certificate))
 
 
-def _blocks(certificate: Certificate) -> Iterator[str]:
-    yield f"## {_ICONS[certificate.verdict]} {certificate.verdict.capitalize()}"
-    yield f"**{_text(wording.headline(certificate))}**"
-    sections = wording.sections(certificate)
-    yield _table(("Claim", "Result", "Finding"), map(_finding, sections))
-    yield _list(wording.description(certificate))
-    for title, lines in (("Warnings", certificate.warnings), ("Next", certificate.next_steps)):
+def page(content: Page) -> str:
+    return "\n\n".join(block for block in _blocks(content) if block) + "\n"
+
+
+def _blocks(content: Page) -> Iterator[str]:
+    yield f"## {_text(content.title)}: {content.verdict.capitalize()} {_ICONS[content.verdict]}"
+    yield _text(" ".join(content.summary))
+    yield f"**{_text(content.headline)}**"
+    yield _table(("Claim", "Result", "Finding"), map(_finding, content.sections))
+    yield _list(content.description)
+    for title, lines in (("Warnings", content.warnings), ("Next", content.next_steps)):
         if lines:
             yield from (f"### {title}", _list(lines))
-    yield from _folded("What each bound rests on", _evidence(sections))
-    yield from _folded("Parameters, simulations and digests", _details(certificate))
+    yield from _with_notes(content.tables)
+    yield from _folded("What each bound rests on", _evidence(content.sections))
+    yield from _folded(content.details_title, _with_notes(content.details))
+    digests = (f"- {_text(name)}: {_code(printable(digest))}" for name, digest in content.digests)
+    yield from _folded("Digests", ["\n".join(digests)])
 
 
 def _finding(section: wording.Section) -> tuple[str, str, str]:
@@ -46,15 +54,14 @@ def _evidence(sections: Sequence[wording.Section]) -> Iterator[str]:
             yield _table((section.title, "", ""), rows)
 
 
-def _details(certificate: Certificate) -> Iterator[str]:
-    for table in tables(certificate):
+def _with_notes(tables: Iterable[TextTable]) -> Iterator[str]:
+    for table in tables:
         yield from (_table(table.header, table.rows), _list(table.notes))
-    digests = (*wording.details(certificate), ("checksum", certificate.checksum))
-    yield "\n".join(f"- {_text(name)}: {_code(printable(digest))}" for name, digest in digests)
 
 
 def _folded(title: str, blocks: Iterable[str]) -> Iterator[str]:
-    yield from (f"<details><summary>{title}</summary>", *blocks, "</details>")
+    if content := list(filter(None, blocks)):
+        yield from (f"<details><summary>{title}</summary>", *content, "</details>")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

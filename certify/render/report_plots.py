@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Stand-ins, which become the variables of report.css.
-_COLOURS = {
+COLOURS = {
     name: f"#0a0b{position:02}"
     for position, name in enumerate(("ink", "quiet", "rule", "legacy", "new", "refuted"))
 }
@@ -24,17 +24,17 @@ _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "font.size": 9,
     "text.parse_math": False,
-    "text.color": _COLOURS["ink"],
-    "axes.labelcolor": _COLOURS["quiet"],
-    "axes.edgecolor": _COLOURS["quiet"],
+    "text.color": COLOURS["ink"],
+    "axes.labelcolor": COLOURS["quiet"],
+    "axes.edgecolor": COLOURS["quiet"],
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": _COLOURS["rule"],
+    "grid.color": COLOURS["rule"],
     "grid.linewidth": 0.5,
-    "xtick.color": _COLOURS["quiet"],
-    "ytick.color": _COLOURS["quiet"],
+    "xtick.color": COLOURS["quiet"],
+    "ytick.color": COLOURS["quiet"],
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.4,
@@ -49,12 +49,13 @@ class Plot(NamedTuple):
     svg: str
 
 
-def plots(certificate: Certificate) -> list[Plot]:
-    """Those for which the certificate has data."""
-    return [Plot(title, caption, _svg(title, draw)) for title, caption, draw in _plans(certificate)]
+def plot(title: str, caption: str, draw: _Draw) -> Plot:
+    return Plot(title, caption, _svg(title, draw))
 
 
-def _plans(certificate: Certificate) -> Iterator[tuple[str, str, _Draw]]:
+def measured(certificate: Certificate) -> list[Plot]:
+    """The plots of the held-out rows, as far as the certificate has data for them."""
+    found = []
     data = certificate.plots
     if data.scores:
         caption = "The corrector fires on the rows to the right of θ."
@@ -64,28 +65,37 @@ def _plans(certificate: Certificate) -> Iterator[tuple[str, str, _Draw]]:
             caption = "The last patch fires on the rows to the right of θ."
         if certificate.model.theta is None:
             caption = "There is no θ yet; the corrector would fire on the rows to the right of it."
-        yield "Scores", caption, partial(_scores, data.scores, certificate)
+        found.append(plot("Scores", caption, partial(_scores, data.scores, certificate)))
     if data.trade_off:
         caption = "Bounds for every θ at once, so lower than those for one θ."
-        yield "The certified trade-off", caption, partial(_trade_off, certificate)
-    for side in dict.fromkeys(tail.side for tail in data.tails):
-        caption = "An estimate: each fitted line should clear the rows' dots."
-        yield f"Tails of the {side} rows", caption, partial(_tails, certificate, side)
+        found.append(plot("The certified trade-off", caption, partial(_trade_off, certificate)))
+    return found
+
+
+def of_the_paper(certificate: Certificate) -> list[Plot]:
+    """Those of the paper's parameters and checks."""
+    caption = "An estimate: each fitted line should clear the rows' dots."
+    found = [
+        plot(f"Tails of the {side} rows", caption, partial(_tails, certificate, side))
+        for side in dict.fromkeys(tail.side for tail in certificate.plots.tails)
+    ]
     if certificate.monte_carlo:
         caption = "A dot well inside its bar would contradict the parameters."
-        yield "Monte Carlo against the bounds", caption, partial(_monte_carlo, certificate)
+        draw = partial(_monte_carlo, certificate)
+        found.append(plot("Monte Carlo against the bounds", caption, draw))
+    return found
 
 
 def _scores(scores: Histogram, certificate: Certificate, axes: "Axes") -> None:
     for side, counts in (("legacy", scores.legacy), ("new", scores.new)):
         if total := sum(counts):
-            shares, colour = np.divide(counts, total), _COLOURS[side]
+            shares, colour = np.divide(counts, total), COLOURS[side]
             label = f"{side}, {total:,} rows"
             axes.stairs(shares, scores.edges, fill=True, color=colour, alpha=0.4, label=label)
             axes.stairs(shares, scores.edges, color=colour)
     _mark_theta(certificate, axes)
     axes.set(xlabel="score", ylabel="share of the class")
-    axes.yaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(percent)
 
 
 def _trade_off(certificate: Certificate, axes: "Axes") -> None:
@@ -94,20 +104,20 @@ def _trade_off(certificate: Certificate, axes: "Axes") -> None:
     # Between two points only the worse bound is proved, hence steps and not slopes.
     for name, side, steps in (("recall", "new", "pre"), ("retention", "legacy", "post")):
         if any(bounds := [getattr(point, name) for point in points]):
-            colour = _COLOURS[side]
+            colour = COLOURS[side]
             axes.plot(thetas, bounds, "o-", drawstyle=f"steps-{steps}", color=colour, label=name)
             axes.axhline(getattr(certificate, name).required, color=colour, linestyle=":")
-    axes.plot([], [], ":", color=_COLOURS["quiet"], label="required")
+    axes.plot([], [], ":", color=COLOURS["quiet"], label="required")
     _mark_theta(certificate, axes)
     axes.set(xlabel="threshold", ylabel="lower bound")
-    axes.yaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(percent)
 
 
 def _tails(certificate: Certificate, side: str, axes: "Axes") -> None:
     for tail in certificate.plots.tails:
         if tail.side == side:
             along_score = tail.direction == "deployed"
-            colour = _COLOURS[side if along_score else "quiet"]
+            colour = COLOURS[side if along_score else "quiet"]
             label = "along the score" if along_score else "along the widest direction"
             axes.plot(tail.s, tail.fitted, color=colour, label=label)
             seen = np.array(tail.empirical) > 0
@@ -115,30 +125,30 @@ def _tails(certificate: Certificate, side: str, axes: "Axes") -> None:
     axes.set(xlabel="distance from the centre, in radii", ylabel="share beyond it", yscale="log")
     low = axes.get_ylim()[0]
     axes.set_ylim(min(low, 0.09), 1.2)
-    axes.yaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(percent)
     axes.minorticks_off()
 
 
 def _monte_carlo(certificate: Certificate, axes: "Axes") -> None:
     checks = certificate.monte_carlo
     rows, bounds = range(len(checks)), [each.bound for each in checks]
-    axes.barh(rows, bounds, 0.5, color=_COLOURS["legacy"], alpha=0.4, label="lower bound")
+    axes.barh(rows, bounds, 0.5, color=COLOURS["legacy"], alpha=0.4, label="lower bound")
     for violated, colour, label in ((False, "ink", "simulated"), (True, "refuted", "violated")):
         if at := [row for row in rows if (checks[row].status == "violated") == violated]:
             rates, marker = [checks[row].rate for row in at], "X" if violated else "o"
-            axes.plot(rates, at, marker, markersize=6, color=_COLOURS[colour], label=label)
+            axes.plot(rates, at, marker, markersize=6, color=COLOURS[colour], label=label)
     axes.set_yticks(rows, [printable(each.statement) for each in checks])
     axes.set(xlim=(-0.03, 1.03), ylim=(len(checks) - 0.5, -0.5), xlabel="probability")
-    axes.xaxis.set_major_formatter(_percent)
+    axes.xaxis.set_major_formatter(percent)
 
 
 def _mark_theta(certificate: Certificate, axes: "Axes") -> None:
     if (theta := certificate.model.theta) is not None:
         label = f"{'' if certificate.model.deployed else 'trial '}θ = {theta:.4g}"
-        axes.axvline(theta, color=_COLOURS["ink"], linestyle="--", linewidth=1, label=label)
+        axes.axvline(theta, color=COLOURS["ink"], linestyle="--", linewidth=1, label=label)
 
 
-def _percent(share: float, position: float) -> str:
+def percent(share: float, position: float) -> str:
     return f"{100 * share:.6g}%"
 
 
@@ -157,7 +167,7 @@ def _svg(title: str, draw: _Draw) -> str:
         width, height = 72 * figure.get_size_inches()
     content = file.getvalue().partition("<svg")[2].partition(">")[2]
     content = re.sub(r'<g id="\w[\w.]*"', "<g", content)  # they would repeat from plot to plot
-    for name, colour in _COLOURS.items():
+    for name, colour in COLOURS.items():
         content = content.replace(colour, f"var(--{name})")
     return (
         f'<svg role="img" aria-label="{escape(title)}" viewBox="0 0 {width:g} {height:g}">{content}'

@@ -1,0 +1,174 @@
+"""A page's opening, for a reader who knows no statistics. Counts are rounded against the claim."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+from certify.base.probability import as_typed
+from certify.record.certificate import Certificate
+from certify.record.claims import Claim
+from certify.render.wording import CONDITIONS, as_percent
+
+MESSAGES = 10_000
+_NAMES_SHOWN = 4
+_GAIN = {
+    "certified": "so it does more good than harm",
+    "undecided": "which does not yet show that it does more good than harm",
+    "refuted": "and it is shown to do no more good than harm",
+}
+
+
+def at_least(share: float | Fraction) -> str:
+    """A lower bound on a share, as a count of 10,000 messages.
+
+    >>> at_least(0.93199), at_most(0.00611), broken_at_most(0.99389)
+    ('9,319', '62', '62')
+    """
+    return f"{math.floor(MESSAGES * min(_readings(share))):,}"
+
+
+def at_most(share: float | Fraction) -> str:
+    return f"{math.ceil(MESSAGES * max(_readings(share))):,}"
+
+
+def broken_at_most(retention_lower: float, of: Fraction = Fraction(1)) -> str:
+    """`of` is the share of the messages that the retention is about."""
+    return at_most(of * (1 - min(_readings(retention_lower))))
+
+
+def net_effect(lower: float, upper: float) -> str:
+    """What bounds on the net gain say of 10,000 messages, to follow "the patch".
+
+    >>> net_effect(0.00409, 0.011)
+    'fixes at least 40 more than it breaks'
+    """
+    if lower > 0:
+        return f"fixes {_margin(lower)} than it breaks"
+    if upper < 0:
+        return f"breaks {_margin(-upper)} than it fixes"
+    if lower == 0:
+        return "fixes at least as many as it breaks"
+    return f"may break up to {at_most(-lower)} more than it fixes"
+
+
+def change_name(when_predicted: str | None, target: str) -> str:
+    return target if when_predicted is None else f"{when_predicted} → {target}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """Classes or changes as a title."""
+    if len(names) > _NAMES_SHOWN + 1:
+        names = [*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def title(certificate: Certificate) -> str:
+    patches = (*certificate.earlier_patches, certificate.model)
+    names = [
+        change_name(patch.when_predicted, name)
+        for patch in patches
+        for name in ([patch.target] if patch.target else patch.classes)
+    ]
+    if unnamed := sum(not (patch.target or patch.classes) for patch in patches):
+        names.append(f"{unnamed} unnamed class{'es' * (unnamed > 1)}")
+    return "An unnamed class" if unnamed == len(patches) == 1 else listed(names)
+
+
+def sentences(certificate: Certificate) -> list[str]:
+    """How many of 10,000 messages the patch fixes and breaks, and what that rests on."""
+    if not certificate.model.deployed:
+        return [
+            "This patch has no threshold yet, so it fixes no message and breaks none.",
+            "The figures below rest on a trial threshold, and promise nothing of a later one.",
+        ]
+    if certificate.model.when_predicted is not None:
+        effect = _of_error_patch(certificate)
+    else:
+        effect = _of_new_class(certificate)
+    return [*effect, _rests_on(certificate)]
+
+
+def _readings(share: float | Fraction) -> list[Fraction]:
+    """A float may stand for its binary value or for its decimal."""
+    return [share] if isinstance(share, Fraction) else [Fraction(share), as_typed(share)]
+
+
+def _margin(share: float) -> str:
+    count = at_least(share)
+    return "more" if count == "0" else f"at least {count} more"
+
+
+def _of_error_patch(certificate: Certificate) -> list[str]:
+    gain = certificate.net_gain
+    if gain is None or certificate.observed.repairs is None:
+        return ["How many of every 10,000 messages this patch fixes and breaks is unknown."]
+    return [
+        f"Of every 10,000 messages, this patch {net_effect(gain.lower, gain.upper)}, "
+        f"and breaks at most {broken_at_most(certificate.retention.lower)} in all."
+    ]
+
+
+def _of_new_class(certificate: Certificate) -> list[str]:
+    recall, retention, gain = certificate.recall, certificate.retention, certificate.net_gain
+    subject = "this stack of patches" if certificate.earlier_patches else "this patch"
+    if gain is not None and gain.prevalence is not None:
+        share = as_typed(gain.prevalence)
+        whose = "the new classes" if recall.by_class else "the new class"
+        return [
+            f"If {as_percent(gain.prevalence)} of messages belong to {whose}, as was stated, then "
+            f"of every 10,000 messages {subject} {_fixes(recall, share)} and "
+            f"{_breaks(retention, 1 - share)}, {_GAIN[gain.verdict]}."
+        ]
+    whose = "any one new class" if recall.by_class else "the new class"
+    unknown = "How common such messages are was not stated, so the net effect is unknown"
+    # The break-even point may use any accepted basis, and the last sentence names only some.
+    named = set(certificate.settings.accept) <= {"iid", *certificate.conditions}
+    if named and (even := certificate.break_even_prevalence) is not None and even < 1:
+        unknown += f": it does more good than harm if they are over {at_most(even)} in 10,000"
+    return [
+        f"Of every 10,000 messages that belong to {whose}, {subject} {_fixes(recall)}; "
+        f"of every 10,000 others, it {_breaks(retention)}.",
+        f"{unknown}.",
+    ]
+
+
+def _fixes(recall: Claim, of: Fraction = Fraction(1)) -> str:
+    count = at_least(of * min(_readings(recall.lower)))
+    return "is not shown to fix any" if count == "0" else f"fixes at least {count}"
+
+
+def _breaks(retention: Claim, of: Fraction = Fraction(1)) -> str:
+    if not retention.lower:
+        return "may break any number"
+    return f"breaks at most {broken_at_most(retention.lower, of)}"
+
+
+def _rests_on(certificate: Certificate) -> str:
+    conditions = [CONDITIONS[basis] for basis in certificate.conditions]
+    if counted := _counted(certificate):
+        conditions.insert(0, f"the {counted} that were tested are a random sample of those to come")
+    if not conditions:
+        return "There is no accepted evidence yet for such figures to rest on."
+    confidence = as_percent(certificate.confidence)
+    strength = f"Each figure is a long-run average, and holds with {confidence} confidence"
+    if "estimated" in certificate.conditions:
+        strength = "These figures are estimates, not guarantees, and hold only"
+    return f"{strength} if {', and if '.join(conditions)}."
+
+
+def _counted(certificate: Certificate) -> str:
+    """The rows behind the figures that the sentences give."""
+    if certificate.model.when_predicted is not None:
+        seen = certificate.observed.repairs
+        return f"{seen.rows:,} labelled messages" if seen else ""
+    recall = certificate.recall
+    claims = {
+        "new-class": list(recall.by_class.values()) or [recall],
+        "ordinary": [certificate.retention],
+    }
+    counts = {
+        kind: sum(c.bounds["measured"].trials or 0 for c in each if c.evidence == "measured")
+        for kind, each in claims.items()
+    }
+    parts = [f"{count:,} {kind}" for kind, count in counts.items() if count]
+    return f"{' and '.join(parts)} messages" if parts else ""

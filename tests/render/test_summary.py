@@ -1,0 +1,95 @@
+"""The sentences that open a page."""
+
+import re
+from fractions import Fraction
+
+import pytest
+from certificate_kinds import KINDS, build, plain
+from hypothesis import given
+from hypothesis import strategies as st
+
+import certify
+from certify.render import summary
+from certify.render.formats import render
+
+
+def number(text):
+    return int(text.replace(",", ""))
+
+
+def opening(kind):
+    return " ".join(summary.sentences(build(kind).certificate))
+
+
+@given(st.floats(0, 1) | st.integers(0, 10_000).map(lambda count: count / 10_000))
+def test_counts_are_rounded_against_the_claim(share):
+    for exact in (10_000 * Fraction(share), 10_000 * Fraction(repr(share))):
+        assert exact - 1.001 < number(summary.at_least(share)) <= exact
+        assert exact <= number(summary.at_most(share)) < exact + 1.001
+        assert 10_000 - exact <= number(summary.broken_at_most(share)) < 10_001.001 - exact
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "expected"),
+    [
+        (0.00409, 0.1, "fixes at least 40 more than it breaks"),
+        (0.00009, 0.1, "fixes more than it breaks"),
+        (0.0, 0.1, "fixes at least as many as it breaks"),
+        (-0.00021, 0.1, "may break up to 3 more than it fixes"),
+        (-0.1, -0.00059, "breaks at least 5 more than it fixes"),
+    ],
+)
+def test_the_net_effect(lower, upper, expected):
+    assert summary.net_effect(lower, upper) == expected
+
+
+def test_a_prevalence_gives_counts_of_all_messages():
+    model = plain(support_labels=["refund"] * 10)
+    certificate = certify.check(model, prevalence=0.02, episodes=50)
+    # 90 of 90 give a recall of 96.72%, and 599 of 600 a retention of 99.21%.
+    counts = "fixes at least 193 and breaks at most 78, so it does more good than harm"
+    page, text = render(certificate, "html"), render(certificate, "markdown")
+    assert re.search(rf'<h1>refund</h1>\n<p class="summary">If 2% [^<]*{counts}', page)
+    assert re.match(rf"## refund: Certified .*\n\nIf 2% .*{counts}", text)
+    assert "the 90 new-class and 600 ordinary messages" in text
+
+
+@pytest.mark.parametrize(
+    ("kind", "title", "expected"),
+    [
+        ("certified", "An unnamed class", "not stated, so the net effect is unknown"),
+        ("no rows", "An unnamed class", "no accepted evidence"),
+        ("only new", "An unnamed class", "may break any number"),
+        ("no theta", "An unnamed class", "no threshold"),
+        ("declared", "An unnamed class", "if the parameters that you declared are true"),
+        ("transfer", "An unnamed class", "if the new class is like the legacy classes"),
+        ("classes", "a and b", "any one new class"),
+        ("stack", "2 unnamed classes", "this stack"),
+        ("error patch", "cat → dog", "more than it breaks"),
+    ],
+)
+def test_the_opening_says_what_is_known_and_what_is_not(kind, title, expected):
+    assert summary.title(build(kind).certificate) == title
+    assert expected in opening(kind)
+
+
+def test_an_estimate_is_given_no_confidence():
+    certificate = certify.check(plain(new=None), accept=["estimated"], episodes=50)
+    sure = certify.check(plain(legacy=None), accept=["estimated"], episodes=50)
+    for each in (build("fitted").certificate, certificate, sure):
+        text = " ".join(summary.sentences(each))
+        assert ("confidence" in text) == ("estimated" not in each.conditions)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_opening_is_short_and_plain(kind):
+    assert len(summary.sentences(build(kind).certificate)) in (2, 3)
+    assert not re.search(r"recall|retention|[θηα≥]", opening(kind))
+
+
+def test_the_papers_parameters_are_folded_below():
+    page = render(build("certified").certificate, "html").partition("<body>")[2]
+    shown = re.sub(r"<details>.*?</details>", "", page, flags=re.DOTALL)
+    for words in ("α, dimension", "Monte Carlo", "theorem"):
+        assert words in page
+        assert words not in shown
