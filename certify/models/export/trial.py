@@ -1,0 +1,138 @@
+"""An export's trial: it must answer as its model does, on the stored rows and beside θ."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.base.arrays import Flags, Floats
+from certify.base.errors import InputError
+from certify.base.labels import Labels
+from certify.models.export.linear import fold
+from certify.models.export.served import Served
+from certify.models.model import Model
+from certify.scoring.decider import Batch, Patch, Stack
+
+_BLOCK = 256
+_SEGMENTS = 32  # for each patch, from a row on which it fires to one on which it does not
+_HALVINGS = 44
+_STEPS = np.concatenate([[0], *(sign * 2.0 ** -np.arange(6, 37, 6) for sign in (1, -1))])
+_REACH = 3  # an export that verifies is within 3ε of this machine's score
+_DIFFERS = (
+    "The export answers otherwise than the model, by more than rounding allows, so it was not "
+    "written. Upgrade onnxruntime if this is an ONNX file, or serve the model from Python."
+)
+_NEEDS_DIGITS = (
+    "The model's decisions need more digits or more range than an export has: it takes float32 "
+    "rows in ONNX, and folds the origin into a linear patch's threshold. Centre and scale the "
+    "embeddings and fit again, or serve the model from Python."
+)
+
+
+class Tried(NamedTuple):
+    stored_rows: int
+    near_rows: int
+    largest_gap: float  # between the export's score and the model's
+
+
+@dataclass
+class Trial:
+    """`serve` runs the export on rows of `dtype` that all have one prediction."""
+
+    models: Sequence[Model]
+    serve: Callable[[Floats, str | None], Served]
+    dtype: type
+    largest_gap: float = 0.0
+
+    def run(self) -> Tried:
+        """Raises InputError unless every certain decision, and every score, is the model's."""
+        stored = self._count(_stored(self.models), evidence=True)
+        near = self._count(map(_near_theta, self.models), evidence=False)
+        return Tried(stored, near, self.largest_gap)
+
+    def _count(self, runs: Iterable[Floats], *, evidence: bool) -> int:
+        count = 0
+        for rows in runs:
+            count += len(rows)
+            for start in range(0, len(rows), _BLOCK):
+                self._compare(rows[start : start + _BLOCK], evidence)
+        return count
+
+    def _compare(self, exact: Floats, evidence: bool) -> None:
+        with np.errstate(over="ignore"):
+            rows: Floats = exact.astype(self.dtype)
+        if not np.isfinite(rows).all():
+            raise InputError(_NEEDS_DIGITS)
+        stack = Stack(tuple(model.decider for model in self.models)).clear()
+        patch_of = np.repeat(range(len(self.models)), [len(p.outputs) for p in stack.patches])
+        found = zip(*(_enclose(patch, rows) for patch in stack.patches), strict=True)
+        tops, allowed, in_doubt, exposed = map(np.column_stack, found)
+        for prediction in _predictions(self.models):
+            given = Labels(np.zeros(len(rows), np.int32), (prediction,)) if prediction else None
+            served, own = self.serve(rows, prediction), stack.decide(Batch(rows, given))
+            at = np.arange(len(rows)), patch_of[served.winner]
+            gaps = np.abs(served.score - tops[at])
+            differs = (served.winner != own.answers) | (served.fires != (own.answers >= 0))
+            if (differs & ~in_doubt.any(axis=1)).any() or not (gaps <= allowed[at]).all():
+                raise InputError(_DIFFERS)
+            self.largest_gap = max(self.largest_gap, float(gaps.max()))
+            if evidence:  # what a certificate counts as certain must be so for the export too
+                counted = (
+                    own if exact.itemsize <= rows.itemsize else stack.decide(Batch(exact, given))
+                )
+                if exposed.any() or (counted.settled & (served.winner != counted.answers)).any():
+                    raise InputError(_NEEDS_DIGITS)
+
+
+def _stored(models: Sequence[Model]) -> Iterator[Floats]:
+    for model in models:
+        yield from (model.corrector.support, model.corrector.origin)
+        for rows in filter(None, (model.legacy, model.new)):
+            for shard in rows.shards:
+                yield from shard.blocks(0, shard.count)
+
+
+def _near_theta(model: Model) -> Floats:
+    """Points on each side of θ, and ever nearer to it, by bisection."""
+    corrector, theta, rng = model.corrector, model.decider.theta, np.random.default_rng(0)
+    known = np.concatenate([corrector.support[:200], corrector.origin[:200]])
+    # A model may store no row on one side of θ, so rows are also shaken, flipped and stretched.
+    drawn = known[rng.integers(len(known), size=50)]
+    shaken = drawn + known.std() * rng.normal(size=drawn.shape)
+    made_up = [factor * rows for factor in (-1, 0.5, 1, 4) for rows in (drawn, shaken)]
+    try:
+        above = corrector.score(pool := np.concatenate([known, *made_up])) >= theta
+    except InputError:  # the kernel overflows on a made-up row
+        above = corrector.score(pool := known) >= theta
+    if above.all() or not above.any():
+        return pool[:0]
+    start, end = (rng.choice(pool[side], _SEGMENTS) for side in (above, ~above))
+    end += 2.0**-20 * np.abs(end).max() * rng.normal(size=end.shape)  # to miss the row of zeros
+    along = np.zeros((_SEGMENTS, 1))
+    for halving in range(1, _HALVINGS):
+        further = along + 2.0**-halving
+        fires = corrector.score(start + further * (end - start)) >= theta
+        along[fires] = further[fires]
+    return np.concatenate([start + (along + step) * (end - start) for step in _STEPS])
+
+
+def _enclose(patch: Patch, rows: Floats) -> tuple[Floats, Floats, Flags, Flags]:
+    """Each row's score; how far an export's may be from it; whether that leaves its answer in
+    doubt; and whether it could cross θ although a certificate takes its side as certain.
+    """
+    scores, errors = patch.corrector.enclose(rows)
+    top, error = scores.max(axis=1), errors.max(axis=1)
+    allowed = _REACH * error
+    if folded := fold(patch.corrector, patch.theta):
+        allowed += folded.error(rows).max(axis=1)
+    gap = np.abs(top - patch.theta)
+    tied = (scores >= (top - 2 * allowed)[:, None]).sum(axis=1) > 1
+    in_doubt = (gap <= allowed) | (tied & (top >= patch.theta))
+    return top, allowed, in_doubt, (patch.margin + 2 * error < gap) & (gap <= allowed)
+
+
+def _predictions(models: Sequence[Model]) -> Sequence[str | None]:
+    """Each prediction that an error patch mends, and one that none does."""
+    mended = sorted({model.when_predicted for model in models if model.when_predicted})
+    return [*mended, "".join(mended) + " and another"] if mended else [None]

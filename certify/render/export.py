@@ -1,0 +1,30 @@
+"""What `certify export` prints."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from certify.record.export import Export
+from certify.render.terminal import titled
+
+
+def screen(result: Export, models: Sequence[str]) -> Iterator[RenderableType]:
+    digests = " ".join(digest[:12] for digest in result.correctors)
+    yield titled("Wrote", f"{result.path}: {result.size / 1000:,.1f} kB, corrector {digests}")
+    if result.format == "onnx":
+        takes = f"embedding (N × {result.width}, float32)"
+        yield titled("Takes", takes + " and prediction (N, string)" * result.needs_prediction)
+        winners = ", ".join(
+            f"{at} = {label or 'new class'}" for at, label in enumerate(result.labels)
+        )
+        yield titled("Gives", f"fires, score and winner (−1 = none, {winners})")
+    yield titled(
+        "Tried",
+        f"on {result.stored_rows:,} stored rows and {result.near_rows:,} points beside θ: no "
+        f"certain decision differs, and no score by more than {result.largest_gap:.2g}",
+    )
+    yield titled(Text("Privacy", "bold yellow" if result.rows_held else "bold"), result.privacy)
+    command = ["certify", "verify", "CERTIFICATE", *models, "--export", result.path]
+    yield titled("Next", shlex.join(command))
