@@ -11,7 +11,7 @@ import click
 from certify.base import memory
 from certify.cli import exits, streams
 
-COMMANDS = ("check", "fit", "verify", "plan", "backtest", "bounds", "simulate")
+COMMANDS = ("check", "fit", "verify", "export", "plan", "backtest", "bounds", "simulate")
 
 
 class _Commands(click.Group):
