@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from certify.estimator import PatchedClassifier
     from certify.files.columns import Columns
     from certify.jobs.check.check import check
+    from certify.jobs.export import export
     from certify.jobs.fit import fit
     from certify.jobs.verify.verification import verify
     from certify.models.model import Model
@@ -29,6 +30,7 @@ __all__ = [
     "PatchedClassifier",
     "Workers",
     "check",
+    "export",
     "fit",
     "load",
     "verify",
@@ -42,6 +44,7 @@ _HOMES = {
     "PatchedClassifier": "estimator",
     "Workers": "base.workers",
     "check": "jobs.check.check",
+    "export": "jobs.export",
     "fit": "jobs.fit",
     "load": "models.model_keys",
     "verify": "jobs.verify.verification",

@@ -5,12 +5,20 @@ from typing import Any
 
 import click
 
-from certify.cli.model_options import model_options, only_one, warn
+from certify.cli.model_options import group_options, model_options, only_one, warn
 from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options, worker_options
 
 _FILE = click.Path(path_type=Path)
-_READ = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels", "since")
+_READ: tuple[str, ...] = (
+    "legacy",
+    "legacy_labels",
+    "legacy_predictions",
+    "new",
+    "new_labels",
+    "since",
+)
+_READ += ("legacy_groups", "new_groups")
 
 
 @click.command("check", short_help="Certify a corrector's recall and retention.")
@@ -70,6 +78,7 @@ _READ = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels", "
 @click.option(
     "--suspects", type=_FILE, help="Write a CSV of the legacy rows that look like the new class."
 )
+@group_options
 @column_options
 @worker_options
 def command(
@@ -93,7 +102,8 @@ def command(
     written = [*outputs, suspects] if suspects else outputs
     require_not_inputs(written, [models, *(options[key] for key in _READ)])
     if len(models) == 1:
-        options["new_labels"] = only_one("--new-labels", options["new_labels"])
+        for key in ("new_labels", "new_groups"):
+            options[key] = only_one(f"--{key.replace('_', '-')}", options[key])
     certificate = check(models, **{key: value for key, value in options.items() if value != ()})
 
     contents = {path: render(certificate, name) for path, name in formats.items()}

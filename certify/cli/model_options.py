@@ -37,6 +37,15 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def group_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For rows whose own file has no column of groups."""
+    new = click.option("--new-groups", metavar="FILE", multiple=True, help="Likewise for --new.")
+    legacy = click.option(
+        "--legacy-groups", metavar="FILE", help="The user or other group of each legacy row."
+    )
+    return legacy(new(command))
+
+
 def only_one(flag: str, files: tuple[str, ...]) -> str | None:
     if len(files) > 1:
         raise InputError(f"{flag} is given {len(files)} times. Give one file for all the rows.")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from certify.cli.model_options import only_one
+from certify.cli.model_options import group_options, only_one
 from certify.cli.sample_options import column_options, worker_options
 
 
@@ -25,6 +25,10 @@ from certify.cli.sample_options import column_options, worker_options
     default="text",
     show_default=True,
 )
+@group_options
+@click.option(
+    "--export", metavar="FILE", help="A patch.onnx or patch.json that must be MODEL's own export."
+)
 @column_options
 @worker_options
 def command(certificate: str, models: tuple[str, ...], format_name: str, **options: Any) -> None:
@@ -38,7 +42,8 @@ def command(certificate: str, models: tuple[str, ...], format_name: str, **optio
     from certify.render import terminal, verification
 
     if len(models) <= 1:
-        options["new_labels"] = only_one("--new-labels", options["new_labels"])
+        for key in ("new_labels", "new_groups"):
+            options[key] = only_one(f"--{key.replace('_', '-')}", options[key])
     given = {key: value for key, value in options.items() if value != ()}
     result = verify(certificate, models or None, **given)
     if format_name == "json":

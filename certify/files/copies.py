@@ -51,7 +51,8 @@ class KnownRows:
     def __init__(self, points: Floats, radius: float) -> None:
         self._points, self._radius = points, radius
         distinct = np.unique(_keys(_cells(points, radius / 4)), return_index=True)[1]
-        owners, keys = distinct, np.zeros(len(distinct), np.uint64)
+        owners = distinct
+        keys: Integers = np.zeros(len(owners), np.uint64)
         for axis in range(_GRID_AXES):
             ends = (points[owners, axis] + reach for reach in (-2 * radius, 2 * radius))
             low, high = (_cells(end, _CELL * radius) for end in ends)
@@ -107,7 +108,7 @@ def _cells(values: Floats, side: float) -> Floats:
 
 
 def _keys(cells: Floats) -> Integers:
-    keys = np.zeros(len(cells), np.uint64)
+    keys: Integers = np.zeros(len(cells), np.uint64)
     for column in cells.T:
         keys = _joined(keys, column)
     return keys

@@ -14,17 +14,20 @@ from certify.record.settings import Settings
 class Evidence:
     """`bases` holds, for recall and for retention, each bound but the measured one."""
 
+    version: int  # the certificate's format, whose rules apply
     settings: Settings
-    model: ModelSummary
+    patches: tuple[ModelSummary, ...]
     observed: Observed
     bases: Mapping[str, Mapping[str, Basis]]
 
-    def design(
-        self, required: float, thresholds: int = 0, *, all_legacy_rows: bool = False
-    ) -> Design:
-        """For rows on which that many thresholds were chosen. A rank speaks only of all rows."""
+    @property
+    def model(self) -> ModelSummary:
+        return self.patches[-1]
+
+    def design(self, required: float, thresholds: int = 0, *, at_rank: bool = False) -> Design:
+        """For rows on which that many thresholds were chosen. Only all legacy rows have a rank."""
         if self.settings.monitor:
             return Monitored(required)
-        if all_legacy_rows and self.observed.calibration:
+        if at_rank and self.observed.calibration:
             return Calibrated(thresholds, self.observed.calibration)
         return Tuned(thresholds) if thresholds else Independent()

@@ -6,6 +6,7 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from certify.base.probability import error_budget
+from certify.gate.alarms import alarm
 from certify.gate.evidence import Evidence
 from certify.gate.shares import Counted, shared_bounds
 from certify.rates import binomial, gain
@@ -17,7 +18,7 @@ from certify.record.claims import (
     NetGain,
     WorstClass,
 )
-from certify.record.observed import Tally
+from certify.record.observed import Tally, Window
 from certify.record.parts import BasisName, Verdict
 
 WORST_HIT_SHOWN = 5
@@ -25,13 +26,13 @@ _NO_ROWS = {"recall": "no held-out rows of the new class", "retention": "no lega
 
 
 def judge(evidence: Evidence) -> Judgement:
-    """The gate passes only if every claim does, so each claim may use the whole of η."""
+    """Each claim is wrong with chance at most η, and the verdict with at most their sum."""
     settings, observed = evidence.settings, evidence.observed
     eta = error_budget(settings.confidence)
     recall, retention = _claims(evidence, eta)
     used = [recall, retention]
     break_even = net_gain = None
-    if evidence.model.when_predicted is not None:
+    if any(patch.when_predicted is not None for patch in evidence.patches):
         net_gain = _repair_gain(evidence, eta)
     else:
         # These rest on both rates at once, so each rate gets half of η.
@@ -41,14 +42,20 @@ def judge(evidence: Evidence) -> Judgement:
             net_gain = _net_gain(settings.prevalence, *both)
             used += both
     classes = _legacy_classes(evidence, eta)
-    worst_class = _worst_class(classes, settings.min_class_retention)
+    worst_class = _worst_class(evidence, classes, eta)
     claims = (recall, retention, net_gain, worst_class)
     verdict = _together(claim.verdict for claim in claims if claim)
+    conditions = _conditions(used)
+    gates = (recall.required, retention.required, net_gain, worst_class, settings.monitor)
+    error_rate = min(1.0, float(eta * sum(map(bool, gates))))
     hit = sorted((c for c in classes if c.fired), key=lambda c: (-c.fired / c.rows, c.label))
     return Judgement(
         verdict=verdict if evidence.model.deployed else "undecided",
         confidence=settings.confidence,
-        conditions=_conditions(used),
+        verdict_error_rate=None
+        if evidence.version < 2 or "estimated" in conditions
+        else error_rate,
+        conditions=conditions,
         recall=recall,
         retention=retention,
         break_even_prevalence=break_even,
@@ -70,18 +77,31 @@ def _claims(
         name: _claim(evidence, "recall", counts, eta, like and like[0])
         for name, counts in sorted(observed.new.items())
     }
+    if not like:  # the alarms share one η, half of it for each side
+        for name, window in observed.new_windows.items():
+            by_class[name] = _watched(by_class[name], window, eta / 2 / len(by_class))
     recall = min(by_class.values(), key=lambda claim: claim.lower)
     if len(by_class) > 1:
         verdict = _together(claim.verdict for claim in by_class.values())
         recall = replace(recall, verdict=verdict, by_class=by_class)
-    return recall, _claim(evidence, "retention", observed.legacy, eta, like and like[1])
+    retention = _claim(evidence, "retention", observed.legacy, eta, like and like[1])
+    if observed.legacy_window and not like:
+        retention = _watched(retention, observed.legacy_window, eta / 2)
+    return recall, retention
+
+
+def _watched(claim: Claim, window: Window, eta: Fraction) -> Claim:
+    found = alarm(window, claim.required, eta)
+    return replace(claim, alarm=found, verdict="refuted" if found.raised else claim.verdict)
 
 
 def _claim(
     evidence: Evidence, name: str, counts: Tally | None, eta: Fraction, like: Claim | None
 ) -> Claim:
-    bases = {"measured": _measured(evidence, name, counts), **evidence.bases[name]}
-    bounds = shared_bounds(bases, evidence.settings.accept, eta)
+    # The rank says nothing of how far θ was raised, which is what a gain comes from.
+    at_rank = not (like and evidence.observed.theta_raised)
+    bases = {"measured": _measured(evidence, name, counts, at_rank), **evidence.bases[name]}
+    bounds = shared_bounds(bases, evidence.settings.accept, eta, evidence.version)
     if like:
         bounds |= {key: bound for key, bound in like.bounds.items() if bound.status == "withdrawn"}
     accepted = [
@@ -96,14 +116,14 @@ def _claim(
     return Claim(verdict=verdict, required=required, lower=lower, evidence=best, bounds=bounds)
 
 
-def _measured(evidence: Evidence, name: str, counts: Tally | None) -> Counted:
+def _measured(evidence: Evidence, name: str, counts: Tally | None, at_rank: bool) -> Counted:
     observed, required = evidence.observed, getattr(evidence.settings, f"min_{name}")
     if evidence.model.theta is None:
         return Counted(counts, evidence.design(required), 0, "there is no θ")
     if name == "recall":
-        design = evidence.design(required)
+        design = evidence.design(required, observed.new_thresholds_chosen)
         return Counted(counts, design, required, _NO_ROWS[name], len(observed.new))
-    design = evidence.design(required, observed.thresholds_chosen, all_legacy_rows=True)
+    design = evidence.design(required, observed.thresholds_chosen, at_rank=at_rank)
     return Counted(counts, design, required, _NO_ROWS[name])
 
 
@@ -145,14 +165,24 @@ def _legacy_classes(evidence: Evidence, eta: Fraction) -> list[ClassRetention]:
     return classes
 
 
-def _worst_class(classes: list[ClassRetention], required: float | None) -> WorstClass | None:
+def _worst_class(
+    evidence: Evidence, classes: list[ClassRetention], eta: Fraction
+) -> WorstClass | None:
+    observed, required = evidence.observed, evidence.settings.min_class_retention
     if required is None:
         return None
     if not classes:
         return WorstClass(verdict="undecided", required=required, lower=0.0, label=None)
-    worst = min(classes, key=lambda each: each.lower)
-    verdict = _verdict(worst.lower >= required, any(each.upper < required for each in classes))
-    return WorstClass(verdict=verdict, required=required, lower=worst.lower, label=worst.label)
+    lowers = {each.label: each.lower for each in classes}
+    if evidence.version > 1 and not observed.thresholds_chosen:
+        # Which class is worst was fixed before the rows, so only its bound has to be right.
+        design = evidence.design(required)
+        lowers = {
+            name: design.interval(observed.legacy_classes[name], eta).lower for name in lowers
+        }
+    label = min(lowers, key=lowers.__getitem__)
+    verdict = _verdict(lowers[label] >= required, any(each.upper < required for each in classes))
+    return WorstClass(verdict=verdict, required=required, lower=lowers[label], label=label)
 
 
 def _approximation(evidence: Evidence, side: str, eta: Fraction) -> Approximation:

@@ -13,6 +13,8 @@ from certify.base.arrays import Flags, Integers
 from certify.base.matching import occurs_in, same_members
 from certify.record.fit import Calibration
 
+MOST_REUSED = 0.25  # with a greater share, a bound that holds at any θ is the cheaper
+
 
 class Lineage(NamedTuple):
     """The rows behind one patch."""
@@ -31,21 +33,37 @@ class Reuse:
     calibration: Calibration | None = None
 
 
-def find_reuse(histories: Sequence[Lineage], prints: Integers, *, independent: bool) -> Reuse:
-    """How the rows with these fingerprints relate to a stack of patches."""
+def find_reuse(
+    lineages: Sequence[Lineage], prints: Integers, *, independent: bool, stream: bool = False
+) -> Reuse:
+    """How the rows with these fingerprints relate to a stack of patches.
+
+    In a `stream` of fresh traffic, an input that `fit` saw may grow to any share.
+    """
     repeats, thresholds, calibration = np.zeros(len(prints), bool), 0, None
-    for history in histories:
-        seen = [history.examples]
-        if same_members(prints, history.stored):
-            thresholds += history.stored_chose_theta
-            calibration = history.calibration
+    for lineage in lineages:
+        seen = [lineage.examples]
+        if same_members(prints, lineage.stored):
+            thresholds += lineage.stored_chose_theta
+            calibration = lineage.calibration
         elif not independent:
-            seen.append(history.set_aside)
-            # Both ways are sound. A bound that holds at any θ is the cheaper for many rows.
-            if history.stored_chose_theta and occurs_in(prints, history.stored).mean() > 0.25:
+            seen.append(lineage.set_aside)
+            if lineage.stored_chose_theta and _reused(prints, lineage.stored, stream):
                 thresholds += 1
-            elif history.stored_chose_theta:
-                seen.append(history.stored)
+            elif lineage.stored_chose_theta:
+                seen.append(lineage.stored)
         if not independent:
             repeats |= occurs_in(prints, np.concatenate(seen))
     return Reuse(repeats, thresholds, calibration)
+
+
+def _reused(prints: Integers, stored: Integers, stream: bool) -> bool:
+    """Whether many of the rows may have set θ. Either answer leads to a sound bound."""
+    shared = prints[occurs_in(prints, stored)]
+    count = len(shared)
+    if stream:  # a row can have leaked only as often as it was stored
+        values, times = np.unique(shared, return_counts=True)
+        count = np.minimum(
+            times, np.unique(stored[occurs_in(stored, values)], return_counts=True)[1]
+        ).sum()
+    return bool(count > MOST_REUSED * len(prints))

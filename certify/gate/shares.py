@@ -55,13 +55,20 @@ class Counted:
 
 
 def shared_bounds(
-    bases: Mapping[str, Basis], accept: Collection[BasisName], eta: Fraction
+    bases: Mapping[str, Basis], accept: Collection[BasisName], eta: Fraction, version: int
 ) -> dict[str, Bound]:
     """Every bound on a claim. The accepted ones are all right except with probability η."""
     bounds = {name: basis.bound(eta) for name, basis in bases.items()}
-    takers = [name for name in bases if bounds[name].basis in accept and bases[name].applies(eta)]
-    if len(takers) > 1:
-        bounds |= {name: bases[name].bound(eta / len(takers)) for name in takers}
+    accepted = [name for name in bases if bounds[name].basis in accept and bases[name].applies(eta)]
+    takers = accepted
+    if version > 1:
+        # The theorem's bound is never above the sharp one, so it is wrong only if that is.
+        takers = [name for name in accepted if name != "theorem" or "sharp" not in accepted]
+    shares = dict.fromkeys(accepted, eta / max(1, len(takers)))
+    if version > 1 and (left := [name for name in takers if bases[name].applies(shares[name])]):
+        # One that cannot apply at its share keeps that share in name only, and is unavailable.
+        shares |= {name: eta / len(left) for name in accepted if name in left or name not in takers}
+    bounds |= {name: bases[name].bound(share) for name, share in shares.items() if share != eta}
     return _withdrawn_if_contradicted(bounds)
 
 

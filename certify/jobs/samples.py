@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from certify.base.errors import InputError
+from certify.files.blocks import digest_groups, digest_labels
+from certify.files.cells import SourceRead
 from certify.files.columns import Columns
 from certify.files.opening import open_rows, require_column_order, require_same_columns
 from certify.files.rows import Rows
 from certify.models.model import Model
 from certify.models.stack import require_outcomes
+from certify.record.parts import Source
 
 
 class Given(NamedTuple):
@@ -17,6 +20,7 @@ class Given(NamedTuple):
     rows: Any = None
     labels: Any = None
     predictions: Any = None
+    groups: Any = None
 
     def keys(self, role: str) -> list[str]:
         """The names of the arguments that were given."""
@@ -48,6 +52,40 @@ def replaced_keys(models: Sequence[Model], legacy: Given, new: Given) -> tuple[s
     )
 
 
+def column_digests(sample: Rows, role: str) -> dict[str, str]:
+    columns = {
+        "labels": sample.labels,
+        "predictions": sample.predictions if role == "legacy" else None,
+    }
+    digests = {
+        f"{role}_{name}": digest_labels(column) for name, column in columns.items() if column
+    }
+    return (
+        digests
+        if sample.groups is None
+        else digests | {f"{role}_groups": digest_groups(sample.groups)}
+    )
+
+
+def sources_read(samples: Samples, legacy: Given, new: Given) -> dict[str, tuple[Source, ...]]:
+    """What was read of each file and frame that was given. A plain array is taken whole."""
+    found = {}
+    for role, given, each in (("legacy", legacy, [samples.legacy]), ("new", new, samples.new)):
+        reads = [read for rows in each if rows for read in rows.read if read.format != "array"]
+        if given.keys(role) and reads:
+            found[role] = tuple(map(_source, reads))
+    return found
+
+
+def _source(read: SourceRead) -> Source:
+    short = read._replace(features=_abridged(read.features), ignored=_abridged(read.ignored))
+    return Source(**short._asdict())
+
+
+def _abridged(names: tuple[str, ...]) -> tuple[str, ...]:
+    return names if len(names) <= 12 else (*names[:3], f"… {len(names) - 6:,} more …", *names[-3:])
+
+
 def _for_each_patch(new: Given, patches: int) -> list[Given]:
     if patches == 1:
         return [new]
@@ -55,7 +93,7 @@ def _for_each_patch(new: Given, patches: int) -> list[Given]:
     if not all(isinstance(part, list | tuple) and len(part) == patches for part in parts):
         raise InputError(
             f"The stack has {patches} patches. Give --new once for each, in their order, "
-            "or not at all; likewise --new-labels."
+            "or not at all; likewise --new-labels and --new-groups."
         )
     return [Given(*own) for own in zip(*parts, strict=True)]
 
@@ -64,7 +102,9 @@ def _opened(model: Model, role: str, given: Given, columns: Columns) -> Rows | N
     beside = given._asdict()
     source = getattr(model, role) if (rows := beside.pop("rows")) is None else rows
     if source is None and given.keys(role):
-        raise InputError(f"There are labels for {role} rows, but no such rows. Give --{role} too.")
+        raise InputError(
+            f"There are labels or groups for {role} rows, but no such rows. Give --{role} too."
+        )
     if source is None:
         return None
     sample = open_rows(source, role, width=model.corrector.width, columns=columns, **beside)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,10 +13,18 @@ from certify.record.claims import Judgement
 from certify.record.fit import FitRecord
 from certify.record.observed import Observed
 from certify.record.paper import Tail, VolumeReading
-from certify.record.parts import ModelSummary, Parameters, Record, Simulation, TradePoint
+from certify.record.parts import (
+    Doubt,
+    ModelSummary,
+    Parameters,
+    Record,
+    Simulation,
+    Source,
+    TradePoint,
+)
 from certify.record.settings import Settings
 
-FORMAT = 1
+FORMAT, FORMATS = 2, (1, 2)
 EXIT_CODES = {"certified": 0, "refuted": 1, "undecided": 3}
 _LARGEST_FILE = 2**27
 
@@ -50,6 +58,7 @@ class Certificate(Judgement, frozen=True, kw_only=True):
     """
 
     format: int
+    kind: Literal["check"] | None = None  # from format 2 on
     parameters: Parameters
     volume: dict[str, VolumeReading]
     monte_carlo: tuple[Simulation, ...]
@@ -64,6 +73,8 @@ class Certificate(Judgement, frozen=True, kw_only=True):
     next_steps: tuple[str, ...]
     changes: tuple[Change, ...] | None = None
     suspects: tuple[int, ...] = ()  # legacy rows that look like the new class
+    sources: dict[str, tuple[Source, ...]] = {}  # noqa: RUF012 (msgspec copies it)
+    doubts: tuple[Doubt, ...] = ()  # each has a warning
     warnings: tuple[str, ...]
     plots: Plots
     versions: dict[str, str]  # of the software that a recount needs
@@ -126,11 +137,13 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def read_certificate(path: str | os.PathLike[str]) -> Certificate:
     document = read_document(path)
-    if (version := document.get("format")) != FORMAT:
+    if (version := document.get("format")) not in FORMATS:
         raise InputError(
-            f"{path} has format {version!r}, and this release reads format {FORMAT}. "
+            f"{path} has format {version!r}, and this release reads up to format {FORMAT}. "
             "Upgrade certify."
         )
+    if document.get("kind", "check") != "check":
+        raise InputError(f"{path} was not written by `check`. Give a certificate that was.")
     try:
         return msgspec.convert(document, Certificate)
     except msgspec.ValidationError as error:

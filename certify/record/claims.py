@@ -3,6 +3,14 @@
 from certify.record.parts import BasisName, Bound, Record, Verdict
 
 
+class Alarm(Record, frozen=True, kw_only=True):
+    """`upper` bounds the rate in a monitor's window. The false-alarm rate is over all looks."""
+
+    raised: bool
+    upper: float
+    false_alarm_rate: float
+
+
 class Claim(Record, frozen=True, kw_only=True):
     """`lower` is the best accepted bound, and `evidence` its name.
 
@@ -14,6 +22,7 @@ class Claim(Record, frozen=True, kw_only=True):
     lower: float
     evidence: str | None
     bounds: dict[str, Bound]
+    alarm: Alarm | None = None
     by_class: dict[str, "Claim"] = {}  # noqa: RUF012 (msgspec copies it)
 
 
@@ -56,11 +65,13 @@ class Approximation(Record, frozen=True, kw_only=True):
 class Judgement(Record, frozen=True, kw_only=True):
     """`conditions` names each basis, other than independent draws, that a pass rests on.
 
+    `confidence` is each claim's, and `verdict_error_rate` bounds the chance of a wrong verdict.
     `break_even_prevalence` is an upper bound; an error patch has none.
     """
 
     verdict: Verdict
     confidence: float
+    verdict_error_rate: float | None = None
     conditions: tuple[BasisName, ...]
     recall: Claim
     retention: Claim

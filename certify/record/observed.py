@@ -35,11 +35,28 @@ class Disagreements(Record, frozen=True, kw_only=True):
     trials: int
 
 
+class Grouping(Record, frozen=True, kw_only=True):
+    """One row stands for each of the `groups`, but for those `left_out` as they chose something."""
+
+    rows: int
+    groups: int
+    left_out: int
+
+
+class Window(Record, frozen=True, kw_only=True):
+    """A stream's rows from `start` to the last. Those in doubt count as successes."""
+
+    start: int
+    successes: int
+    trials: int
+
+
 class Observed(Record, frozen=True, kw_only=True):
     """`new` has an entry per new class, and null stands for no rows.
 
     `legacy_classes` holds every class where a requirement needs it, else the worst-hit few.
-    `thresholds_chosen` counts the θ that were chosen on the legacy rows.
+    `thresholds_chosen` counts the θ that were chosen on the legacy rows, and
+    `new_thresholds_chosen` those that were chosen on the groups of the new rows.
     """
 
     new: dict[str, Tally | None]
@@ -50,5 +67,12 @@ class Observed(Record, frozen=True, kw_only=True):
     legacy_classes: dict[str, Tally] = {}  # noqa: RUF012 (msgspec copies it)
     repairs: Repairs | None = None
     disagreements: dict[str, Disagreements] = {}  # noqa: RUF012
+    new_thresholds_chosen: int = 0
+    theta_raised: bool = False  # whether `fit` was free to put θ above the calibrated one
+    uncovered_classes: tuple[str, ...] = ()  # known legacy classes without a counted row
+    legacy_groups: Grouping | None = None
+    new_groups: dict[str, Grouping] = {}  # noqa: RUF012
+    legacy_window: Window | None = None
+    new_windows: dict[str, Window] = {}  # noqa: RUF012
     assumptions: Assumptions
     transfer: Transfer | str  # or the reason why there is none

@@ -88,3 +88,18 @@ class TradePoint(Record, frozen=True, kw_only=True):
     theta: float
     recall: float
     retention: float
+
+
+class Source(Record, frozen=True, kw_only=True):
+    """What was read of one file, array or frame. A file that was passed over has no `format`."""
+
+    name: str
+    format: str
+    rows: int
+    features: tuple[str, ...] = ()  # of many, the first and the last few
+    label: str | None = None
+    prediction: str | None = None
+    group: str | None = None
+    ids: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()

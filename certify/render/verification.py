@@ -22,7 +22,10 @@ def screen(result: Verification) -> Iterator[RenderableType]:
         mark = Text(" AUTHENTIC ", "bold reverse green")
         yield titled(mark, f"Nothing differs{extent}. The certificate's verdict: {result.verdict}.")
     else:
-        yield titled(Text(" FAILED ", "bold reverse red"), "The certificate is not authentic.")
+        problem = "The certificate is not authentic."
+        if all(each.field.startswith("export.") for each in result.differences):
+            problem = "The exported file is not this model's own export."
+        yield titled(Text(" FAILED ", "bold reverse red"), problem)
     found = [f"{each.field} {each.problem}" for each in result.differences]
     if (hidden := len(found) - _DIFFERENCES_SHOWN) > 0:
         found[_DIFFERENCES_SHOWN:] = [f"and {hidden:,} more; see --format json"]

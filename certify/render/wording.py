@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from certify.base.probability import error_budget
 from certify.base.text import percent_down, percent_up
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
-from certify.record.parts import ModelSummary, Verdict
+from certify.record.parts import ModelSummary, Source, Verdict
 from certify.record.transfer import ASSUMES
 
 MARKS = {"certified": "met", "refuted": "missed", "undecided": "not shown"}
@@ -15,6 +16,11 @@ CONDITIONS = {
     "declared": "the parameters that you declared are true",
     "transfer": "the new class is like the legacy classes",
     "estimated": "the estimated parameters are right, for which there is no error rate at all",
+}
+DOUBTS = {
+    "clustered": "the rows may not be independent",
+    "scale": "the samples are on different scales",
+    "encoder": "the samples seem to come from different encoders",
 }
 _ESTIMATED_BY = {
     "theorem": "The paper's bound, on estimates",
@@ -39,25 +45,48 @@ class Section(NamedTuple):
 
 
 def headline(certificate: Certificate) -> str:
-    """The sentence that follows the verdict."""
-    confidence = f"{as_percent(certificate.confidence)} confidence"
-    if certificate.settings.monitor:
-        confidence += " over all looks"
+    """The sentences that follow the verdict."""
     if not certificate.model.deployed:
         return "The model has no threshold, so nothing is deployed yet."
+    if certificate.verdict_error_rate == 0:
+        return "Nothing was required, so nothing is claimed."
+    sentences = [_finding(certificate)]
+    if certificate.verdict != "undecided" and (rate := certificate.verdict_error_rate):
+        sentences.append(f"The chance of a wrong verdict is at most {as_percent(rate)}.")
+    if certificate.doubts:
+        signs = " and ".join(DOUBTS[doubt] for doubt in certificate.doubts)
+        sentences.append(f"But {signs}, so this may not hold: see the warnings.")
+    return " ".join(sentences)
+
+
+def _finding(certificate: Certificate) -> str:
+    confidence = f"{as_percent(certificate.confidence)} confidence"
+    if certificate.settings.monitor:  # only a measured bound holds at every look
+        one_look = certificate.conditions and certificate.verdict == "certified"
+        confidence += " for this one look" if one_look else " over all looks"
     if certificate.verdict == "certified":
         conditions = " and ".join(CONDITIONS[basis] for basis in certificate.conditions)
         if "estimated" in certificate.conditions:
             return f"Each requirement is met only if {conditions}."
-        return f"Each requirement is met at {confidence}{conditions and ', if '}{conditions}."
+        average = " on average" * certificate.settings.monitor
+        return (
+            f"Each requirement is met{average} at {confidence}{conditions and ', if '}{conditions}."
+        )
     names = " and ".join(
         section.title.lower()
         for section in sections(certificate)
         if section.verdict == certificate.verdict
     )
-    if certificate.verdict == "refuted":
-        return f"It falls short on {names}, as held-out rows show at {confidence}."
-    return f"The evidence is too thin to settle {names} at {confidence}."
+    if certificate.verdict == "undecided":
+        return f"The evidence is too thin to settle {names} at {confidence}."
+    if alarmed(certificate):
+        return f"Alarm: it falls short on {names}, as the recent rows show at {confidence}."
+    return f"It falls short on {names}, as held-out rows show at {confidence}."
+
+
+def alarmed(certificate: Certificate) -> bool:
+    claims = (certificate.retention, certificate.recall, *certificate.recall.by_class.values())
+    return any(claim.alarm and claim.alarm.raised for claim in claims)
 
 
 def description(certificate: Certificate) -> list[str]:
@@ -72,12 +101,15 @@ def description(certificate: Certificate) -> list[str]:
 
 def sections(certificate: Certificate) -> list[Section]:
     claims = [_recall(certificate), _retention(certificate), _worth(certificate)]
-    if certificate.model.when_predicted is not None:
+    if _mends_only(certificate):
         claims.reverse()  # an error patch answers for its net gain first
     found = (
         *claims,
+        _monitor(certificate),
+        _groups(certificate),
         _legacy_classes(certificate),
         _approximation(certificate),
+        _sources(certificate),
         _changes(certificate),
     )
     return [section for section in found if section]
@@ -86,6 +118,14 @@ def sections(certificate: Certificate) -> list[Section]:
 def as_percent(share: float) -> str:
     """A requirement or a setting, exactly as it was given."""
     return f"{(Decimal(repr(share)) * 100).normalize():f}%"
+
+
+def _mends_only(certificate: Certificate) -> bool:
+    return all(patch.when_predicted for patch in (*certificate.earlier_patches, certificate.model))
+
+
+def _when(certificate: Certificate) -> str:
+    return ", on average so far" * certificate.settings.monitor
 
 
 def _describe(model: ModelSummary) -> str:
@@ -104,9 +144,9 @@ def _describe(model: ModelSummary) -> str:
 def _recall(certificate: Certificate) -> Section:
     claim = certificate.recall
     what = "each new class" if claim.by_class else "the new class"
-    if certificate.model.when_predicted is not None:
+    if _mends_only(certificate):
         what = "these errors"
-    summary = f"catches at least {percent_down(claim.lower)} of {what}"
+    summary = f"catches at least {percent_down(claim.lower)} of {what}{_when(certificate)}"
     rows = _bound_rows(certificate, "recall", claim)
     if claim.by_class:
         worst_first = sorted(claim.by_class.items(), key=lambda item: item[1].lower)
@@ -119,8 +159,9 @@ def _recall(certificate: Certificate) -> Section:
 
 def _retention(certificate: Certificate) -> Section:
     claim = certificate.retention
-    verb = "leaves alone" if certificate.model.when_predicted is None else "fixes or leaves alone"
+    verb = "fixes or leaves alone" if certificate.observed.repairs else "leaves alone"
     summary = f"{verb} at least {percent_down(claim.lower)} of legacy traffic"
+    summary += _when(certificate)
     return _claim_section("Retention", summary, claim, _bound_rows(certificate, "retention", claim))
 
 
@@ -170,12 +211,16 @@ def _rests_on(certificate: Certificate, name: str, kind: str, claim: Claim) -> s
         return "Rests on the parameters that you declared."
     if bound.basis == "estimated":
         return f"{_ESTIMATED_BY[kind]}: no error rate."
-    rows = f"{bound.successes:,} of {bound.trials:,} held-out rows"
-    if name == "retention" and certificate.observed.calibration:
-        rows = f"θ was set to spare {bound.successes:,} of {bound.trials:,} rows"
+    observed = certificate.observed
+    grouped = observed.new_groups if name == "recall" else observed.legacy_groups
+    unit = "groups" if grouped else "rows"
+    rows = f"{bound.successes:,} of {bound.trials:,} held-out {unit}"
+    if name == "retention" and observed.calibration:
+        least = "at least " * observed.theta_raised
+        rows = f"θ was set to spare {least}{bound.successes:,} of {bound.trials:,} {unit}"
     if bound.upper is not None and bound.upper < 1 and bound.lower < claim.required:
         rows += f", so at most {percent_up(bound.upper)}"
-    return f"{rows}. Rests on independent draws."
+    return f"{rows}. Rests on independent {'groups' if grouped else 'draws'}."
 
 
 def _worth(certificate: Certificate) -> Section | None:
@@ -197,12 +242,79 @@ def _worth(certificate: Certificate) -> Section | None:
         return Section("Net gain", summary, gain.verdict, rows)
     if (seen := certificate.observed.repairs) is None:
         return Section("Net gain", "has no labelled rows to rest on", gain.verdict)
+    unit, draws = ("groups",) * 2 if certificate.observed.legacy_groups else ("rows", "draws")
     note = (
-        f"{seen.fixed:,} fixed and {seen.broken:,} broken of {seen.rows:,} rows. "
-        "Rests on independent draws."
+        f"{seen.fixed:,} fixed and {seen.broken:,} broken of {seen.rows:,} {unit}. "
+        f"Rests on independent {draws}."
     )
+    if not _mends_only(certificate):
+        note += " It counts the error patches alone."
     row = Row("measured", f"≥ {percent_down(gain.lower)}", note, decisive=True)
     return Section("Net gain", summary, gain.verdict, (row,))
+
+
+def _monitor(certificate: Certificate) -> Section | None:
+    observed, recall = certificate.observed, certificate.recall
+    watched = [("retention", certificate.retention.alarm, observed.legacy_window)]
+    for name, own in observed.new_windows.items():
+        title = f"recall of {name}" if recall.by_class else "recall"
+        watched.append((title, recall.by_class.get(name, recall).alarm, own))
+    rows = []
+    for title, alarm, window in watched:
+        if alarm and window:
+            note = f"The worst stretch is the last {window.trials:,} rows, of which "
+            note += f"{window.trials - window.successes:,} failed"
+            note += f", so at most {percent_up(alarm.upper)} there." if alarm.raised else "."
+            rows.append(Row(title, "ALARM" if alarm.raised else "no alarm", note, alarm.raised))
+    rate = as_percent(float(error_budget(certificate.confidence)))
+    summary = f"the chance of ever raising a false alarm is at most {rate}"
+    return Section("Recent rows", summary, None, tuple(rows)) if rows else None
+
+
+def _groups(certificate: Certificate) -> Section | None:
+    observed = certificate.observed
+    rows = tuple(
+        Row(
+            name,
+            "",
+            f"{seen.rows:,} rows in {seen.groups:,} groups"
+            + f"; {seen.left_out:,} groups are left out, as they helped to make the corrector"
+            * bool(seen.left_out),
+        )
+        for name, seen in (*observed.new_groups.items(), ("legacy", observed.legacy_groups))
+        if seen
+    )
+    which = "its first row" if certificate.settings.monitor else "one of its rows, picked at random"
+    summary = f"groups, not rows, have equal weight: each counts once, by {which}"
+    return Section("Groups", summary, None, rows) if rows else None
+
+
+def _sources(certificate: Certificate) -> Section | None:
+    """The files that were read in place of the model's own rows. One passed over comes first."""
+    read = [(role, s) for role, each in certificate.sources.items() for s in each]
+    if not read:
+        return None
+    read.sort(key=lambda pair: not pair[1].left_out)
+    files = sum(bool(source.format) for _, source in read)
+    rows = tuple(Row(role, "", describe_source(source)) for role, source in read)
+    return Section("Read", f"{files:,} source{'s' * (files != 1)}", None, rows)
+
+
+def describe_source(source: Source) -> str:
+    features = source.features
+    if len(features) > 3:
+        features = (f"{features[0]} to {features[-1]}",)
+    roles = {
+        "features": ", ".join(features),
+        "labels": source.label,
+        "predictions": source.prediction,
+        "groups": source.group,
+        "ignored": ", ".join((*source.ids, *source.ignored)),
+        "left out": ", ".join(source.left_out),
+    }
+    parts = [f"{source.rows:,} rows"] if source.format else []
+    parts += [f"{role} {names}" for role, names in roles.items() if names]
+    return f"{source.name or 'a frame'}: {'; '.join(parts)}"
 
 
 def _legacy_classes(certificate: Certificate) -> Section | None:
@@ -218,10 +330,13 @@ def _legacy_classes(certificate: Certificate) -> Section | None:
     if (worst := certificate.worst_class) is None:
         return Section("Worst hit", hit)
     summary = (
-        f"every class in these rows keeps at least {percent_down(worst.lower)}; "
+        f"every class with counted rows keeps at least {percent_down(worst.lower)}; "
         f"{as_percent(worst.required)} is required"
     )
-    return Section("Worst class", summary, worst.verdict, (Row("worst hit", "", hit),))
+    rows = [Row("worst hit", "", hit)]
+    if uncovered := certificate.observed.uncovered_classes:
+        rows.append(Row("not covered", "", ", ".join(map(repr, uncovered[:20]))))
+    return Section("Worst class", summary, worst.verdict, tuple(rows))
 
 
 def _approximation(certificate: Certificate) -> Section | None:

@@ -105,7 +105,7 @@ class Stack:
         none = np.zeros(len(batch.rows), bool)
         found, first = Decision(none, none, ~none, np.full(len(none), -1), np.empty(0)), 0
         for patch in self.patches:
-            so_far = self._answered(batch, found.answers) if patch.when_predicted else batch
+            so_far = self.answered(batch, found.answers) if patch.when_predicted else batch
             own = patch.decide(so_far, ~found.settled)
             found = Decision(
                 found.sure | own.sure,
@@ -120,7 +120,11 @@ class Stack:
     def clear(self) -> "Stack":
         return Stack(tuple(patch.clear() for patch in self.patches))
 
-    def _answered(self, batch: Batch, answers: Integers) -> Batch:
+    def exact(self) -> "Stack":
+        return Stack(tuple(replace(patch, margin=0.0) for patch in self.patches))
+
+    def answered(self, batch: Batch, answers: Integers) -> Batch:
+        """The batch as a later patch sees it, once these `answers` have been given."""
         if batch.predictions is None or answers.max(initial=-1) < 0:
             return batch
         names, codes = np.unique([*self.outputs, *batch.predictions.names], return_inverse=True)

@@ -1,11 +1,13 @@
 """What a model remembers of the rows that made it, in the form that the gate takes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers
-from certify.base.matching import same_members
+from certify.base.arrays import Flags, Floats, Integers
+from certify.base.matching import occurs_in, same_members
+from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.gate.reuse import Lineage
 from certify.models.model import Model
@@ -18,6 +20,47 @@ def histories(models: Sequence[Model]) -> list[Lineage]:
     return [
         _history(model, _calibration(models) if model is models[-1] else None) for model in models
     ]
+
+
+class Known(NamedTuple):
+    finder: KnownRows
+    prints: Integers  # of the rows that it finds
+
+
+def known_rows(models: Sequence[Model]) -> Known | None:
+    """The legacy rows that made these patches, as far as an inexact copy of one can be told."""
+    parts = []
+    for model in models:
+        corrector, source = model.corrector, model.provenance
+        held = [corrector.origin, *([corrector.support] if model.when_predicted else [])]
+        parts += [(sketches(rows), fingerprints(rows)) for rows in held]
+        if source and (points := getattr(source, "sketches", None)) is not None:
+            parts.append((points, source.fingerprints))
+        parts.append(_teachers(model))
+    points, prints = map(np.concatenate, zip(*parts, strict=True))
+    return Known(KnownRows(points, copy_radius(points)), prints) if len(prints) else None
+
+
+def copies_of_teachers(model: Model, rows: Floats, prints: Integers) -> Flags:
+    """Whether each row is one of those whose answers taught the model."""
+    points, known = _teachers(model)
+    copies = KnownRows(points, copy_radius(points)).find(sketches(rows)) >= 0
+    return copies | occurs_in(prints, known)
+
+
+def groups_that_chose(model: Model) -> tuple[Integers, Integers]:
+    """The keys of the groups that shaped the score, and of those that set θ."""
+    source = model.provenance
+    examples = getattr(model, "support_groups", None)
+    shaped = [_NONE if examples is None else examples, getattr(source, "chose_groups", _NONE)]
+    return np.concatenate(shaped), getattr(source, "calibrating_groups", _NONE)
+
+
+def _teachers(model: Model) -> tuple[Floats, Integers]:
+    source = model.provenance
+    return getattr(source, "taught_sketches", np.empty((0, SIZE))), getattr(
+        source, "taught_prints", _NONE
+    )
 
 
 def has_seen_legacy(model: Model) -> bool:
@@ -46,7 +89,7 @@ def _history(model: Model, calibration: Calibration | None) -> Lineage:
     origin, source = fingerprints(model.corrector.origin), model.provenance
     if source is None:
         return Lineage(examples, origin, _NONE, False, None)
-    set_aside = np.concatenate([origin, source.fingerprints[~source.stored]])
+    set_aside = np.concatenate([origin, source.fingerprints[~source.stored], _teachers(model)[1]])
     chose = source.record.calibration is not None
     return Lineage(examples, set_aside, source.fingerprints[source.stored], chose, calibration)
 
@@ -59,7 +102,10 @@ def _calibration(models: Sequence[Model]) -> Calibration | None:
     record = last.provenance.record
     unchanged = (
         last.score_digest == record.score_digest
-        and last.theta >= record.theta  # a higher θ only retains more
+        and last.theta
+        >= (
+            getattr(record, "calibrated_theta", None) or record.theta
+        )  # a higher θ only retains more
         and tuple(model.digest for model in earlier) == record.after
     )
     return record.calibration if unchanged else None

@@ -12,7 +12,7 @@ from worlds import WIDTH, axis_model, ball, rows_scoring, traffic
 import certify
 from certify import InputError
 from certify.gate.judge import judge
-from certify.jobs.check.bases import evidence_of
+from certify.jobs.check.bases import stated_evidence
 from certify.record.observed import Tally
 
 
@@ -78,7 +78,7 @@ def test_a_corrector_just_under_its_requirement_passes_at_most_5_percent(rng, si
             successes=successes, trials=rows, upper_successes=successes, upper_trials=rows
         )
         observed = replace(sample.observed, **{side: {"new": counts} if side == "new" else counts})
-        evidence = evidence_of(sample.settings, sample.model, observed, sample.parameters)
+        evidence = stated_evidence(replace(sample, observed=observed))
         return judge(evidence).verdict == "certified"
 
     chance = sum(binom.pmf(s, rows, truth) for s in range(rows - 35, rows + 1) if passes(s))
@@ -187,10 +187,11 @@ def test_accepted_bounds_share_the_error_budget(rng):
     model = declared_balls(rng, new=ball(rng, 60, 200, 1.5), legacy=ball(rng, 400, 200))
     assert measured(check(model).recall).eta == 0.05
     shared = check(model, accept=["declared", "transfer"])
+    # The sharp bound dominates the theorem's, so the two take one share.
     assert [bound.eta for bound in shared.recall.bounds.values()] == [
-        float(Fraction(1, 60))
+        float(Fraction(1, 40))
     ] * 3 + [None]
-    assert measured(shared.recall).lower == pytest.approx((1 / 60) ** (1 / 60))
+    assert measured(shared.recall).lower == pytest.approx((1 / 40) ** (1 / 60))
     assert measured(shared.retention).eta == 0.05
 
 

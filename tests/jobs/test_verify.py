@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import certify
 from certify import verify
 from certify.gate.judge import judge
-from certify.jobs.check.bases import evidence_of
+from certify.jobs.check.bases import stated_evidence
 from certify.jobs.verify.differences import field_name, leaves
 from certify.record.certificate import Certificate, checksum
 
@@ -33,7 +33,7 @@ def sealed(document):
 def forged(certificate, place, value):
     """Edit an input, then recompute every bound and the checksum, as a careful forger would."""
     fake = msgspec.convert(edited(certificate.to_dict(), place, value), Certificate)
-    judgement = judge(evidence_of(fake.settings, fake.model, fake.observed, fake.parameters))
+    judgement = judge(stated_evidence(fake))
     return sealed(msgspec.structs.replace(fake, **msgspec.structs.asdict(judgement)).to_dict())
 
 
@@ -125,7 +125,7 @@ def test_key_order_does_not_decide_between_two_equally_bad_classes():
         (("recall", "lower"), None, "recall.lower"),
         (("recall", "lower"), float("nan"), "recall.lower"),
         (("recall",), [], "recall"),
-        (("format",), 2, "format"),
+        (("format",), 3, "format"),
         (("observed", "legacy", "trials"), 10**30, "observed.legacy.trials"),
         (("observed", "legacy", "successes"), 10**6, "observed"),
         (("observed", "new"), {}, "observed"),

@@ -15,6 +15,10 @@ from certify.record.settings import Settings
 _PROBABLY = 0.8
 _RECHECK_ROWS = 5_000
 _ROWS = {"recall": "held-out rows of the new class (--new)", "retention": "legacy rows (--legacy)"}
+_AUDIT = (
+    "Short of labelled rows? `certify sample` and `certify audit` show that it helps from an "
+    "unlabelled log and a few dozen labels."
+)
 _ONCE = "Check them once, on their own: topping up until it passes is unsound."
 
 
@@ -35,7 +39,15 @@ def next_steps(judgement: Judgement, evidence: Evidence, needed: dict[str, int])
     steps = list(_refutations(judgement))
     if not steps:
         steps = [*_more_rows(judgement, evidence, needed), *_other_claims(judgement, evidence)]
+        if _lacks_labels(judgement) and not evidence.settings.monitor:
+            steps.append(_AUDIT)
     return tuple(steps or _after_passing(judgement, evidence))
+
+
+def _lacks_labels(judgement: Judgement) -> bool:
+    gain = judgement.net_gain
+    repairs = gain is not None and gain.prevalence is None and gain.verdict == "undecided"
+    return repairs or "undecided" in (judgement.recall.verdict, judgement.retention.verdict)
 
 
 def _claims(judgement: Judgement) -> dict[str, Claim]:
@@ -81,7 +93,12 @@ def _refutations(judgement: Judgement) -> Iterator[str]:
             "and check that on fresh rows. `certify plan` shows what a lower θ would cost."
         )
     if judgement.retention.verdict == "refuted":
-        yield "It fires on too much legacy traffic. Set θ on current rows with `certify fit`."
+        yield (
+            "It fires on more of these rows than is allowed. If they are a log from after it was "
+            "deployed, or may hold the new class, those catches may be right: label a few of them "
+            "with `certify sample` and `certify audit`, and don't fit on that log."
+        )
+        yield "If they are all legacy traffic, set θ again on such rows with `certify fit`."
     if judgement.net_gain and judgement.net_gain.verdict == "refuted":
         yield (
             "It does more harm than good. Fit again with a higher --min-retention, or don't ship."
@@ -106,7 +123,7 @@ def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int])
             yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
             continue
         if (measured.trials or 0) < fewest:
-            yield f"Even without a miss, it takes at least {fewest:,} {_ROWS[name]}."
+            yield f"Even without a miss, it takes at least {fewest:,} {_ROWS[name]}, all fresh."
         if measured.trials and name in needed:
             passing = (measured.successes or 0) > claim.required * measured.trials
             outcome = "certify" if passing else "refute"
@@ -140,18 +157,20 @@ def _other_claims(judgement: Judgement, evidence: Evidence) -> Iterator[str]:
         spare = gain.prevalence * judgement.recall.lower / (1 - gain.prevalence)
         yield (
             f"At this prevalence it may do harm: it must fire on under {percent_down(spare)} of "
-            "legacy traffic. Fit again with a higher --min-retention, or give more rows."
+            "legacy traffic. Fit again with a higher --min-retention, or check it once on "
+            "more rows, all fresh. `certify audit` measures the gain on an unlabelled log."
         )
     if worst and worst.verdict == "undecided":
         yield (
             f"The class {worst.label!r} may lose up to {percent_up(1 - worst.lower)} of its rows. "
-            "Give more fresh rows of every class, or fit again with a higher --min-retention."
+            "Check once on more rows of every class, all fresh, or fit again with a higher "
+            "--min-retention."
         )
 
 
 def _more_repairs(repairs: Repairs | None, eta: Fraction) -> str:
     if repairs is None:
-        return "Give labelled traffic: --legacy, --legacy-labels and --legacy-predictions."
+        return "Give fresh labelled traffic: --legacy, --legacy-labels and --legacy-predictions."
     changed = repairs.fixed + repairs.broken
     share = (repairs.fixed + 0.5) / (changed + 1)  # a handful of rows never shows a share of 1
     if (needed := sample_size.rows_to_pass(share, 0.5, eta, _PROBABLY)) is None:
@@ -164,13 +183,15 @@ def _more_repairs(repairs: Repairs | None, eta: Fraction) -> str:
 
 def _after_passing(judgement: Judgement, evidence: Evidence) -> Iterator[str]:
     settings, measured = evidence.settings, judgement.retention.bounds["measured"]
-    if judgement.conditions:
-        yield "Confirm it on held-out rows as they arrive: `certify check --new --legacy`."
+    if judgement.verdict_error_rate == 0:
+        yield "Require something: give --min-recall or --min-retention above 0."
+    elif judgement.conditions:
+        yield "Confirm it on fresh held-out rows as they arrive: `certify check --new --legacy`."
     elif judgement.net_gain is None:
         yield "Before you ship, give the new class's share of traffic with --prevalence."
     else:
-        yield "Ship it, and recheck on fresh rows as traffic drifts."
-    if evidence.observed.calibration and measured.trials:
+        yield "Ship it with `certify export`, and recheck with `certify audit` as traffic drifts."
+    if evidence.observed.calibration and measured.trials and not evidence.observed.theta_raised:
         rate = _likely_rate(measured)
         eta = error_budget(settings.confidence)
         chance = sample_size.chance_to_pass(rate, settings.min_retention, _RECHECK_ROWS, eta)

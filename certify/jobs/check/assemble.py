@@ -1,6 +1,7 @@
 """Gathering the evidence on a stack of patches into a certificate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -9,13 +10,15 @@ from certify import __version__
 from certify.base.errors import InputError
 from certify.base.probability import error_budget
 from certify.base.workers import Workers
-from certify.files.rows import Rows
+from certify.files.rows import naming_zero_rows
 from certify.gate.judge import judge
 from certify.jobs.check.advice import fresh_rows, next_steps
 from certify.jobs.check.approximation import disagreements
 from certify.jobs.check.bases import evidence_of
+from certify.jobs.check.cautions import of_coverage
+from certify.jobs.check.doubts import find_doubts
 from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows, observe_legacy
-from certify.jobs.check.new_rows import NewRows, observe_new
+from certify.jobs.check.new_rows import NewRows, observe_patch
 from certify.jobs.check.plot_data import plot_data
 from certify.jobs.samples import Samples
 from certify.models.model import Model
@@ -29,6 +32,8 @@ from certify.record.transfer import Transfer
 from certify.training.contamination import contamination_warning, find_suspects
 from certify.transfer.calibration import History, replay
 
+Item = TypeVar("Item")
+
 
 def certify_stack(
     models: list[Model],
@@ -36,26 +41,51 @@ def certify_stack(
     settings: Settings,
     about: dict[str, str],
     workers: Workers,
+    version: int = FORMAT,
+) -> Certificate:
+    """By the rules of that format, so that a stored certificate can be made again."""
+    with naming_zero_rows(samples.legacy, *samples.new):
+        return _certificate(models, samples, settings, about, workers, version)
+
+
+def _certificate(
+    models: list[Model],
+    samples: Samples,
+    settings: Settings,
+    about: dict[str, str],
+    workers: Workers,
+    version: int,
 ) -> Certificate:
     model, beyond = models[-1], _beyond_the_theory(models)
-    legacy = observe_legacy(models, samples.legacy, settings, workers, for_transfer=beyond is None)
-    if settings.monitor and legacy.reuse.thresholds:
+    record = model.provenance.record if model.provenance else None
+    legacy = observe_legacy(
+        models, samples.legacy, settings, workers, for_transfer=beyond is None, version=version
+    )
+    thetas = [each.theta for each in models[:-1]] + [legacy.theta]
+    news = [
+        observe_patch(models, at, rows, thetas[at], settings, version)
+        for at, rows in enumerate(samples.new)
+    ]
+    if settings.monitor and (legacy.reuse.thresholds or any(new.thresholds for new in news)):
         raise InputError(
             "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
             "--legacy; if it merely has frequent inputs in common, add --independent-rows."
         )
-    thetas = [each.theta for each in models[:-1]] + [legacy.theta]
-    news = [
-        observe_new(each, rows, thetas[at], models[at + 1 :], independent=settings.independent_rows)
-        for at, (each, rows) in enumerate(zip(models, samples.new, strict=True))
-    ]
     theory = no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers)
     suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
-    calibrated = beyond or _transfer(
-        model, samples.legacy, legacy, settings.seed, contaminated=bool(suspects)
-    )
+    calibrated = beyond or _transfer(model, legacy, settings.seed, contaminated=bool(suspects))
+    uncovered = _uncovered(model, legacy) if version > 1 and settings.min_class_retention else ()
     observed = Observed(
-        new=_new_counts(news, legacy),
+        new=_new_counts(models, news, legacy),
+        new_thresholds_chosen=max(new.thresholds for new in news),
+        theta_raised=bool(
+            record and legacy.reuse.calibration and getattr(record, "prevalence", None)
+        ),
+        uncovered_classes=uncovered,
+        legacy_groups=legacy.grouping,
+        new_groups=_by_name([new.groupings for new in news]),
+        legacy_window=legacy.recent,
+        new_windows=_by_name([new.recent for new in news]),
         legacy=legacy.counts.spared,
         thresholds_chosen=legacy.reuse.thresholds,
         calibration=legacy.reuse.calibration,
@@ -68,19 +98,22 @@ def certify_stack(
     )
     *earlier, summary = map(_summary, models, thetas, news)
     summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
-    evidence = evidence_of(settings, summary, observed, theory.parameters)
+    evidence = evidence_of(version, settings, (*earlier, summary), observed, theory.parameters)
     judgement = judge(evidence)
     transfers = judgement.recall.bounds["transfer"].status != "unavailable"
     needed = fresh_rows(judgement, settings)
+    doubts = find_doubts(models, samples, legacy) if version > 1 else {}
+    cautions = [*doubts.values(), *of_coverage(judgement, uncovered, version)]
     return Certificate(
         **msgspec.structs.asdict(judgement),
-        format=FORMAT,
+        format=version,
+        kind="check" if version > 1 else None,
         parameters=theory.parameters,
         volume=theory.volume,
         monte_carlo=theory.monte_carlo,
         model=summary,
         earlier_patches=tuple(earlier),
-        fit=model.provenance.record if model.provenance else None,
+        fit=record,
         about=about,
         settings=settings,
         observed=observed,
@@ -88,8 +121,12 @@ def certify_stack(
         next_steps=next_steps(judgement, evidence, needed),
         suspects=suspects,
         versions={"certify": __version__, "numpy": np.__version__},
-        warnings=_warnings(
-            models, about, [legacy, *news, theory], calibrated, transfers, len(suspects)
+        doubts=tuple(doubts),
+        warnings=(
+            *cautions,
+            *_warnings(
+                models, about, [legacy, *news, theory], calibrated, transfers, len(suspects)
+            ),
         ),
         plots=plot_data(legacy, news[-1], theory, settings, trade=beyond is None),
     )
@@ -127,10 +164,8 @@ def _study(
     )
 
 
-def _transfer(
-    model: Model, rows: Rows | None, legacy: LegacyRows, seed: int, *, contaminated: bool
-) -> Transfer | str:
-    if legacy.labelled is None or rows is None or rows.labels is None:
+def _transfer(model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool) -> Transfer | str:
+    if legacy.labelled is None or legacy.labels is None:
         return "it needs legacy rows with their classes (--legacy-labels)"
     if legacy.theta is None:
         return "there is no θ"
@@ -140,20 +175,37 @@ def _transfer(
         rule=legacy.reuse.calibration,
         retention=model.requirements.get("min_retention"),
         origin_labels=model.origin_labels,
-        legacy_labels=rows.labels,
+        legacy_labels=legacy.labels,
     )
     found = replay(model.corrector, legacy.theta, history, *legacy.labelled, seed)
     return msgspec.structs.replace(found, contaminated=contaminated)
 
 
-def _new_counts(news: Sequence[NewRows], legacy: LegacyRows) -> dict[str, Tally | None]:
-    if len(news) == 1:
-        return {name or "new": own or legacy.counts.family for name, own in news[0].counts.items()}
+def _new_counts(
+    models: Sequence[Model], news: Sequence[NewRows], legacy: LegacyRows
+) -> dict[str, Tally | None]:
+    """Recall is of the new classes. Where there are none, it is of the last patch's errors."""
+    pairs = zip(models, news, strict=True)
+    counts = _by_name([{} if model.when_predicted else new.counts for model, new in pairs])
+    last = _by_name([*[{}] * (len(news) - 1), news[-1].counts])
+    return counts or {name: own or legacy.counts.family for name, own in last.items()}
+
+
+def _by_name(patches: Sequence[Mapping[str, Item]]) -> dict[str, Item]:
+    """Each patch's entries for its classes, under the names that the certificate gives those."""
     return {
-        f"patch {at + 1} {name}".strip(): counts
-        for at, new in enumerate(news)
-        for name, counts in new.counts.items()
+        (f"patch {at + 1} {name}".strip() if len(patches) > 1 else name or "new"): item
+        for at, entries in enumerate(patches)
+        for name, item in entries.items()
     }
+
+
+def _uncovered(model: Model, legacy: LegacyRows) -> tuple[str, ...]:
+    record = model.provenance.record if model.provenance else None
+    known = {*legacy.counts.classes, *getattr(record, "unstored_classes", ())}
+    known |= set(model.origin_labels.names if model.origin_labels else ())
+    counted = {name for name, tally in legacy.counts.classes.items() if tally.trials}
+    return tuple(sorted(known - counted))
 
 
 def _summary(model: Model, theta: float | None, new: NewRows) -> ModelSummary:

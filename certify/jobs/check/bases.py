@@ -1,11 +1,13 @@
 """The bounds that rest on more than counted rows, as the gate takes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 from certify.gate.evidence import Evidence
 from certify.gate.shares import Basis
 from certify.paper.parameters import assumed_bounds
+from certify.record.certificate import Certificate
 from certify.record.observed import Observed
 from certify.record.paper import Assumptions
 from certify.record.parts import Bound, ModelSummary, Parameters
@@ -15,14 +17,25 @@ from certify.transfer.bound import has_inputs, transfer_bound
 
 
 def evidence_of(
-    settings: Settings, model: ModelSummary, observed: Observed, parameters: Parameters
+    version: int,
+    settings: Settings,
+    patches: Sequence[ModelSummary],
+    observed: Observed,
+    parameters: Parameters,
 ) -> Evidence:
     def paper(claim: assumed_bounds.Claim) -> dict[str, Basis]:
-        premises = parameters, observed.assumptions, model
+        premises = parameters, observed.assumptions, patches[-1]
         return {name: _Assumed(claim, name, *premises) for name in ("theorem", "sharp")}
 
     recall = paper("recall") | {"transfer": _Transferred(observed.transfer)}
-    return Evidence(settings, model, observed, {"recall": recall, "retention": paper("retention")})
+    bases = {"recall": recall, "retention": paper("retention")}
+    return Evidence(version, settings, tuple(patches), observed, bases)
+
+
+def stated_evidence(certificate: Certificate) -> Evidence:
+    patches = (*certificate.earlier_patches, certificate.model)
+    counts = certificate.observed, certificate.parameters
+    return evidence_of(certificate.format, certificate.settings, patches, *counts)
 
 
 @dataclass(frozen=True)

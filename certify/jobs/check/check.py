@@ -13,7 +13,7 @@ from certify.files.columns import Columns
 from certify.files.rows import Rows
 from certify.jobs.check.assemble import certify_stack
 from certify.jobs.check.changes import changes_since
-from certify.jobs.samples import Given, open_samples, replaced_keys
+from certify.jobs.samples import Given, open_samples, replaced_keys, sources_read
 from certify.jobs.settings import require_count, resolve
 from certify.models.about import read_about
 from certify.models.model import Model
@@ -33,6 +33,8 @@ def check(
     legacy_predictions: Any = None,
     new: Any = None,
     new_labels: Any = None,
+    legacy_groups: Any = None,
+    new_groups: Any = None,
     min_recall: float | None = None,
     min_retention: float | None = None,
     min_class_retention: float | None = None,
@@ -56,8 +58,8 @@ def check(
 
     A list of models is a stack, in which a later patch overrides an earlier one. Rows (N × n)
     and labels are arrays or paths, and replace those stored in the model. The caller ensures
-    that they are independent draws which played no part in the corrector. Each argument is the
-    flag of the same name; see docs/commands.md.
+    that they, or their groups, are independent draws which played no part in the corrector. Each
+    argument is the flag of the same name; see docs/commands.md.
 
     >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(500, 8))
@@ -67,7 +69,10 @@ def check(
     """
     columns, workers = columns or Columns(), workers or Workers()
     models = load_stack(path_or_model)
-    given = Given(legacy, legacy_labels, legacy_predictions), Given(new, new_labels)
+    given = (
+        Given(legacy, legacy_labels, legacy_predictions, legacy_groups),
+        Given(new, new_labels, groups=new_groups),
+    )
     samples = open_samples(models, *given, columns)
     flags = {
         "min_recall": min_recall,
@@ -86,7 +91,7 @@ def check(
         episodes=require_count("episodes", episodes, 1),
         seed=require_count("seed", seed),
     )
-    _require_coherent(models[-1], samples.legacy, settings)
+    _require_coherent(models, samples.legacy, settings)
     about = read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier})
     if since is not None and not isinstance(since, Certificate):
         since = read_certificate(since)
@@ -97,12 +102,13 @@ def check(
     certificate = msgspec.structs.replace(
         certificate,
         replaced=replaced_keys(models, *given),
+        sources=sources_read(samples, *given),
         changes=None if since is None else changes_since(since, certificate),
     )
     return msgspec.structs.replace(certificate, checksum=checksum(certificate.to_dict()))
 
 
-def _require_coherent(model: Model, legacy: Rows | None, settings: Settings) -> None:
+def _require_coherent(models: Sequence[Model], legacy: Rows | None, settings: Settings) -> None:
     limits.require_at_most("episodes", settings.episodes, limits.CHECK_EPISODES, "Use `simulate`.")
     if settings.reading not in ("mass", "volume"):
         raise InputError(f"reading is {settings.reading!r}. Give 'mass' or 'volume'.")
@@ -112,10 +118,11 @@ def _require_coherent(model: Model, legacy: Rows | None, settings: Settings) -> 
             "min_class_retention is about each legacy class, but the legacy rows have no labels. "
             "Give --legacy-labels."
         )
-    if model.when_predicted is not None and (settings.prevalence is not None or settings.monitor):
+    mends = any(model.when_predicted is not None for model in models)
+    if mends and (settings.prevalence is not None or settings.monitor):
         raise InputError(
             "An error patch's net gain is measured on the labelled rows, at one look. "
-            "Leave out --prevalence and --monitor."
+            "Leave out --prevalence and --monitor, or use `certify audit`."
         )
 
 

@@ -7,41 +7,53 @@ from functools import partial
 import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
-from certify.base.matching import repeats_earlier
+from certify.base.labels import Labels
+from certify.base.matching import occurs_in, repeats_earlier
 from certify.base.probability import error_budget
 from certify.base.workers import Workers
-from certify.files.blocks import digest_labels, map_blocks
-from certify.files.fingerprints import fingerprints
+from certify.files.blocks import map_blocks
 from certify.files.rows import Rows
+from certify.gate.alarms import worst_window
 from certify.gate.reuse import Reuse, find_reuse
+from certify.jobs.check import cautions
 from certify.jobs.check.outcomes import LegacyCounts, count_outcomes
-from certify.jobs.check.scan import Scan, scan
+from certify.jobs.check.scan import Scan, Scanner
+from certify.jobs.check.vouching import Picks, grouped_reuse, pick_rows
+from certify.jobs.samples import column_digests
 from certify.models.model import Model
 from certify.models.stack import stack_at
 from certify.rates.binomial import calibration_rank
+from certify.record.certificate import FORMAT
 from certify.record.fit import Calibration
+from certify.record.observed import Grouping, Window
 from certify.record.settings import Settings
 from certify.scoring.corrector import Corrector
+from certify.scoring.decider import clear_above
+from certify.training import history
 from certify.training.calibrate import clearances, threshold_sparing
-from certify.training.history import are_as_stored, has_seen_legacy, histories, rows_held_out
 from certify.transfer.rows import Labelled, choose_rows
 
 SAMPLED_ROWS = 5_000
 _SAMPLED_VALUES = 2**23
+_FIRST_ROWS = 1_024
 
 
 @dataclass(frozen=True)
 class LegacyRows:
     theta: float | None  # the last patch's, or else a trial one calibrated on these rows
     sampled: Floats  # a shuffled uniform sample of the rows that chose nothing but θ
+    first: Labelled  # the first rows of the file, in its order
     reuse: Reuse
     # With their classes: the rows that `transfer` asked for, and `sampled`.
     labelled: tuple[Labelled, Labelled] | None = None
+    labels: Labels | None = None  # of the rows that those were drawn from
     scores: Floats = field(default_factory=lambda: np.empty(0))  # upper bounds, last patch
     sampled_scores: Floats = field(default_factory=lambda: np.empty(0))  # those of `sampled`
     held_out: Flags | None = None  # if only some rows count, which; `scores` are theirs
     as_stored: bool = False  # whether these are the rows that `fit` stored, in its order
     counts: LegacyCounts = field(default_factory=LegacyCounts)
+    grouping: Grouping | None = None
+    recent: Window | None = None
     digests: dict[str, str | list[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
@@ -53,108 +65,161 @@ def observe_legacy(
     workers: Workers,
     *,
     for_transfer: bool,
+    version: int = FORMAT,
 ) -> LegacyRows:
-    """Decide the legacy rows under the whole stack, in one streamed pass."""
-    model = models[-1]
+    """Decide the legacy rows in one streamed pass, by the rules of that format of certificate."""
+    model, none = models[-1], models[-1].corrector.support[:0]
+    found = LegacyRows(
+        model.theta, none, Labelled(none, np.empty(0, int)), Reuse(np.empty(0, bool))
+    )
     if sample is None or not sample.count:
-        none = model.corrector.support[:0]
-        return LegacyRows(model.theta, none, Reuse(np.empty(0, bool)))
+        return found
+    picks = None if sample.groups is None else pick_rows(models, sample.groups, settings)
     theta, trial = model.theta, None
     if theta is None and model.when_predicted is None:
-        theta, trial = _trial_theta(model.corrector, sample, settings, workers)
-    thetas = [each.theta for each in models[:-1]] + [theta]
-    stack = stack_at(models, thetas)
+        theta, trial = _trial_theta(model.corrector, sample, picks, settings, workers, version)
+    stack = stack_at(models, [each.theta for each in models[:-1]] + [theta])
 
-    size = min(sample.count, SAMPLED_ROWS, _SAMPLED_VALUES // sample.width)
-    uniform = np.random.default_rng(settings.seed).choice(sample.count, size, replace=False)
-    chosen: Integers = np.empty(0, np.int64)
-    if for_transfer and sample.labels:
-        shots = model.corrector.shots
-        chosen = choose_rows(sample.labels, shots, sample.width, settings.seed)
-    wanted = np.union1d(uniform, chosen)
-    scanned, digests = scan(
-        sample, stack, wanted, workers, prints=any(map(has_seen_legacy, models))
-    )
+    shots = model.corrector.shots if for_transfer else None
+    labels, uniform, chosen = _rows_to_keep(sample, picks, shots, settings.seed)
+    first = np.arange(min(sample.count, _FIRST_ROWS, _SAMPLED_VALUES // sample.width))
+    wanted = np.unique(np.concatenate([uniform, chosen, first]))
+    known = history.known_rows(models) if version > 1 else None
+    scanned, digests = Scanner(
+        stack.clear() if version > 1 else stack,
+        sample.predictions,
+        wanted,
+        any(map(history.has_seen_legacy, models)),
+        known and known.finder,
+        sample.count,
+    ).scan(sample, workers)
+    if known:
+        _name_copies(scanned, known.prints)
 
-    held_out, reuse = _reuse(models, scanned, settings, trial)
+    held_out, reuse = _reuse(models, sample, scanned, picks, settings, trial, version)
     counted = slice(None) if held_out is None else held_out
     fresh = np.zeros(sample.count, bool)
     fresh[counted] = ~reuse.repeats
     uniform, chosen = uniform[fresh[uniform]], chosen[fresh[chosen]]
-    sampled, for_classes = (scanned.kept[np.searchsorted(wanted, at)] for at in (uniform, chosen))
+    kept = [
+        Labelled(
+            scanned.kept[np.searchsorted(wanted, at)],
+            sample.labels.codes[at] if sample.labels else np.zeros(len(at), int),
+        )
+        for at in (chosen, uniform, first)
+    ]
+    _forgive_noise(scanned, counted, reuse)
     found = LegacyRows(
         theta=theta,
-        sampled=sampled,
+        sampled=kept[1].rows,
+        first=kept[2],
         reuse=reuse,
+        labelled=(kept[0], kept[1]) if labels else None,
+        labels=labels,
         held_out=held_out,
-        as_stored=are_as_stored(model, scanned.fingerprints),
-        digests={"legacy": list(digests), **_column_digests(sample)},
-        warnings=_report(reuse, sampled),
+        as_stored=history.are_as_stored(model, scanned.fingerprints),
+        grouping=picks and picks.grouping,
+        digests={"legacy": list(digests), **column_digests(sample, "legacy")},
+        warnings=tuple(cautions.of_legacy(reuse, scanned, kept[1].rows, version)),
     )
-    if sample.labels:
-        by_class = Labelled(for_classes, sample.labels.codes[chosen])
-        traffic = Labelled(sampled, sample.labels.codes[uniform])
-        found = replace(found, labelled=(by_class, traffic))
     if theta is None:
         return found
     every = settings.min_class_retention is not None
+    watched = settings.monitor and version > 1 and settings.min_retention and len(reuse.repeats)
     return replace(
         found,
         scores=scanned.scores[counted],
         sampled_scores=scanned.scores[uniform],
         counts=count_outcomes(stack, sample, scanned, counted, reuse.repeats, every=every),
+        # Repeats count in full here: an input that `fit` saw may be the very one that has grown.
+        recent=worst_window(~scanned.must_fire[counted], settings.min_retention)
+        if watched
+        else None,
     )
 
 
+def _rows_to_keep(
+    sample: Rows, picks: Picks | None, shots: int | None, seed: int
+) -> tuple[Labels | None, Integers, Integers]:
+    """The labels of the rows that may count, a uniform sample of those, and what transfer reads."""
+    count, labels = len(picks.rows) if picks else sample.count, sample.labels
+    if picks and labels:
+        labels = Labels(labels.codes[picks.rows], labels.names)
+    size = min(count, SAMPLED_ROWS, _SAMPLED_VALUES // sample.width)
+    uniform = np.random.default_rng(seed).choice(count, size, replace=False)
+    chosen = choose_rows(labels, shots, sample.width, seed) if shots and labels else uniform[:0]
+    return (labels, picks.rows[uniform], picks.rows[chosen]) if picks else (labels, uniform, chosen)
+
+
 def _trial_theta(
-    corrector: Corrector, sample: Rows, settings: Settings, workers: Workers
+    corrector: Corrector,
+    sample: Rows,
+    picks: Picks | None,
+    settings: Settings,
+    workers: Workers,
+    version: int,
 ) -> tuple[float | None, Calibration | None]:
-    eta = error_budget(settings.confidence)
-    if not (rank := calibration_rank(sample.count, settings.min_retention, eta)):
+    count, eta = len(picks.rows) if picks else sample.count, error_budget(settings.confidence)
+    if not (rank := calibration_rank(count, settings.min_retention, eta)):
         return None, None
     levels = np.concatenate(map_blocks(sample, partial(_clearances, corrector), workers)[0])
-    theta = threshold_sparing(levels, sample.count - rank)
-    return theta, Calibration(rank=rank, trials=sample.count)
+    theta = threshold_sparing(levels[picks.rows] if picks else levels, count - rank)
+    if version > 1:
+        theta = clear_above(corrector, theta)
+    return theta, Calibration(rank=rank, trials=count)
 
 
 def _clearances(corrector: Corrector, start: int, rows: Floats) -> Floats:
     return clearances(corrector, rows)
 
 
+def _name_copies(scanned: Scan, known: Integers) -> None:
+    """Give each inexact copy of a known row the fingerprint of that row."""
+    rows, originals = scanned.copies.T
+    inexact = ~occurs_in(scanned.fingerprints[rows], known)
+    scanned.fingerprints[rows[inexact]] = known[originals[inexact]]
+
+
+def _forgive_noise(scanned: Scan, counted: Flags | slice, reuse: Reuse) -> None:
+    """Keep the rank of a θ that was set with no margin, unless cached rows lie just below it.
+
+    A row that does not repeat is a draw with its own noise (docs/proofs/noise.md).
+    """
+    plan = reuse.calibration
+    if (
+        plan
+        and len(scanned.fingerprints)
+        and scanned.may_fire[counted].sum() > plan.trials - plan.rank
+    ):
+        prints = scanned.fingerprints[scanned.noisy]
+        scanned.may_fire[scanned.noisy[~occurs_in(prints, prints[repeats_earlier(prints)])]] = False
+
+
 def _reuse(
-    models: Sequence[Model], scanned: Scan, settings: Settings, trial: Calibration | None
+    models: Sequence[Model],
+    sample: Rows,
+    scanned: Scan,
+    picks: Picks | None,
+    settings: Settings,
+    trial: Calibration | None,
+    version: int,
 ) -> tuple[Flags | None, Reuse]:
-    held_out, reuse = None, Reuse(np.zeros(len(scanned.may_fire), bool))
-    if len(prints := scanned.fingerprints):
-        held_out = rows_held_out(models[-1], prints)
-        prints = prints if held_out is None else prints[held_out]
-        reuse = find_reuse(histories(models), prints, independent=settings.independent_rows)
+    held_out, prints = None, scanned.fingerprints
+    reuse = Reuse(np.zeros(len(picks.rows) if picks else sample.count, bool))
+    if picks and sample.groups is not None:
+        held_out = np.zeros(sample.count, bool)
+        held_out[picks.rows] = True
+        if len(prints) and len(picks.rows):
+            reuse = grouped_reuse(models, prints, sample.groups, picks, settings)
+    elif len(prints):
+        held_out = history.rows_held_out(models[-1], prints)
+        reuse = find_reuse(
+            history.histories(models),
+            prints if held_out is None else prints[held_out],
+            independent=settings.independent_rows,
+            stream=settings.monitor and version > 1,
+        )
     if trial:
-        whole = held_out is None and not reuse.repeats.any()
+        whole = trial.trials == len(reuse.repeats) and not reuse.repeats.any()
         reuse = Reuse(reuse.repeats, thresholds=1, calibration=trial if whole else None)
     return held_out, reuse
-
-
-def _column_digests(sample: Rows) -> dict[str, str]:
-    columns = {"legacy_labels": sample.labels, "legacy_predictions": sample.predictions}
-    return {name: digest_labels(column) for name, column in columns.items() if column}
-
-
-def _report(reuse: Reuse, sampled: Floats) -> tuple[str, ...]:
-    warnings = []
-    if repeats := int(reuse.repeats.sum()):
-        warnings.append(
-            f"{repeats:,} legacy rows repeat rows that the corrector was built from. They count "
-            "only against a bound. If they are draws of their own, give --independent-rows."
-        )
-    if reuse.thresholds and not reuse.calibration:
-        warnings.append(
-            "These legacy rows helped to set a threshold, so retention is bounded for every "
-            "threshold at once, which is looser. Fresh rows would give a tighter bound."
-        )
-    if (copies := int(repeats_earlier(fingerprints(sampled)).sum())) > len(sampled) / 100:
-        warnings.append(
-            f"{copies:,} of {len(sampled):,} sampled legacy rows repeat one another. They count, "
-            "as traffic repeats; if they were copied, retention is overstated."
-        )
-    return tuple(warnings)

@@ -7,65 +7,115 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
+from certify.base.labels import Labels
 from certify.base.matching import occurs_in, repeats_earlier
-from certify.files.blocks import digest_labels, digest_rows
+from certify.files.blocks import digest_rows
+from certify.files.copies import repeats_among
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
+from certify.gate.alarms import worst_window
 from certify.gate.counting import tally_by
+from certify.jobs.check import cautions
+from certify.jobs.check.vouching import pick_rows
+from certify.jobs.samples import column_digests
 from certify.models.model import Model
-from certify.record.observed import Tally
-from certify.scoring.decider import Batch
+from certify.record.certificate import FORMAT
+from certify.record.observed import Grouping, Tally, Window
+from certify.record.settings import Settings
+from certify.scoring.decider import Batch, Patch
+from certify.training.history import copies_of_teachers
 
 
 @dataclass(frozen=True)
 class NewRows:
-    counts: dict[str, Tally | None]  # by class; a support without labels is the class ""
-    rows: Floats
+    """Each dict is by class; a support without labels is the class ""."""
+
+    counts: dict[str, Tally | None]
+    rows: Floats  # with groups, one from each
+    classes: Integers  # each row's index in the model's classes
     scores: Floats  # lower bounds on each row's score for its own class
     repeats: Flags
+    groupings: dict[str, Grouping] = field(default_factory=dict)
+    thresholds: int = 0  # how many of the patches' θ were chosen on these rows' groups
+    recent: dict[str, Window] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
 
-def observe_new(
-    model: Model,
+def observe_patch(
+    models: Sequence[Model],
+    at: int,
     sample: Rows | None,
     theta: float | None,
-    later: Sequence[Model],
-    *,
-    independent: bool,
+    settings: Settings,
+    version: int = FORMAT,
 ) -> NewRows:
-    """A row is caught if its own class fires and wins, and no `later` patch takes it."""
+    """For the patch `at`. A row is caught if its own class wins, and no later patch takes it."""
+    model, corrector = models[at], models[at].corrector
     counts: dict[str, Tally | None] = dict.fromkeys(model.classes or [""])
-    corrector = model.corrector
     if sample is None or not sample.count:
-        return NewRows(counts, corrector.support[:0], np.empty(0), np.empty(0, bool))
-    rows, groups = sample.load(), _groups(model, sample)
-    digests = {"new": digest_rows(rows)}
-    if sample.labels:
-        digests["new_labels"] = digest_labels(sample.labels)
-    prints = fingerprints(rows)
-    known = fingerprints(np.concatenate([corrector.support, corrector.origin]))
-    repeats = occurs_in(prints, known) | repeats_earlier(prints)
-    warnings = _report(int(repeats.sum()), len(rows), independent)
-    repeats &= not independent
+        return NewRows(
+            counts, corrector.support[:0], np.empty(0, int), np.empty(0), np.empty(0, bool)
+        )
+    rows, classes = sample.load(), _classes(model, sample)
+    digests = {"new": digest_rows(rows), **column_digests(sample, "new")}
+    groupings, thresholds = {}, 0
+    if sample.groups is not None:
+        counted = np.zeros(len(rows), bool)
+        for code, name in enumerate(counts):
+            if len(own := np.flatnonzero(classes == code)):
+                picks = pick_rows(models, sample.groups[own], settings)
+                counted[own[picks.rows]] = True
+                groupings[name], thresholds = picks.grouping, max(thresholds, picks.thresholds)
+        rows, classes = rows[counted], classes[counted]
+    repeats = _repeats(model, rows, version)
+    warnings = cautions.of_new(int(repeats.sum()), len(rows), settings.independent_rows)
+    repeats &= not settings.independent_rows
 
     low, high = corrector.bracket(rows)
-    own = groups[:, None] == np.arange(corrector.classes)
-    if theta is not None:
-        sure = (low[own] >= theta) & (low[own] > np.where(own, -np.inf, high).max(axis=1))
-        possible = (high[own] >= theta) & (high[own] >= np.where(own, -np.inf, low).max(axis=1))
-        for other in later:
-            taken = other.decider.decide(Batch(rows))
-            sure, possible = sure & ~taken.possible, possible & ~taken.sure
-        found = tally_by(groups, corrector.classes, sure, possible, repeats)
-        present = np.bincount(groups, minlength=corrector.classes)
-        counts = {name: found[i] if present[i] else None for i, name in enumerate(counts)}
-    return NewRows(counts, rows, low[own], repeats, digests, warnings)
+    recent = {}
+    if theta is not None and len(rows):
+        patches = [model.decider_at(theta), *(later.decider for later in models[at + 1 :])]
+        patches = [patch.clear() if version > 1 else patch for patch in patches]
+        sure, possible = _caught(patches, rows, classes, low, high)
+        found = tally_by(classes, corrector.classes, sure, possible, repeats)
+        for code, name in enumerate(counts):
+            if (classes == code).any():
+                counts[name] = found[code]
+            stream = possible[(classes == code) & (possible | ~repeats)]
+            if settings.monitor and version > 1 and settings.min_recall and len(stream):
+                recent[name] = worst_window(stream, settings.min_recall)
+    scores = low[np.arange(len(rows)), classes]
+    return NewRows(
+        counts, rows, classes, scores, repeats, groupings, thresholds, recent, digests, warnings
+    )
 
 
-def _groups(model: Model, sample: Rows) -> Integers:
-    """Each row's index in the model's classes."""
+def _repeats(model: Model, rows: Floats, version: int) -> Flags:
+    known = np.concatenate([model.corrector.support, model.corrector.origin])
+    prints = fingerprints(rows)
+    repeats = occurs_in(prints, fingerprints(known)) | repeats_earlier(prints)
+    if version > 1 and len(rows):
+        repeats |= repeats_among(rows, known) | copies_of_teachers(model, rows, prints)
+    return repeats
+
+
+def _caught(
+    patches: Sequence[Patch], rows: Floats, classes: Integers, low: Floats, high: Floats
+) -> tuple[Flags, Flags]:
+    """Whether each row is caught beyond doubt, and whether it may be."""
+    patch, own = patches[0], classes[:, None] == np.arange(low.shape[1])
+    least, most = low[own] - patch.margin, high[own] + patch.margin
+    sure = (least >= patch.theta) & (least > np.where(own, -np.inf, high).max(axis=1))
+    possible = (most >= patch.theta) & (most >= np.where(own, -np.inf, low).max(axis=1))
+    answered = Batch(rows, Labels(classes.astype(np.int32), patch.outputs))
+    for later in patches[1:]:
+        taken = later.decide(answered)
+        sure, possible = sure & ~taken.possible, possible & ~taken.sure
+    return sure, possible
+
+
+def _classes(model: Model, sample: Rows) -> Integers:
     if sample.labels is None and len(model.classes) > 1:
         raise InputError(
             f"The support has {len(model.classes)} classes, but `new` has no labels. "
@@ -81,12 +131,16 @@ def _groups(model: Model, sample: Rows) -> Integers:
     return np.array([model.classes.index(n) for n in sample.labels.names])[sample.labels.codes]
 
 
-def _report(repeats: int, total: int, independent: bool) -> tuple[str, ...]:
-    if not repeats:
-        return ()
-    effect = (
-        "They all count, as --independent-rows says that each is a draw of its own."
-        if independent
-        else "They count only against a bound; --independent-rows counts them all."
+def observe_new(
+    model: Model, sample: Rows | None, theta: float | None, later: object, *, independent: bool
+) -> NewRows:
+    settings = Settings(
+        min_recall=0,
+        min_retention=0,
+        confidence=0.95,
+        accept=(),
+        episodes=0,
+        seed=0,
+        independent_rows=independent,
     )
-    return (f"{repeats:,} of {total:,} new rows repeat an example or an earlier row. {effect}",)
+    return observe_patch([model], 0, sample, theta, settings)

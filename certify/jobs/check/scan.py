@@ -7,49 +7,79 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.labels import Labels, select_labels
+from certify.base.mixing import scrambled
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
+from certify.files.copies import KnownRows, sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
-from certify.scoring.decider import Batch, Decider
+from certify.scoring.decider import Batch, Stack
 
-NO_ANSWER, IN_DOUBT = -1, -2
+IN_DOUBT = -2
+_NONE = np.empty(0, np.int64)
+_LOOKALIKES = 8_192
 
 
 class Scan(NamedTuple):
     may_fire: Flags
     must_fire: Flags
-    answers: Integers  # indices into the decider's outputs; empty without predictions to compare
+    noisy: Integers  # the rows that only encoder noise could make fire
+    answers: Integers  # indices into the stack's outputs; empty without predictions to compare
     scores: Floats  # upper bounds on the last patch's scores, in float32
     fingerprints: Integers  # empty unless asked for
+    copies: Integers  # pairs: a row, and the known row that it is a copy of
+    lookalikes: Floats  # the sketches of some rows, and with each those of all its copies
     kept: Floats  # the rows at the wanted indices
 
 
-def scan(
-    sample: Rows, decider: Decider, wanted: Integers, workers: Workers, *, prints: bool
-) -> tuple[Scan, tuple[str, ...]]:
-    """Decide every row, and give each shard's digest too. `wanted` is sorted."""
-    work = _BlockScan(decider, sample.predictions, wanted, prints)
-    blocks, digests = map_blocks(sample, work, workers)
-    return Scan(*map(np.concatenate, zip(*blocks, strict=True))), digests
-
-
 @dataclass(frozen=True)
-class _BlockScan:
-    decider: Decider
+class Scanner:
+    stack: Stack
     predictions: Labels | None
-    wanted: Integers
+    wanted: Integers  # sorted
     prints: bool
+    known: KnownRows | None
+    total: int
+
+    def scan(self, sample: Rows, workers: Workers) -> tuple[Scan, tuple[str, ...]]:
+        """Decide every row, and give each shard's digest too."""
+        blocks, digests = map_blocks(sample, self, workers)
+        return Scan(*map(np.concatenate, zip(*blocks, strict=True))), digests
 
     def __call__(self, start: int, rows: Floats) -> Scan:
         predictions = select_labels(self.predictions, slice(start, start + len(rows)))
-        found = self.decider.decide(Batch(rows, predictions))
+        found = self.stack.decide(Batch(rows, predictions))
         answers = np.empty(0, np.int16)
         if predictions is not None:
             answers = np.where(found.settled, found.answers, IN_DOUBT).astype(np.int16)
+        if len(noisy := np.flatnonzero(found.possible & ~found.sure)):
+            near = Batch(rows[noisy], select_labels(predictions, noisy))
+            noisy = noisy[~self.stack.exact().decide(near).possible]
         with np.errstate(over="ignore"):
             scores = np.nextafter(found.scores.astype(np.float32), np.float32(np.inf))
-        prints = fingerprints(rows) if self.prints else np.empty(0, np.uint64)
+        originals = self.known.find(sketches(rows)) if self.known else _NONE
+        copies = np.flatnonzero(originals >= 0)
         first, last = np.searchsorted(self.wanted, [start, start + len(rows)])
-        kept = rows[self.wanted[first:last] - start]
-        return Scan(found.possible, found.sure, answers, scores, prints, kept)
+        return Scan(
+            found.possible,
+            found.sure,
+            start + noisy,
+            answers,
+            scores,
+            fingerprints(rows) if self.prints else np.empty(0, np.uint64),
+            np.column_stack([start + copies, originals[copies]]).astype(np.int32),
+            sketches(rows[self._lookalikes(rows, scores)]),
+            rows[self.wanted[first:last] - start],
+        )
+
+    def _lookalikes(self, rows: Floats, scores: Floats) -> Integers:
+        """Rows picked by the leading digits of two values, which a row shares with its copies."""
+        stride = self.total // _LOOKALIKES + 1
+        with np.errstate(over="ignore"):
+            middle = rows[:, rows.shape[1] // 2].astype(np.float32)
+        keys = (middle.view(np.uint32) >> 16).astype(np.uint64) << np.uint64(32)
+        if len(scores):
+            keys += scores.view(np.uint32) >> 14
+        return np.flatnonzero(scrambled(keys) % np.uint64(stride) == 0)[
+            : 16 * len(rows) // stride + 8
+        ]

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
 from certify.base.probability import as_typed
 from certify.base.workers import Workers
-from certify.files.blocks import digest_labels, digest_rows, map_blocks
+from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns
 from certify.files.rows import Rows
 from certify.jobs.check.assemble import certify_stack
-from certify.jobs.samples import Given, Samples, open_samples
+from certify.jobs.samples import Given, Samples, column_digests, open_samples
 from certify.jobs.verify.differences import ABSENT, Difference, Place, differences, value_at
 from certify.models.model import Model
 from certify.record.certificate import Certificate
@@ -21,7 +22,11 @@ from certify.transfer.bound import transfer_bound
 # D and the estimates come from BLAS, whose last digits depend on the machine.
 _TOLERANCE = 1e-6
 _TRANSFER_TOLERANCE = 1e-3  # its episodes run in float32
-_KEYS = {"legacy": ("legacy", "legacy_labels", "legacy_predictions"), "new": ("new", "new_labels")}
+_KEYS = {
+    "legacy": ("legacy", "legacy_labels", "legacy_predictions", "legacy_groups"),
+    "new": ("new", "new_labels", "new_groups"),
+}
+_FROM_NEW = ("new", "new_thresholds_chosen", "new_groups", "new_windows")
 _FROM_LEGACY = (
     "legacy",
     "thresholds_chosen",
@@ -29,6 +34,9 @@ _FROM_LEGACY = (
     "legacy_class_count",
     "legacy_classes",
     "repairs",
+    "uncovered_classes",
+    "legacy_groups",
+    "legacy_window",
     "transfer",
 )
 
@@ -68,7 +76,9 @@ def against_models(
     if "new" not in same:
         samples = samples._replace(new=(None,) * len(models))
     try:
-        again = certify_stack(models, samples, stated.settings, stated.about, workers)
+        again = certify_stack(
+            models, samples, stated.settings, stated.about, workers, stated.format
+        )
     except InputError as error:
         problem = f"do not fit this model: {error}"
         findings.differences.append(Difference(field="settings", problem=problem))
@@ -79,6 +89,8 @@ def against_models(
         findings.differences += differences(given, found, "the files give", _TOLERANCE, place)
     if "legacy" in same:
         findings.differences += _transfer(stated, again)
+    if same == set(_KEYS):
+        findings.differences += _lost_warnings(stated, again)
     findings.checked += [
         f"The digests of the {role} rows, and their counts and estimates, made afresh."
         for role in sorted(same)
@@ -153,8 +165,7 @@ def _digests(sample: Rows | None, role: str, workers: Workers) -> dict[str, Any]
         rows = list(map_blocks(sample, _nothing, workers)[1])
     else:
         rows = digest_rows(sample.load())
-    columns = zip(_KEYS[role][1:], (sample.labels, sample.predictions), strict=False)
-    return {role: rows} | {key: digest_labels(column) for key, column in columns if column}
+    return {role: rows} | column_digests(sample, role)
 
 
 def _nothing(start: int, rows: Floats) -> None:
@@ -188,6 +199,15 @@ def _transfer(stated: Certificate, again: Certificate) -> Iterator[Difference]:
             return
 
 
+def _lost_warnings(stated: Certificate, again: Certificate) -> Iterator[Difference]:
+    """Each must be there in about these words, as another release may have put it otherwise."""
+    for warning in again.warnings:
+        if not get_close_matches(warning, stated.warnings, cutoff=0.5):
+            yield Difference(field="warnings", problem=f"lacks one that the files give: {warning}")
+    if lost := set(again.doubts) - set(stated.doubts):
+        yield Difference(field="doubts", problem=f"lacks {min(lost)!r}, which the files give")
+
+
 def _places(stated: Certificate, again: Certificate, same: set[str]) -> Iterator[Place]:
     """The fields that the model and the `same` rows decide."""
     yield from [("model",), ("earlier_patches",)]
@@ -200,7 +220,7 @@ def _places(stated: Certificate, again: Certificate, same: set[str]) -> Iterator
     if "legacy" in same:
         yield from (("observed", key) for key in _FROM_LEGACY)
     if "new" in same:
-        yield ("observed", "new")
+        yield from (("observed", key) for key in _FROM_NEW)
     for side in _KEYS:
         bases = {getattr(each.observed.assumptions, side).basis for each in (stated, again)}
         if side in same or "declared" in bases:

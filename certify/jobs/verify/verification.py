@@ -13,13 +13,14 @@ from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.gate.judge import judge
-from certify.jobs.check.bases import evidence_of
+from certify.jobs.check.bases import stated_evidence
+from certify.jobs.export import export_differences
 from certify.jobs.samples import Given
 from certify.jobs.verify.differences import Difference, Place, differences, field_name, leaves
 from certify.jobs.verify.recount import Findings, against_models
 from certify.models.model_keys import ModelSource
 from certify.models.stack import load_stack
-from certify.record.certificate import FORMAT, Certificate, checksum, read_document
+from certify.record.certificate import FORMAT, FORMATS, Certificate, checksum, read_document
 from certify.record.parts import Record, Verdict
 
 # Each bound is proved, but starts from a floating-point proposal that depends on the machine.
@@ -48,12 +49,16 @@ def verify(
     legacy_predictions: Any = None,
     new: Any = None,
     new_labels: Any = None,
+    legacy_groups: Any = None,
+    new_groups: Any = None,
+    export: str | os.PathLike[str] | None = None,
     columns: Columns | None = None,
     workers: Workers | None = None,
 ) -> Verification:
     """Recompute a certificate's bounds and verdict; with `model`, also its digests and counts.
 
-    The rows are those that `check` was given, if it was given any. See docs/formats.md.
+    The rows are those that `check` was given, if it was given any. `export` is a file that must
+    be the model's own export. See docs/formats.md.
 
     >>> from certify import check
     >>> model = {"support": [[1.0, 2.0]], "kernel": "linear", "theta": 1}
@@ -63,9 +68,14 @@ def verify(
     >>> verify(document | {"verdict": "certified"}).differences[0].field
     'verdict'
     """
-    rows = Given(legacy, legacy_labels, legacy_predictions), Given(new, new_labels)
+    rows = (
+        Given(legacy, legacy_labels, legacy_predictions, legacy_groups),
+        Given(new, new_labels, groups=new_groups),
+    )
     if model is None and (rows[0].keys("legacy") or rows[1].keys("new")):
         raise InputError("Rows are recounted under their model. Give MODEL too.")
+    if model is None and export is not None:
+        raise InputError("An export is compared with its model. Give MODEL too.")
     document = _document(certificate)
     models = None if model is None else load_stack(model)
     found, stated = _well_formed(document)
@@ -81,6 +91,10 @@ def verify(
             findings.unchecked.append("The model and the counts: give MODEL.")
         else:
             against_models(findings, stated, models, *rows, columns or Columns(), workers)
+    if models is not None and export is not None:
+        for place, problem in export_differences(export, models):
+            findings.differences.append(Difference(field=f"export.{place}", problem=problem))
+        findings.checked.append("The exported file, which is this model's own export.")
     authentic = not findings.differences
     return Verification(
         authentic=authentic,
@@ -105,7 +119,7 @@ def _document(source: Certificate | Mapping[str, Any] | str | os.PathLike[str]) 
 
 def _well_formed(document: dict[str, Any]) -> tuple[list[Difference], Certificate | None]:
     """The certificate, if it has the schema's fields and numbers that are safe to compute with."""
-    if (stated := document.get("format", FORMAT)) != FORMAT:
+    if (stated := document.get("format", FORMAT)) not in FORMATS:
         source = "this release reads (upgrade it if the certificate is newer)"
         return list(differences(stated, FORMAT, source, place=("format",))), None
     try:
@@ -142,12 +156,10 @@ def _out_of_range(certificate: Certificate) -> Iterator[Difference]:
 
 def _recomputed(stated: Certificate) -> list[Difference]:
     try:
-        judgement = judge(
-            evidence_of(stated.settings, stated.model, stated.observed, stated.parameters)
-        )
+        judgement = judge(stated_evidence(stated))
     except (ArithmeticError, LookupError, ValueError) as error:
         problem = f"and the parameters give no bounds, so no check wrote them: {error}"
         return [Difference(field="observed", problem=problem)]
     expected, document = msgspec.json.decode(msgspec.json.encode(judgement)), stated.to_dict()
-    claims = {key: document[key] for key in expected}
+    claims = {key: document[key] for key in judgement.__struct_fields__ if key in document}
     return list(differences(claims, expected, "its counts and parameters give", _TOLERANCE))
