@@ -11,7 +11,8 @@ _OPTIONS = (
         default="linear",
         show_default=True,
         metavar="NAME",
-        help="linear, cosine, polynomial, gaussian (or rbf), laplacian; or auto to compare them.",
+        help="auto compares feature spaces and takes the best. contrast and rivals use the legacy "
+        "rows; linear, cosine, polynomial, gaussian (or rbf) and laplacian are plain kernels.",
     ),
     click.option(
         "--sigma",
@@ -23,7 +24,8 @@ _OPTIONS = (
         "--gamma",
         type=float,
         metavar="G",
-        help="Instead of --sigma: exp(−G·d²) or exp(−G·d). Polynomial: the factor of ⟨x,y⟩.",
+        help="Instead of --sigma: exp(−G·d²) or exp(−G·d). Polynomial: the factor of ⟨x,y⟩. "
+        "Contrast: how local it is.",
     ),
     click.option("--norm", metavar="l2|l1", help="The Laplacian's distance. [default: l2]"),
     click.option("--degree", type=int, metavar="M", help="The polynomial's degree. [default: 2]"),

@@ -13,24 +13,26 @@ from certify.base.errors import InputError
 from certify.files.values import as_integer
 from certify.models.fields import Fields
 from certify.models.maps import custom as own
-from certify.models.maps import explicit
+from certify.models.maps import explicit, rivals
 from certify.models.maps.stored import Stored
 from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynomial
 from certify.scoring.maps import MAPS, MappedSpace
 from certify.scoring.maps.scaling import Scale
+from certify.scoring.rivals import Contrast, Rivals, remoteness_of
 from certify.scoring.space import Affine, Space, Step
 
-KERNELS = ("linear", "cosine", "polynomial", "gaussian", "laplacian")
+KERNELS = ("linear", "cosine", "polynomial", "gaussian", "laplacian", *rivals.KERNELS)
 ALIASES = {"rbf": "gaussian", "poly": "polynomial"}
 PARAMETERS = {
     "polynomial": ("degree", "gamma", "coef0"),
     "gaussian": ("sigma", "gamma"),
     "laplacian": ("sigma", "gamma", "norm"),
+    "contrast": ("gamma",),
 }
 NORMS = ("l2", "l1")
 KERNEL_KEYS = ("kernel", "sigma", "gamma", "norm", "degree", "coef0")
 _SCALE, _WHITEN = ("scale_shift", "scale_factors"), ("whiten_shift", "whiten_matrix")
-_ARRAYS = (*_SCALE, *_WHITEN, *explicit.KEYS, *own.KEYS)
+_ARRAYS = (*_SCALE, *_WHITEN, *explicit.KEYS, *rivals.KEYS, *own.KEYS)
 KEYS = (*KERNEL_KEYS, "map", *_ARRAYS)
 
 
@@ -52,12 +54,22 @@ def read_space(fields: Fields, width: int, custom: Any = None) -> Space:
         steps, note = _map_steps(stored, width, kernel, map_name)
         arrays |= _all_used(stored)
         return MappedSpace(kernel, (*before, *steps), True, (*notes, note), arrays, before)
+    if name in rivals.KERNELS:
+        last, note = rivals.read_rivals(stored, width)
+        before, notes = (*before, *last), (*notes, note)
     return Space(kernel, before, False, notes, arrays | _all_used(stored))
 
 
 def space_of(arrays: Mapping[str, Any], width: int, custom: Any = None) -> Space:
     """`read_space` for keys that are in memory."""
     return read_space(Fields(arrays, KEYS), width, custom)
+
+
+def held_rows(space: Space) -> int:
+    """How many of the rows that `fit` read the space itself holds, raw or after its first steps."""
+    step = remoteness_of(space)
+    alone = int((step.counts == 1).sum()) if step else 0
+    return alone + sum(len(space.arrays.get(k, ())) for k in ("nystroem_landmarks", "custom_rows"))
 
 
 def _kernel_name(fields: Fields) -> str:
@@ -126,6 +138,12 @@ def _read_kernel(fields: Fields, name: str) -> Kernel:
             return Gaussian(_decay_rate(fields, name))
         case "laplacian":
             return Laplacian(_decay_rate(fields, name), fields.choice("norm", NORMS) or "l2")
+        case "rivals":
+            return Rivals()
+        case "contrast":
+            if (gamma := fields.positive("gamma")) is None:
+                raise InputError("The contrast kernel needs `gamma`. Keep it as `fit` wrote it.")
+            return Contrast(gamma)
         case "polynomial":
             coef0 = fields.positive("coef0", zero=True)  # below 0 there is no feature space
             gamma = fields.positive("gamma") or 1.0

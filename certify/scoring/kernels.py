@@ -13,6 +13,7 @@ from certify.scoring.roundoff import (
     norms_above,
     roundoff,
     row_maxima,
+    scaled,
     squared_norms,
     underflow,
 )
@@ -20,7 +21,7 @@ from certify.scoring.roundoff import (
 # A squared distance below this share of ‖x‖² + ‖z‖² has lost digits, and is computed again.
 CANCELLED = 2.0**-8
 _EXP_UNDERFLOWS_AT = 750.0
-_EXP_OPERATIONS = 16  # numpy's exp is good to 4 ulps; this allows 8
+EXP_OPERATIONS = 16  # numpy's exp is good to 4 ulps; this allows 8
 
 
 class KernelValues(NamedTuple):
@@ -59,6 +60,13 @@ class Kernel(ABC):
         with np.errstate(all="ignore"):
             return self.enclose(Rounded.exact(rows), anchors).values
 
+    def straighten(self, scores: Floats) -> Floats:
+        """An increasing function under which a class's scores are roughly normal."""
+        return scores
+
+    def unstraighten(self, scores: Floats) -> Floats:
+        return scores
+
 
 @dataclass(frozen=True)
 class Linear(Kernel):
@@ -69,7 +77,7 @@ class Linear(Kernel):
         return "⟨x,y⟩"
 
     def enclose(self, rows: Rounded, anchors: Rounded) -> KernelValues:
-        products, error = _inner_products(rows, anchors)
+        products, error = inner_products(rows, anchors)
         return KernelValues(products, np.zeros_like(error), error)
 
     def of_products(self, products: Floats, squares: Floats, others: Floats) -> Floats:
@@ -102,9 +110,7 @@ class Polynomial(Kernel):
         return f"({self.gamma:.6g}·⟨x,y⟩ + {self.coef0:.6g})^{self.degree}"
 
     def enclose(self, rows: Rounded, anchors: Rounded) -> KernelValues:
-        scaled = self.gamma * anchors.values
-        scaled_error = self.gamma * anchors.error + roundoff(scaled, 1) * norms_above(scaled)
-        base, error = _inner_products(rows, Rounded(scaled, scaled_error))
+        base, error = inner_products(rows, scaled(anchors, self.gamma))
         base += base.dtype.type(self.coef0)
         largest = row_maxima(np.abs(base))
         error += roundoff(base, 2) * (largest + self.coef0) + underflow(base)
@@ -175,7 +181,8 @@ class Laplacian(Kernel):
         return np.ones(len(rows), rows.dtype)
 
 
-def _inner_products(rows: Rounded, anchors: Rounded) -> tuple[Floats, Floats]:
+def inner_products(rows: Rounded, anchors: Rounded) -> tuple[Floats, Floats]:
+    """N × m products with float64 anchors, in the rows' precision, and each row's error."""
     values, width = rows.values, rows.values.shape[1]
     lengths, longest = norms_above(values), norms_above(anchors.values).max()
     lost = width * underflow(values)
@@ -187,7 +194,10 @@ def _inner_products(rows: Rounded, anchors: Rounded) -> tuple[Floats, Floats]:
 def _squared_distances(rows: Floats, anchors: Floats) -> tuple[Floats, Floats, float]:
     """The N × m squared distances, each row's absolute error, and a relative error for all."""
     centre = anchors.mean(axis=0).astype(rows.dtype)
-    near, others = rows - centre, (anchors - centre).astype(rows.dtype)
+    near, others = rows, anchors.astype(rows.dtype)
+    # Centring saves digits. In float32 it is worth a pass over the rows only far from zero.
+    if rows.dtype == np.float64 or centre @ centre > 0.75 * squared_norms(others).max():
+        near, others = rows - centre, (anchors - centre).astype(rows.dtype)
     row_squares, other_squares = squared_norms(near), squared_norms(others)
     squares = near @ np.multiply(-2, others.T, order="C")
     squares += row_squares[:, None]
@@ -222,5 +232,5 @@ def _decay(
         drift += math.inf
     distances *= -rate
     values = np.exp(distances, out=distances)
-    growth = np.expm1(drift + roundoff(values, _EXP_OPERATIONS))
+    growth = np.expm1(drift + roundoff(values, EXP_OPERATIONS))
     return KernelValues(values, growth, moved + underflow(values) * (2 + growth))

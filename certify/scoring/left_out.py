@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from certify.base.arrays import Floats
 from certify.scoring.corrector import Corrector
+from certify.scoring.episodes import score_without
 from certify.scoring.space import Space
 
 _MOST_ROWS = 256  # with more, one row's pull is so slight that a sample of them gauges it
@@ -35,9 +36,9 @@ def support_left_out(corrector: Corrector, most: int = _MOST_ROWS) -> Floats:
     D, rows = corrector.mean_norm, thinned(corrector.support, most)
     if corrector.shots == 1:
         return np.array([D])
-    along, squares = D * (corrector.score(rows) - D), gram(corrector.space, rows).diagonal()
-    pull = 1 / (corrector.shots - 1)  # without the row m + e, the direction is w − pull·e
-    return (D * D + (1 - pull) * along - pull * squares) / _length(D, -pull, along, squares)
+    heights = D * corrector.score(rows)
+    squares = gram(corrector.space, rows).diagonal() + 2 * heights - D * D  # about o, not the mean
+    return score_without(D, heights, squares, 1 / corrector.shots)
 
 
 def origin_left_out(corrector: Corrector) -> Floats:
@@ -45,9 +46,4 @@ def origin_left_out(corrector: Corrector) -> Floats:
     D, rows = corrector.mean_norm, corrector.origin
     along, squares = D * corrector.score(rows), gram(corrector.space, rows).diagonal()
     pull = 1 / (len(corrector.origin) - 1)  # without the row o + e, the direction is w + pull·e
-    return (1 + pull) * (along + pull * squares) / _length(D, pull, along, squares)
-
-
-def _length(D: float, step: float, along: Floats, squares: Floats) -> Floats:
-    """‖w + step·e‖ from ⟨w, e⟩ and ‖e‖², kept above zero."""
-    return np.sqrt(np.maximum(D * D + 2 * step * along + step**2 * squares, 1e-12 * D * D))
+    return (1 + pull) * score_without(D, along, squares, -pull)

@@ -49,6 +49,12 @@ def shifted(rows: Rounded, shift: Floats) -> tuple[Rounded, Floats]:
     return Rounded(values, error), lengths
 
 
+def scaled(rows: Rounded, factor: float) -> Rounded:
+    """factor·rows, for float64 rows and a positive factor."""
+    values = factor * rows.values
+    return Rounded(values, factor * rows.error + roundoff(values, 1) * norms_above(values))
+
+
 def row_maxima(values: Floats) -> Floats:
     """Each row's greatest value, in float64. numpy is slow along short rows, so they are turned."""
     if values.shape[1] > 32:

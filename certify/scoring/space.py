@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.base.errors import InputError
+from certify.base.errors import ZeroRowError
 from certify.scoring.kernels import Cosine, Kernel, Linear
 from certify.scoring.roundoff import (
     Rounded,
@@ -57,7 +57,7 @@ class UnitLength(Step):
     def apply(self, rows: Rounded) -> Rounded:
         largest = np.abs(rows.values).max(axis=1)
         if rows.values.dtype == np.float64 and not largest.all():
-            raise InputError(
+            raise ZeroRowError(
                 "A row is all zeros, so it has no direction and the cosine kernel is undefined "
                 "for it. Remove such rows, or use the linear kernel."
             )
@@ -86,6 +86,11 @@ class Space:
     def explicit(self) -> bool:
         """Whether `embed` gives φ itself."""
         return self.mapped or isinstance(self.kernel, Linear)
+
+    @property
+    def format(self) -> int:
+        """The earliest format of model.npz that can store it."""
+        return 2 if "rival_centres" in self.arrays else 1
 
     @property
     def inner(self) -> Kernel:

@@ -1,5 +1,7 @@
 """A map's arrays, as a model stores them."""
 
+from typing import Any
+
 import numpy as np
 
 from certify.base import limits
@@ -16,12 +18,11 @@ class Stored:
 
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
-        self.arrays: dict[str, Floats] = {}
+        self.arrays: dict[str, Any] = {}
 
     def read(self, key: str, *shape: int | None) -> Floats:
         """The array under `key`. None in `shape` stands for any size that a map may have."""
-        if key not in self.fields:
-            raise InputError(f"The model lacks `{key}`. {_REMEDY}")
+        self._require(key)
         value = self.fields.array(key)
         array, found = as_rows(value, key), np.shape(value)
         fits = len(found) == len(shape) and all(
@@ -34,6 +35,15 @@ class Stored:
             require_features(f"The size of `{key}`", found[shape.index(None)])
         self.arrays[key] = array.reshape(found).astype(np.float64)
         return self.arrays[key]
+
+    def positive(self, key: str) -> float:
+        self._require(key)
+        self.arrays[key] = self.fields.positive(key)
+        return self.arrays[key]
+
+    def _require(self, key: str) -> None:
+        if key not in self.fields:
+            raise InputError(f"The model lacks `{key}`. {_REMEDY}")
 
 
 def require_features(what: str, count: int) -> int:

@@ -7,11 +7,12 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
+from certify.models.maps import rivals
 from certify.models.maps.custom import PROBE_ROWS
 from certify.models.space_keys import PARAMETERS, space_of
 from certify.record.fit import Candidate
 from certify.scoring.maps import MAPS
-from certify.training.spaces import auto, explicit
+from certify.training.spaces import auto, centres, explicit
 from certify.training.spaces.bandwidth import MEDIAN_ROWS, default_gamma
 from certify.training.spaces.options import SpaceOptions
 from certify.training.spaces.whitening import preparation_arrays
@@ -34,6 +35,11 @@ class Learned(NamedTuple):
     candidates: tuple[Candidate, ...] = ()
     warnings: tuple[str, ...] = ()
 
+    @property
+    def origin(self) -> bool:
+        """Whether the corrector takes origin rows. Legacy centres do their work."""
+        return self.arrays["kernel"] not in rivals.KERNELS
+
 
 def learn_space(
     options: SpaceOptions,
@@ -44,16 +50,21 @@ def learn_space(
     origin: Floats,
     retention: float,
     seed: int,
+    *,
+    label_names: tuple[str, ...] = (),
+    counter: Floats | None = None,
 ) -> Learned:
     """The space that the options ask for.
 
     The caller ensures that `reference` is in random order, holds `origin`, and shares no row
-    with those that calibrate or measure the corrector.
+    with those that calibrate or measure the corrector. `label_names` spell the codes in
+    `reference_labels`. `counter` holds counter-examples, which `rivals` and `contrast` use.
     """
     width = support.shape[1]
     if options.map_name == "fitted":
         return _from_fitted(options, width)
     support, reference = support.astype(np.float64), reference.astype(np.float64)
+    counter = support[:0] if counter is None else counter.astype(np.float64)
     groups = np.zeros(len(support), np.int32) if groups is None else groups
     probe = np.concatenate([support[:PROBE_ROWS], origin[:PROBE_ROWS]])
     learned = Learned({})
@@ -61,7 +72,7 @@ def learn_space(
         # Nothing shows which rows a callable map was trained on.
         learned = Learned({"map": "custom", "custom_rows": probe}, options.map, True, True)
         embed = space_of(learned.arrays | {"kernel": "linear"}, width, options.map).embed
-        support, reference = embed(support), embed(reference)
+        support, reference, counter = embed(support), embed(reference), embed(counter)
     elif options.kernel_name == "custom":
         learned = Learned({"custom_rows": probe}, options.kernel)
     narrowing = 1.0
@@ -74,7 +85,20 @@ def learn_space(
             candidates=choice.candidates,
             warnings=choice.warnings,
         )
-    learned = _with_kernel(learned, options, narrowing, support, reference)
+    preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
+    prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
+    name = options.kernel_name
+    arrays = learned.arrays | preparation | {"kernel": name, **options.parameters}
+    if name in rivals.KERNELS:
+        rows, rejected = prepare(reference), prepare(counter)
+        arrays = centres.rival_arrays(name, rows, reference_labels, label_names, rejected) | arrays
+    elif name in PARAMETERS and options.sigma is None and options.gamma is None:
+        gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
+        arrays["gamma"] = narrowing * gamma
+        learned = learned._replace(saw_support=learned.saw_support or saw_support)
+    if name == "polynomial":
+        arrays.setdefault("degree", _DEGREE)
+    learned = learned._replace(arrays=arrays)
     if options.map_name == "nystroem":
         landmarks = explicit.choose_landmarks(support, groups, origin, options.features, seed)
         space = space_of(learned.arrays, width)
@@ -83,7 +107,9 @@ def learn_space(
     if options.map_name in MAPS:
         space = space_of(learned.arrays, width)
         arrays = explicit.random_map_arrays(space.kernel, width, options.features, seed)
-        return learned._replace(arrays=learned.arrays | arrays)
+        # The map's keys give the bandwidth as γ.
+        kept = {key: value for key, value in learned.arrays.items() if key != "sigma"}
+        return learned._replace(arrays=kept | arrays)
     return learned
 
 
@@ -95,22 +121,6 @@ def _from_fitted(options: SpaceOptions, width: int) -> Learned:
             f"{options.kernel_name}. Leave `kernel` out."
         )
     return Learned(arrays, saw_support=saw_rows, saw_legacy=saw_rows)
-
-
-def _with_kernel(
-    learned: Learned, options: SpaceOptions, narrowing: float, support: Floats, reference: Floats
-) -> Learned:
-    """Add scaling, whitening and the kernel, with a default for each parameter not given."""
-    preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
-    arrays = learned.arrays | preparation | {"kernel": options.kernel_name, **options.parameters}
-    saw_support = False
-    if options.kernel_name in PARAMETERS and options.sigma is None and options.gamma is None:
-        prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
-        gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
-        arrays["gamma"] = narrowing * gamma
-    if options.kernel_name == "polynomial":
-        arrays.setdefault("degree", _DEGREE)
-    return learned._replace(arrays=arrays, saw_support=learned.saw_support or saw_support)
 
 
 def _gamma(options: SpaceOptions, support: Floats, reference: Floats) -> tuple[float, bool]:

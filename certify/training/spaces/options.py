@@ -8,6 +8,7 @@ import numpy as np
 from certify.base.errors import InputError
 from certify.files.values import as_integer
 from certify.models.fields import Fields
+from certify.models.maps import rivals
 from certify.models.maps.stored import require_features
 from certify.models.space_keys import ALIASES, KERNEL_KEYS, KERNELS, NORMS, PARAMETERS, read_degree
 from certify.scoring.maps import MAPS
@@ -58,6 +59,11 @@ class SpaceOptions:
     def parameters(self) -> dict[str, Any]:
         """The kernel's parameters that were given."""
         return {key: vars(self)[key] for key in KERNEL_KEYS[1:] if vars(self)[key] is not None}
+
+    @property
+    def learns_from_rows(self) -> bool:
+        """Whether the space gets better with many legacy rows to learn from."""
+        return self.whiten or self.kernel_name in ("auto", *rivals.KERNELS)
 
     def _check_parameters(self) -> None:
         for key in self.parameters:

@@ -1,7 +1,6 @@
-"""One trial, played with every kernel. Its figures are estimates, defined in docs/correctors.md.
+"""One trial, played in every space. Its figures are estimates: nothing certified rests on them.
 
-The kernels share one matrix of inner products and skip the rounding bounds: nothing certified
-rests on these numbers.
+The plain kernels share one matrix of inner products, and skip the rounding bounds.
 """
 
 import math
@@ -9,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats
-from certify.models.space_keys import PARAMETERS, space_of
-from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
-from certify.scoring.roundoff import squared_norms
+from certify.base.arrays import Floats
+from certify.models.maps import rivals
+from certify.models.space_keys import space_of
+from certify.scoring.kernels import Gaussian, Kernel, Linear, Polynomial
+from certify.scoring.roundoff import Rounded, squared_norms
 from certify.training.spaces.bandwidth import default_gamma
+from certify.training.spaces.centres import rival_arrays
 from certify.training.spaces.trials import Trial
 from certify.training.spaces.whitening import preparation_arrays
 
-_ORIGIN_ROWS = 300
+_ORIGIN_ROWS = 200
 _GEOMETRY_ROWS = 300
+_LEAST_BUDGET = 2  # rows of the traffic; a smaller share cannot be told from none
 
 
 class Setting(NamedTuple):
@@ -36,28 +38,55 @@ class Setting(NamedTuple):
 class Rehearsal:
     def __init__(self, trial: Trial, *, scale: bool, whiten: bool) -> None:
         arrays = preparation_arrays(trial.training, scale=scale, whiten=whiten)
-        space = space_of(arrays | {"kernel": "linear"}, trial.training.shape[1])
-        origin, traffic, players = map(
-            space.embed, (trial.training[:_ORIGIN_ROWS], trial.traffic, trial.players)
-        )
-        self._gammas = {kernel: default_gamma(kernel, origin) for kernel in PARAMETERS}
-        teachers = trial.taught.any(axis=1)
-        self._weights = trial.taught[teachers] / trial.taught.sum(axis=0)
-        self._tested = trial.tested
-        self._pairs = _Pairs(
-            np.concatenate([players, traffic]), np.concatenate([players[teachers], origin])
-        )
-        self._sample = _Pairs(traffic[:_GEOMETRY_ROWS], traffic[:_GEOMETRY_ROWS])
+        prepare = space_of(arrays | {"kernel": "linear"}, trial.training.shape[1]).embed
+        self._trial, self._training = trial, prepare(trial.training)
+        self._rows = prepare(np.concatenate([trial.players, trial.traffic]))
+        self._teachers = np.flatnonzero(trial.taught.any(axis=1))
+        self._weights = trial.taught[self._teachers] / trial.taught.sum(axis=0)
+        self._sampled = slice(len(trial.players), len(trial.players) + _GEOMETRY_ROWS)
+        origin = self._training[:_ORIGIN_ROWS]
+        self._gammas = {name: default_gamma(name, origin) for name in ("gaussian", "polynomial")}
+        self._pairs = _Pairs(self._rows, np.concatenate([self._rows[self._teachers], origin]))
+        self._sample = _Pairs(self._rows[self._sampled], self._rows[self._sampled])
 
     def figures(self, setting: Setting, retention: float) -> list[float]:
         """Recall, quasi-orthogonality, separability and effective dimension; NaN on failure."""
+        play = self._among_rivals if setting.kernel in rivals.KERNELS else self._from_origin
+        scores, sample = play(setting)
+        return [self._recall(scores, retention), *_geometry(sample)]
+
+    def _from_origin(self, setting: Setting) -> tuple[Floats, Floats]:
+        """Each row's score in each episode, up to scale and shift, and the sample's Gram matrix."""
         gamma = setting.narrowing * (self._gammas.get(setting.kernel) or math.nan)
-        gram, teachers = self._pairs.gram(setting.kernel, gamma), len(self._weights)
-        scores = gram[:, :teachers] @ self._weights - gram[:, teachers:].mean(axis=1, keepdims=True)
-        own, traffic = np.split(scores, [len(self._tested)])
-        margins = own - np.quantile(traffic, retention, axis=0)
-        recall = _smoothed_share_above_zero(margins, self._tested)
-        return [recall, *_geometry(self._sample.gram(setting.kernel, gamma))]
+        kernels = (Linear(), Gaussian(gamma), Polynomial(2, gamma))
+        kernel = next(kernel for kernel in kernels if kernel.name == setting.kernel)
+        teachers, origin = np.hsplit(self._pairs.gram(kernel), [len(self._teachers)])
+        return teachers @ self._weights - origin.mean(axis=1)[:, None], self._sample.gram(kernel)
+
+    def _among_rivals(self, setting: Setting) -> tuple[Floats, Floats]:
+        arrays = rival_arrays(setting.kernel, self._training, self._trial.labels)
+        space = space_of(arrays, self._rows.shape[1])
+        # Past the sphere every value is near 1, so single precision will do.
+        places = space.steps[0].apply(Rounded.exact(self._rows)).values.astype(np.float32)
+        points, gram = space.steps[1].apply(Rounded.exact(places)).values, space.inner.gram
+        sample = points[self._sampled].astype(np.float64)
+        return gram(points, points[self._teachers]) @ self._weights, gram(sample, sample)
+
+    def _recall(self, scores: Floats, retention: float) -> float:
+        """A tested row counts 1/(1 + c²) if θ must spend c retention budgets to catch it.
+
+        That smooths recall, so that small samples do not tie, and it reads only the scores' order.
+        """
+        tested = self._trial.tested
+        if not np.isfinite(scores).all():
+            return math.nan
+        own, traffic = np.split(scores, [len(tested)])
+        budget = max((1 - retention) * len(traffic), min(_LEAST_BUDGET, len(traffic) / 100))
+        costs = [
+            (len(others) - np.searchsorted(others, mine[chosen])) / budget
+            for others, mine, chosen in zip(np.sort(traffic.T), own.T, tested.T, strict=True)
+        ]
+        return float(np.mean([np.mean(1 / (1 + cost**2)) for cost in costs]))
 
 
 class _Pairs:
@@ -68,24 +97,9 @@ class _Pairs:
         products = self._centred[0] + (near @ centre)[:, None] + anchors @ centre
         self._plain = products, squared_norms(rows)[:, None], squared_norms(anchors)
 
-    def gram(self, name: str, gamma: float) -> Floats:
-        if name in ("cosine", "polynomial"):  # the others' correctors ignore a shift
-            return (Cosine() if name == "cosine" else Polynomial(2, gamma)).of_products(
-                *self._plain
-            )
-        kernel = {"gaussian": Gaussian(gamma), "laplacian": Laplacian(gamma)}.get(name, Linear())
-        return kernel.of_products(*self._centred)
-
-
-def _smoothed_share_above_zero(margins: Floats, tested: Flags) -> float:
-    """A kernel estimate of P(margin > 0): ten examples that all pass do not tie at 1."""
-    from scipy.special import ndtr
-
-    values = margins[tested]
-    width = values.std() * len(values) ** (-1 / 3)
-    shares = np.zeros(margins.shape)
-    shares[tested] = ndtr(values / width) if width != 0 else values > 0
-    return float((shares.sum(axis=0) / tested.sum(axis=0)).mean())
+    def gram(self, kernel: Kernel) -> Floats:
+        feels_a_shift = isinstance(kernel, Polynomial)
+        return kernel.of_products(*(self._plain if feels_a_shift else self._centred))
 
 
 def _geometry(gram: Floats) -> list[float]:

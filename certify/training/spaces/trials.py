@@ -6,13 +6,13 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
 
-LEAST_CLASSES = 3
+_LEAST_CLASSES, _ENOUGH_CLASSES, _MOST_PLAYING = 3, 16, 32
 _LEAST_CLASS_ROWS = 4
-_MOST_CLASSES = 160
 _MOST_SHOTS = 20
 _TEST_ROWS = 30  # of one class
 _EPISODES = 60  # at least; few classes each play several times
 _FOLDS = 4
+_MOST_ROWS = 3_600  # for training and traffic together
 _LEFT_OUT = 400  # the most support rows that are used
 
 
@@ -23,7 +23,8 @@ class Trial(NamedTuple):
     its recall is measured.
     """
 
-    training: Floats  # for the origin, scaling, whitening and bandwidth
+    training: Floats  # for the origin, scaling, whitening, bandwidth and centres
+    labels: Integers | None  # of the training rows
     traffic: Floats  # for θ
     players: Floats
     taught: Flags
@@ -33,25 +34,28 @@ class Trial(NamedTuple):
 def legacy_trials(
     reference: Floats, labels: Integers, shots: int, rng: np.random.Generator
 ) -> list[Trial]:
-    """Legacy classes play the new one. A trial's playing classes have no row in its other roles.
+    """Legacy classes play the new one, a quarter at a time, until enough have played.
 
-    Empty if too few classes have enough rows.
+    A trial's playing classes have no row in its other roles. Empty if too few have enough rows.
     """
     names, counts = np.unique(labels, return_counts=True)
-    classes = rng.permutation(names[counts >= _LEAST_CLASS_ROWS])[:_MOST_CLASSES]
-    if len(classes) < LEAST_CLASSES:
+    classes = rng.permutation(names[counts >= _LEAST_CLASS_ROWS])[: _FOLDS * _MOST_PLAYING]
+    if len(classes) < _LEAST_CLASSES:
         return []
-    repeats = -(-_EPISODES // len(classes))
+    folds = np.array_split(classes, min(_FOLDS, len(classes)))
+    folds = folds[: -(-_ENOUGH_CLASSES // len(folds[0]))]
+    repeats = -(-_EPISODES // sum(map(len, folds)))
     shots = min(shots, _MOST_SHOTS)
     trials = []
-    for playing in np.array_split(classes, min(_FOLDS, len(classes))):
+    for playing in folds:
         members = [np.flatnonzero(labels == name)[: shots + _TEST_ROWS] for name in playing]
         owners = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
         own = owners[:, None] == np.tile(np.arange(len(members)), repeats)
         ranks = np.where(own, rng.random(own.shape), 2).argsort(axis=0).argsort(axis=0)
         taught = ranks < np.minimum(shots, own.sum(axis=0) // 2)
-        rest, players = reference[~np.isin(labels, playing)], reference[np.concatenate(members)]
-        trials.append(Trial(rest[::2], rest[1::2], players, taught, own & ~taught))
+        rest = np.flatnonzero(~np.isin(labels, playing))[:_MOST_ROWS]
+        roles = reference[rest[::2]], labels[rest[::2]], reference[rest[1::2]]
+        trials.append(Trial(*roles, reference[np.concatenate(members)], taught, own & ~taught))
     return trials
 
 
@@ -65,5 +69,5 @@ def support_trials(
         return []
     tested = np.eye(len(chosen), dtype=bool)
     taught = (groups[chosen, None] == groups[chosen]) & ~tested
-    halves = reference[::2], reference[1::2]
-    return [Trial(a, b, support[chosen], taught, tested) for a, b in (halves, halves[::-1])]
+    rest = reference[:_MOST_ROWS]
+    return [Trial(rest[::2], None, rest[1::2], support[chosen], taught, tested)]

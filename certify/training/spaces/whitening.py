@@ -32,7 +32,7 @@ def spreads(rows: Floats) -> Floats:
 
 
 def _scaling(rows: Floats) -> tuple[Floats, Floats]:
-    spread = _require_spread(rows, "--scale")
+    spread = require_spread(rows, "--scale")
     return rows.mean(axis=0), 1 / np.where(spread > 0, spread, np.median(spread[spread > 0]))
 
 
@@ -43,13 +43,13 @@ def _whitening(rows: Floats) -> tuple[Floats, Floats]:
 
     width = rows.shape[1]
     limits.require_at_most("The width for --whiten", width, WIDEST, "Use --scale instead.")
-    unit, mean = np.sqrt(np.square(_require_spread(rows, "--whiten")).mean()), rows.mean(axis=0)
+    unit, mean = np.sqrt(np.square(require_spread(rows, "--whiten")).mean()), rows.mean(axis=0)
     near = (rows - mean) / unit  # so that the mean eigenvalue is 1
     shrunken = near.T @ near / len(rows) + SHRINKAGE * np.eye(width)
     return mean, np.ascontiguousarray(dtrtri(cholesky(shrunken))[0] / unit)
 
 
-def _require_spread(rows: Floats, flag: str) -> Floats:
+def require_spread(rows: Floats, flag: str) -> Floats:
     spread = spreads(rows)
     if not np.isfinite(spread).all():
         raise InputError(f"The legacy rows' variance overflows in {flag}. Scale the rows down.")

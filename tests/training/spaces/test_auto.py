@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import certify
 from certify.training.spaces import SpaceOptions, learn_space
@@ -53,7 +54,7 @@ def test_a_trial_keeps_its_roles_apart():
     rows = np.c_[np.arange(500), labels]
     trials = legacy_trials(rows, labels, 5, np.random.default_rng(0))
     assert {label for trial in trials for label in trial.players[:, 1]} == set(range(9))
-    for training, traffic, players, taught, tested in trials:
+    for training, _, traffic, players, taught, tested in trials:
         assert not set(training[:, 0]) & set(traffic[:, 0])
         assert not set(players[:, 1]) & {*training[:, 1], *traffic[:, 1]}
         assert (taught.sum(axis=0) == 5).all()
@@ -77,12 +78,41 @@ def test_other_options_narrow_the_candidates():
     assert learned.arrays["map"] == "fourier"
 
 
-def test_a_zero_row_rules_out_the_cosine():
+def test_rows_of_zeros_rule_out_no_candidate():
     rows, labels = classes()
     rows[::20] = 0
-    names = {candidate.name for candidate in auto(rows[:10], rows, labels).candidates}
-    assert "linear" in names
-    assert "cosine" not in names
+    assert {"linear", "rivals", "contrast"} <= {
+        c.name for c in auto(rows[:10], rows, labels).candidates
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("labels", [np.arange(3000) % 25, np.arange(3000) // 1000, None])
+def test_labels_that_mean_nothing_leave_it_no_worse_than_linear(labels, seed):
+    rng = np.random.default_rng(seed)
+    legacy, new = rng.normal(size=(3000, 20)), rng.normal(size=(1010, 20)) + 1.1
+    linear, chosen = (
+        certify.fit(new[:10], legacy, legacy_labels=labels, kernel=kernel)
+        for kernel in ("linear", "auto")
+    )
+    assert chosen.fires(new[10:]).mean() > linear.fires(new[10:]).mean() - 0.04
+    assert chosen.provenance.record.space_saw_support
+
+
+def test_without_labels_it_does_as_well_on_pixels_as_whitening():
+    rows, digits = load_digits(return_X_y=True)
+    recalls = {"auto": [], "whiten": []}
+    for digit in (1, 3, 5, 9):
+        new = np.random.default_rng(digit).permutation(rows[digits == digit])
+        for name, options in (("auto", {"kernel": "auto"}), ("whiten", {"whiten": True})):
+            model = certify.fit(new[:10], rows[digits != digit], **options)
+            recalls[name].append(model.fires(new[10:]).mean())
+    assert np.mean(recalls["auto"]) >= np.mean(recalls["whiten"])
+
+
+def test_linear_wins_where_every_class_is_easy():
+    rows, labels = classes(width=60, rows=2000)
+    assert auto(rows[:10], rows, labels).arrays["kernel"] == "linear"
 
 
 @pytest.mark.parametrize(("shots", "spare"), [(1, 600), (10, 0), (10, 1), (10, 8)])
