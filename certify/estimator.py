@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from certify.base.errors import InputError
 from certify.base.labels import has_label
+from certify.files.keys import Keys, as_keys
 from certify.files.values import as_labels, as_rows, label_text
 from certify.jobs.fit import fit
 from certify.models.model import Model
@@ -43,6 +44,8 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
     array([0, 1, 2])
     """
 
+    prevalence: float | None = None  # pickles of an earlier release have none
+
     def __init__(
         self,
         classifier: Any,
@@ -63,6 +66,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         confidence: float | None = None,
         when_predicted: Any = None,
         target: Any = None,
+        prevalence: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.classifier, self.model = classifier, model
@@ -71,11 +75,13 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         self.map, self.features = map, features
         self.min_recall, self.min_retention, self.confidence = min_recall, min_retention, confidence
         self.when_predicted, self.target, self.random_state = when_predicted, target, random_state
+        self.prevalence = prevalence
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn the classes in y that `classifier` lacks; the other rows are legacy traffic.
 
         For an error patch, all rows are labelled traffic. With `model`, nothing is learned.
+        `groups` names the unit, such as a user, that each row was drawn with.
         """
         if self.model is not None:
             self._patch = self._wrap()
@@ -85,10 +91,11 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         rows, options = as_rows(rows, "X"), self.get_params()
         del options["classifier"], options["model"]
         options["seed"] = _seed(options.pop("random_state"))
-        if self.when_predicted is None and self.target is None:
-            model = _fit_new_classes(rows, y, known, options)
+        keys = None if groups is None else as_keys(groups, "groups", len(rows))
+        if self.when_predicted is None:
+            model = _fit_new_classes(rows, y, keys, known, options)
         else:
-            model = _fit_error_patch(rows, y, self.classifier.predict(X), options)
+            model = _fit_error_patch(rows, y, keys, self.classifier.predict(X), options)
         for note in model.notes:
             warnings.warn(note, stacklevel=2)
         self._patch = _patch(None, model, _outputs(model), known, y)
@@ -170,8 +177,10 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _fit_new_classes(
-    rows: np.ndarray, y: np.ndarray, known: np.ndarray, options: dict[str, Any]
+    rows: np.ndarray, y: np.ndarray, groups: Keys | None, known: np.ndarray, options: dict[str, Any]
 ) -> Model:
+    if label_text(options["target"]) in map(label_text, known):
+        raise InputError("An error patch needs both `when_predicted` and `target`. Set both.")
     if y.dtype.kind == "f":
         check_classification_targets(y)
     labels = as_labels(y, "y")
@@ -183,10 +192,14 @@ def _fit_new_classes(
             "in its `classes_`; to mend an error instead, set `when_predicted` and `target`."
         )
     options |= {"support_labels": y[is_new], "legacy_labels": y[~is_new]}
+    if groups is not None:
+        options |= {"support_groups": groups[is_new], "legacy_groups": groups[~is_new]}
     return fit(rows[is_new], rows[~is_new], **options)
 
 
-def _fit_error_patch(rows: np.ndarray, y: np.ndarray, old: Any, options: dict[str, Any]) -> Model:
+def _fit_error_patch(
+    rows: np.ndarray, y: np.ndarray, groups: Keys | None, old: Any, options: dict[str, Any]
+) -> Model:
     confused, target = label_text(options["when_predicted"]), label_text(options["target"])
     if not (confused and target):
         raise InputError("An error patch needs both `when_predicted` and `target`. Set both.")
@@ -194,6 +207,9 @@ def _fit_error_patch(rows: np.ndarray, y: np.ndarray, old: Any, options: dict[st
     mistaken &= has_label(as_labels(old, "predictions", len(y)), confused)
     # Reading rows in random order until a stopping rule is met leaves the rest a fair sample.
     order = np.random.default_rng([options["seed"], 1]).permutation(len(y))
+    if groups is not None:  # group by group, so that a large group is no likelier to be read
+        codes = np.unique(groups, return_inverse=True)[1]
+        order = order[np.argsort(order[codes[order]], kind="stable")]
     found = np.flatnonzero(mistaken[order[: len(y) // 2]])[:_MOST_MISTAKES]
     if not len(found):
         raise InputError(
@@ -201,6 +217,9 @@ def _fit_error_patch(rows: np.ndarray, y: np.ndarray, old: Any, options: dict[st
             "few both to teach and to judge a patch. Give more labelled rows."
         )
     rest = order[found[-1] + 1 if len(found) == _MOST_MISTAKES else len(y) // 2 :]
+    if groups is not None:
+        rest = rest[np.isin(groups[rest], groups[order[: len(y) - len(rest)]], invert=True)]
+        options |= {"support_groups": groups[order[found]], "legacy_groups": groups[rest]}
     options |= {"legacy_labels": y[rest], "legacy_predictions": np.asarray(old)[rest]}
     return fit(rows[order[found]], rows[rest], **options)
 

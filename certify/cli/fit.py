@@ -9,7 +9,10 @@ from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options
 from certify.cli.space_options import space_options
 
-_READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predictions")
+_READ = (
+    *("support", "support_labels", "legacy", "legacy_labels", "legacy_predictions"),
+    *("new", "new_labels", "after", "log", "answers"),
+)
 
 
 @click.command("fit", short_help="Build a corrector from examples and legacy rows.")
@@ -25,6 +28,25 @@ _READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predict
 @click.option("-o", "--output", metavar="MODEL", required=True, help="The model.npz to write.")
 @model_options
 @space_options
+@click.option(
+    "--prevalence",
+    type=float,
+    metavar="P",
+    help="The share of traffic that the patch is for. θ is then placed for the greatest gain.",
+)
+@click.option(
+    "--log",
+    metavar="FILE",
+    multiple=True,
+    help="Unlabelled traffic, from which to estimate that share. Repeatable.",
+)
+@click.option(
+    "--answers",
+    metavar="SHEET",
+    multiple=True,
+    help="An answered sheet of --log, whose rows teach the patch. Repeatable.",
+)
+@click.option("--text-column", metavar="NAME", multiple=True, help="As it was given to `sample`.")
 @click.option(
     "--recheck-rows",
     type=int,
@@ -42,16 +64,23 @@ _READ = ("support", "support_labels", "legacy", "legacy_labels", "legacy_predict
     metavar="LABEL",
     help="Patch errors: fire only where the classifier predicts LABEL.",
 )
-@click.option("--target", metavar="LABEL", help="The label that those errors should have.")
+@click.option(
+    "--target",
+    metavar="LABEL",
+    help="The new class's name, or the label that the errors should have.",
+)
 @column_options
 def command(output: str, **options: Any) -> None:
-    """Build a corrector, and calibrate its threshold so that it retains --min-retention."""
+    """Build a corrector, and calibrate its threshold so that it retains --min-retention.
+
+    With --prevalence or --log, the threshold is then raised to where the expected gain is greatest.
+    """
     from certify.jobs.fit import fit
     from certify.render import fit_summary, terminal
 
-    require_not_inputs([output], (options[key] for key in (*_READ, "new", "new_labels", "after")))
+    require_not_inputs([output], (options[key] for key in _READ))
     options["new_labels"] = only_one("--new-labels", options["new_labels"])
     model = fit(**{key: value for key, value in options.items() if value != ()})
     model.save(output)
     warn(model.notes)
-    terminal.show(fit_summary.screen(model, output, options["after"]))
+    terminal.show(fit_summary.screen(model, output, options["after"], options["log"]))

@@ -7,6 +7,7 @@ from typing import Any
 from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.files.archive import Archive
+from certify.files.keys import Keys, as_keys
 from certify.files.opening import open_rows
 from certify.files.rows import Rows
 from certify.files.values import as_labels, as_number, as_text
@@ -75,17 +76,19 @@ class Fields:
     def labels(self, key: str, count: int | None = None) -> Labels | None:
         return as_labels(self.array(key), key, count) if key in self else None
 
+    def groups(self, key: str, count: int) -> Keys | None:
+        return as_keys(self.array(key), key, count) if key in self else None
+
     def sample(self, key: str, width: int) -> Rows | None:
-        """The rows under `key`, with their labels and predictions. A file's are streamed."""
+        """The rows under `key`, with their other columns. A file's are streamed."""
         if key not in self:
             return None
-        labels, predictions = (self._stored_as.get(f"{key}_{c}") for c in ("labels", "predictions"))
+        beside = {
+            column: self._stored_as[f"{key}_{column}"]
+            for column in ("labels", "predictions", "groups")
+            if f"{key}_{column}" in self
+        }
         if isinstance(self._source, Archive):
-            return self._source.sample(self._stored_as[key], width, labels, predictions)
-        return open_rows(
-            self.array(key),
-            key,
-            width=width,
-            labels=labels and self._source[labels],
-            predictions=predictions and self._source[predictions],
-        )
+            return self._source.sample(self._stored_as[key], width, **beside)
+        columns = {column: self._source[stored] for column, stored in beside.items()}
+        return open_rows(self.array(key), key, width=width, **columns)

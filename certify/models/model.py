@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from warnings import warn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +15,19 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
-from certify.files.atomic import replacing
 from certify.files.opening import require_column_order
 from certify.files.rows import Rows
-from certify.files.values import as_labels, as_rows
-from certify.models.provenance import Provenance
+from certify.files.values import as_labels, as_rows, column_names
+from certify.models.held_rows import rows_in_model_file
+from certify.models.provenance import SKETCHES, Provenance
+from certify.models.writing import write_model
+from certify.record.audit import Prefix
 from certify.record.paper import Declared
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch, Patch
+
+ORIGIN_ROWS, ORIGIN_CLASSES = "fit_origin", "fit_origin_classes"  # where `origin` is their mean
+_FIT_EVIDENCE = (ORIGIN_ROWS, ORIGIN_CLASSES, SKETCHES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +51,7 @@ class Model:
     name: str | None = None
     warnings: tuple[str, ...] = ()  # about the file
     notes: tuple[str, ...] = ()  # from `fit`; they are not saved
+    support_groups: Integers | None = None
 
     def __repr__(self) -> str:
         kernel, corrector = self.corrector.space.kernel.name, self.corrector
@@ -83,17 +90,31 @@ class Model:
         return Patch(self.corrector, theta, outputs, self.when_predicted)
 
     def _rows(self, X: ArrayLike) -> Floats:
-        require_column_order(getattr(X, "columns", ()), "X", self.feature_names, "the model")
+        require_column_order(column_names(X), "X", self.feature_names, "the model")
         return as_rows(X, "X", self.corrector.width)
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
-        """Write model.npz atomically. Without `evidence`, the held-out rows are left out."""
-        arrays = dict(self.arrays)
-        for key, sample in (("legacy", self.legacy), ("new", self.new)):
-            if evidence and sample is not None:
-                arrays |= sample_arrays(key, sample.load(), sample.labels, sample.predictions)
-        with replacing(path) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        """Write model.npz atomically.
+
+        Without `evidence` it keeps only the rows that the corrector's digest covers, and a
+        warning says which those are.
+        """
+        if not evidence:
+            write_model(path, {k: v for k, v in self.arrays.items() if k not in _FIT_EVIDENCE}, {})
+            warn(rows_in_model_file(self), stacklevel=2)
+            return
+        samples = {"legacy": self.legacy, "new": self.new}
+        write_model(path, self.arrays, {key: rows for key, rows in samples.items() if rows})
+
+    @property
+    def prefixes(self) -> tuple[Prefix, ...]:
+        """The parts of logs that helped to make it, and so cannot vouch for it."""
+        return self.provenance.prefixes if self.provenance else ()
+
+    @property
+    def stripped(self) -> bool:
+        """Whether the origin's rows were left out, so that only their mean is known."""
+        return self.corrector.centre is not None and ORIGIN_ROWS not in self.arrays
 
     @property
     def digest(self) -> str:
@@ -107,26 +128,16 @@ class Model:
         parts = {
             **corrector.space.arrays,
             "support": corrector.support,
-            "origin": corrector.origin,
+            "origin": corrector.origin if corrector.centre is None else corrector.centre,
             "groups": corrector.groups,
             "rule": json.dumps([self.classes, self.when_predicted, self.target]),
         }
         digest = hashlib.sha256()
         for key, value in sorted(parts.items()):
             array = np.asarray(value)
-            is_text = array.dtype.kind == "U"
-            data = str(value).encode() if is_text else (array + 0.0).astype("<f8").tobytes()
+            if array.dtype.kind == "U":
+                data = (json.dumps(array.tolist()) if array.ndim else str(value)).encode()
+            else:
+                data = (array + 0.0).astype("<f8").tobytes()
             digest.update(f"{key}{array.shape}{len(data)}".encode() + data)
         return digest.hexdigest()
-
-
-def sample_arrays(
-    key: str, rows: Floats, labels: Labels | None, predictions: Labels | None = None
-) -> dict[str, Any]:
-    """Rows and their columns under the keys that a model stores them by."""
-    columns = {f"{key}_labels": labels, f"{key}_predictions": predictions}
-    return {key: rows} | {
-        name: np.array(column.names)[column.codes]
-        for name, column in columns.items()
-        if column is not None
-    }

@@ -5,28 +5,34 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from certify.base import limits
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
+from certify.base.labels import Labels
 from certify.base.probability import require_probability
 from certify.files.archive import Archive
 from certify.files.values import as_integer, as_number, as_rows
 from certify.models import provenance, space_keys
 from certify.models.about import ABOUT, read_about
 from certify.models.fields import Fields
-from certify.models.model import Model
+from certify.models.model import ORIGIN_CLASSES, ORIGIN_ROWS, Model
 from certify.record.paper import Declared, DeclaredSet
 from certify.record.parts import Reading
 from certify.scoring.corrector import Corrector
 from certify.scoring.space import Affine, Space
 
-FORMAT = 1
+FORMAT = 2  # the latest; a model is written in the earliest that serves
 REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
 _DECLARED = ("C", "alpha", "A", "r")
-_EVIDENCE = ("legacy", "legacy_labels", "legacy_predictions", "new", "new_labels")
+_EVIDENCE = (
+    *("legacy", "legacy_labels", "legacy_predictions", "legacy_groups"),
+    *("new", "new_labels", "new_groups"),
+)
 _OWN = (
     *("format", "support", "support_labels", "origin", "origin_labels", "theta"),
-    *("when_predicted", "target", "feature_names"),
+    *("when_predicted", "target", "feature_names", "support_groups", ORIGIN_ROWS, ORIGIN_CLASSES),
     *(f"{name}_{side}" for side in "XY" for name in _DECLARED),
     *("b_X", "reading", *REQUIREMENTS, *ABOUT, *provenance.KEYS),
 )
@@ -54,16 +60,18 @@ def load(source: ModelSource, *, custom: Any = None) -> Model:
 
 
 def _read(fields: Fields, name: str | None, custom: Any) -> Model:
-    if "format" in fields and (version := as_integer(fields.array("format"), "format")) != FORMAT:
+    version = as_integer(fields.array("format"), "format") if "format" in fields else 1
+    if not 1 <= version <= FORMAT:
         raise InputError(
-            f"`format` is {version}, and this release reads format {FORMAT}. Upgrade certify."
+            f"`format` is {version}, and this release reads formats 1 to {FORMAT}. Upgrade certify."
         )
     support = _rows(fields, "support", None, limits.SUPPORT_ROWS)
     if support is None:
         raise InputError("The model has no `support`. Save the examples under that key, k × n.")
     width = support.shape[1]
     limits.require_at_most("The width of `support`", width, limits.FEATURES, "Use fewer features.")
-    origin = _rows(fields, "origin", width, limits.ORIGIN_ROWS)
+    source = provenance.read_provenance(fields)
+    origin, origin_labels, centre = _origin(fields, width, source)
     labels = fields.labels("support_labels", len(support))
     classes = () if labels is None else labels.names
     limits.require_at_most(
@@ -72,11 +80,14 @@ def _read(fields: Fields, name: str | None, custom: Any) -> Model:
     columns = fields.labels("feature_names", width)
     when_predicted, target = _error_patch(fields, classes)
     space = space_keys.read_space(fields, width, custom)
+    arrays = {key: fields.array(key) for key in _OWN if key in fields} | dict(space.arrays)
+    if space.format > 1 or any(f"{role}_groups" in fields for role in ("support", "legacy", "new")):
+        arrays["format"] = 2  # so that a release that would ignore them refuses the file
     return Model(
         theta=fields.number("theta"),
         classes=classes,
         feature_names=() if columns is None else tuple(columns.names[c] for c in columns.codes),
-        origin_labels=None if origin is None else fields.labels("origin_labels", len(origin)),
+        origin_labels=origin_labels,
         when_predicted=when_predicted,
         target=target,
         legacy=fields.sample("legacy", width),
@@ -84,9 +95,10 @@ def _read(fields: Fields, name: str | None, custom: Any) -> Model:
         declared=_declared(fields, has_origin=origin is not None or _is_shifted(space)),
         requirements={key: _requirement(fields, key) for key in REQUIREMENTS if key in fields},
         about=read_about({key: fields.array(key) for key in ABOUT if key in fields}),
-        provenance=provenance.read_provenance(fields),
-        arrays={key: fields.array(key) for key in _OWN if key in fields} | dict(space.arrays),
-        corrector=Corrector(space, support, origin, None if labels is None else labels.codes),
+        provenance=source,
+        arrays=arrays,
+        corrector=Corrector(space, support, origin, labels.codes if labels else None, centre),
+        support_groups=fields.groups("support_groups", len(support)),
         name=name,
         warnings=tuple(fields.warnings),
     )
@@ -100,6 +112,27 @@ def _rows(fields: Fields, key: str, width: int | None, limit: int) -> Floats | N
         raise InputError("`support` has no rows. Save at least one example of the new class.")
     limits.require_at_most(f"The number of `{key}` rows", len(rows), limit, "Keep a random subset.")
     return rows if len(rows) else None
+
+
+def _origin(
+    fields: Fields, width: int, source: provenance.Provenance | None
+) -> tuple[Floats | None, Labels | None, Floats | None]:
+    """The origin's rows, their labels, and the mean that stands for them if `fit` stored one."""
+    origin = _rows(fields, "origin", width, limits.ORIGIN_ROWS)
+    if origin is None:
+        return None, None, None
+    rows = _rows(fields, ORIGIN_ROWS, width, limits.ORIGIN_ROWS)
+    if rows is not None and np.array_equal(mean_row(rows), origin):
+        return rows, fields.labels(ORIGIN_CLASSES, len(rows)), origin
+    if rows is not None:
+        fields.warnings.append(f"`origin` is not the mean of `{ORIGIN_ROWS}`, which is ignored.")
+    is_mean = len(origin) == 1 and source is not None and source.in_origin > 1
+    return origin, fields.labels("origin_labels", len(origin)), origin if is_mean else None
+
+
+def mean_row(rows: Floats) -> Floats:
+    """Their mean as 1 × n, added up in order so that it is the same on every machine."""
+    return sum(rows.astype(np.float64) / len(rows), np.zeros((1, rows.shape[1])))
 
 
 def _requirement(fields: Fields, key: str) -> float:

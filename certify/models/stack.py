@@ -31,8 +31,6 @@ def require_stackable(models: Sequence[Model], width: int) -> None:
         name = model.name or f"Patch {position + 1}"
         if model.theta is None:
             raise InputError(f"{name} has no `theta`. Calibrate each patch of a stack with `fit`.")
-        if model.when_predicted is not None:
-            raise InputError(f"{name} is an error patch, which is certified alone. Leave it out.")
         if model.corrector.width != width:
             raise InputError(
                 f"{name} reads {model.corrector.width} features and another patch {width}. "

@@ -21,6 +21,21 @@ class Calibration(Record, frozen=True, kw_only=True):
     trials: int
 
 
+class Expected(Record, frozen=True, kw_only=True):
+    """What `fit` estimates of a patch at its θ. Nothing is certified from these."""
+
+    recall: float
+    precision: float
+    gain: float  # as a share of all traffic
+
+
+class Taught(Record, frozen=True, kw_only=True):
+    """Rows from answered sheets. They were found by their score, so they are no random draws."""
+
+    confirmed: int  # the last rows of the support
+    rejected: int
+
+
 class FitRecord(Record, frozen=True, kw_only=True):
     score_digest: str
     theta: float
@@ -34,3 +49,10 @@ class FitRecord(Record, frozen=True, kw_only=True):
     space_saw_legacy: bool = False
     candidates: tuple[Candidate, ...] = ()
     suspects: tuple[int, ...] = ()  # rows of the file that `fit` read that look like the new class
+    prevalence: float | None = None  # present if θ was to be placed for gain
+    prevalence_estimated: bool = False
+    calibrated_theta: float | None = None  # with a prevalence: the least θ that retention allows
+    expected: Expected | None = None
+    taught: Taught | None = None
+    legacy_rows: int | None = None  # how many `fit` was given
+    unstored_classes: tuple[str, ...] = ()  # legacy classes of which no row was stored

@@ -6,27 +6,80 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 
 from certify.models.model import Model
-from certify.models.provenance import Role
+from certify.models.provenance import Provenance
+from certify.record.fit import FitRecord
 from certify.render.tables import candidate_table
 from certify.render.terminal import grid, titled
 from certify.render.wording import as_percent
 
 
-def screen(model: Model, path: str, after: Sequence[str]) -> Iterator[RenderableType]:
+def screen(
+    model: Model, path: str, after: Sequence[str], log: Sequence[str] = ()
+) -> Iterator[RenderableType]:
     assert model.provenance is not None
-    record, roles, space = model.provenance.record, model.provenance.roles, model.corrector.space
+    record, space = model.provenance.record, model.corrector.space
     kernel = f"{space.kernel.name} kernel {space.kernel.formula}"
     yield titled("Wrote", f"{path}: {', '.join([kernel, *space.notes])}, θ = {record.theta:.4g}")
-    stored, origin = int(model.provenance.stored.sum()), int((roles == Role.ORIGIN).sum())
-    use = "are held out to measure the net gain"
-    if record.calibration:
-        use = f"set θ for {as_percent(record.retention)} {'joint ' * bool(after)}retention"
-    yield titled(
-        "Legacy rows",
-        f"{len(roles) - stored:,} set aside ({origin:,} as the origin); {stored:,} {use}",
-    )
+    if model.when_predicted is not None:
+        yield titled("Changes", f"{model.when_predicted} to {model.target}")
+    elif model.classes:
+        yield titled("Adds", ", ".join(model.classes))
+    yield titled("Legacy rows", _legacy_rows(model, model.provenance))
+    if record.taught:
+        counts = f"{record.taught.confirmed:,} confirmed and {record.taught.rejected:,} rejected"
+        yield titled("Taught by", f"{counts} rows of the log, which `audit` will leave out")
+    if record.expected:
+        yield titled("Expected", _expected(record))
     if record.candidates:
         yield from ("", *grid(candidate_table(record.candidates)), "")
-    command = shlex.join(["certify", "check", *after, path])
-    needs_rows = model.new is None and model.when_predicted is None
-    yield titled("Next", command + " --new HELD_OUT_ROWS" * needs_rows)
+    yield from _next(model, record, [*after, path], log)
+
+
+def _legacy_rows(model: Model, source: Provenance) -> str:
+    record, stored = source.record, int(source.stored.sum())
+    parts = [f"{len(source.roles) - stored:,} set aside"]
+    if len(model.corrector.origin):
+        parts[0] += f" ({source.in_origin:,} as the origin)"
+    rows = f"{stored:,}" + ", one from each other group," * bool(
+        model.legacy and model.legacy.groups is not None
+    )
+    if record.calibration:
+        retention = f"{as_percent(record.retention)} {'joint ' * bool(record.after)}retention"
+        parts.append(f"{rows} set {'the least θ' if record.expected else 'θ'} for {retention}")
+    elif stored:
+        parts.append(f"{rows} are held out to measure the net gain")
+    if unused := (record.legacy_rows or 0) - len(source.roles):
+        parts.append(f"{unused:,} are not used")
+    return "; ".join(parts)
+
+
+def _expected(record: FitRecord) -> str:
+    assert record.expected is not None
+    assert record.prevalence is not None
+    expected, share = record.expected, as_percent(record.prevalence)
+    if record.prevalence_estimated:
+        share = f"about {100 * record.prevalence:.2g}%"
+    return (
+        f"recall {expected.recall:.0%}, precision {expected.precision:.0%} and a net gain of "
+        f"{10_000 * expected.gain:,.1f} rows in 10,000, if the patch is for {share} of traffic. "
+        "These are estimates, not bounds."
+    )
+
+
+def _next(
+    model: Model, record: FitRecord, stack: list[str], log: Sequence[str]
+) -> Iterator[RenderableType]:
+    commands = []
+    if record.expected or model.legacy is None:
+        logs = [word for file in log or ["LOG"] for word in ("--log", file)]
+        column = ["--prediction-column", "NAME"] * (model.when_predicted is not None)
+        commands.append(
+            shlex.join(["certify", "sample", *stack, *logs, *column, "-o", "SHEET.csv"])
+        )
+    if model.legacy is not None:
+        needs_rows = model.new is None and model.when_predicted is None
+        commands.append(
+            shlex.join(["certify", "check", *stack]) + " --new HELD_OUT_ROWS" * needs_rows
+        )
+    for title, command in zip(("Next", "or"), commands, strict=False):
+        yield titled(title, command)

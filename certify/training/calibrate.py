@@ -5,20 +5,28 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Flags, Floats
 from certify.base.errors import InputError
+from certify.base.labels import Labels, has_label
 from certify.gate.reuse import find_reuse
 from certify.models.model import Model
 from certify.rates.retention import joint_rank
 from certify.rates.sample_size import headroom_rank
 from certify.record.fit import Calibration
 from certify.scoring.corrector import Corrector
+from certify.scoring.decider import Batch, Stack, clear_above
+from certify.training.aims import Aims
 from certify.training.history import histories
+from certify.training.split import Part
 
 
 def clearances(corrector: Corrector, rows: Floats) -> Floats:
     """For each row, a level above which θ leaves it alone beyond doubt, on any machine."""
-    low, high = corrector.bracket(rows)
+    return clearances_of(*corrector.enclose(rows))
+
+
+def clearances_of(scores: Floats, error: Floats) -> Floats:
+    low, high = scores - 2 * error, scores + 2 * error
     return (high + (high - low)).max(axis=1)
 
 
@@ -30,46 +38,72 @@ def threshold_sparing(levels: Floats, failures: int) -> float:
 
 def calibrate_theta(
     corrector: Corrector,
-    rows: Floats,
-    prints: Integers,
+    stored: Part,
+    levels: Floats,
+    doubted: Flags,
     earlier: Sequence[Model],
-    retention: float,
-    eta: Fraction,
-    recheck_rows: int | None,
-) -> tuple[float, Calibration, Floats]:
-    """θ such that this corrector and the `earlier` patches together retain `retention`.
+    aims: Aims,
+) -> tuple[float, Calibration]:
+    """θ such that this corrector and the `earlier` patches together keep the retention.
 
-    The rows' clearances are returned too.
+    `levels` are the stored rows' clearances. The `doubted` rows count as lost at any θ.
     """
-    reuse = find_reuse(histories(earlier), prints, independent=False)
+    reuse = find_reuse(histories(earlier), stored.prints, independent=False)
     trials = int((~reuse.repeats).sum())
-    rank = _rank(trials, retention, eta, reuse.thresholds + 1, recheck_rows)
-    taken = np.zeros(len(rows), bool)
-    for patch in earlier:
-        assert patch.theta is not None
-        taken |= patch.corrector.bracket(rows)[1].max(axis=1) >= patch.theta
-    if (spent := int(taken.sum())) > trials - rank:
+    rank = _rank(trials, aims.retention, aims.eta, reuse.thresholds + 1, aims.recheck_rows)
+    lost = lost_to(earlier, stored)
+    if (spent := int(lost.sum())) > trials - rank:
         raise InputError(
             f"The earlier patches already fire on {spent:,} legacy rows, and a joint retention of "
-            f"{retention} allows {trials - rank:,}. Lower --min-retention, or fit the earlier "
-            "patches with a higher one, to leave some of the budget."
+            f"{aims.retention} allows {trials - rank:,}. Lower --min-retention, or fit the earlier "
+            "patches with --prevalence or a higher retention, to leave some of the budget."
         )
-    levels = clearances(corrector, rows)
-    theta = threshold_sparing(np.where(taken, np.inf, levels), trials - rank)
-    if earlier:
-        theta = _clear_of_earlier_classes(corrector, theta, earlier)
-    return theta, Calibration(rank=rank, trials=trials), levels
+    if (lost | doubted).sum() > trials - rank:
+        raise InputError(
+            f"{doubted.sum():,} legacy rows repeat answered rows of the log, too many to calibrate "
+            "on the rest. Give --legacy rows that are not part of the log."
+        )
+    level = threshold_sparing(np.where(lost | doubted, np.inf, levels), trials - rank)
+    return clear_above(corrector, level), Calibration(rank=rank, trials=trials)
 
 
-def _clear_of_earlier_classes(
-    corrector: Corrector, theta: float, earlier: Sequence[Model]
-) -> float:
+def lost_to(patches: Sequence[Model], part: Part) -> Flags:
+    """The rows that these patches may change to anything but their true label.
+
+    Where no new class fires, the error patches act as a stack of their own.
+    """
+    lost, batch = np.zeros(len(part), bool), Batch(part.rows, part.predictions)
+    for patch in patches:
+        if patch.when_predicted is None:
+            lost |= patch.decider.clear().decide(batch).possible
+    if menders := tuple(patch.decider for patch in patches if patch.when_predicted):
+        stack = Stack(menders)
+        decision = stack.clear().decide(batch)
+        fixed = np.zeros(len(part), bool)
+        if part.labels is not None:
+            for at, name in enumerate(stack.outputs):
+                fixed |= (decision.answers == at) & has_label(part.labels, name)
+        lost |= decision.possible & ~(fixed & decision.settled)
+    return lost
+
+
+def answers_after(patches: Sequence[Model], rows: Floats, predictions: Labels) -> Labels:
+    """The predictions as these patches leave them."""
+    stack, batch = Stack(tuple(patch.decider for patch in patches)), Batch(rows, predictions)
+    return stack.answered(batch, stack.decide(batch).answers).predictions or predictions
+
+
+def clear_of_earlier_classes(corrector: Corrector, theta: float, earlier: Sequence[Model]) -> float:
     """Raise θ while that spares a greater share of earlier examples than it loses of its own.
 
     Legacy rows hold none of the earlier classes, so calibration alone would not protect them.
     """
-    theirs = [np.sort(clearances(corrector, patch.corrector.support)) for patch in earlier]
-    choices = np.unique(np.maximum(theta, [theta, *np.nextafter(np.concatenate(theirs), np.inf)]))
+    supports = [patch.corrector.support for patch in earlier if patch.when_predicted is None]
+    if not supports:
+        return theta
+    theirs = [np.sort(clearances(corrector, support)) for support in supports]
+    above = [clear_above(corrector, level) for level in np.concatenate(theirs)]
+    choices = np.unique(np.maximum(theta, [theta, *above]))
     spared = sum(np.searchsorted(levels, choices) / len(levels) for levels in theirs)
     own = np.sort(corrector.score(corrector.support))
     return float(choices[np.argmax(spared - np.searchsorted(own, choices) / len(own))])

@@ -1,142 +1,115 @@
-"""How `fit` builds a patch for a family of errors, from the rows that it sets aside."""
+"""θ for a patch that mends a family of errors. It reads none of the stored rows."""
 
 from collections.abc import Sequence
-from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
 from certify.base.arrays import Flags, Floats
 from certify.base.errors import InputError
-from certify.base.labels import has_label
-from certify.base.matching import occurs_in
-from certify.files.fingerprints import fingerprints
-from certify.files.rows import Rows
-from certify.files.values import label_text
+from certify.base.labels import Labels, has_label
+from certify.files.copies import repeats_among
 from certify.models.model import Model
-from certify.models.provenance import Role
-from certify.models.stack import require_outcomes
 from certify.rates.binomial import rows_needed
 from certify.rates.sample_size import misses_allowed
-from certify.scoring.left_out import origin_left_out, support_left_out, thinned
-from certify.training.calibrate import clearances, threshold_sparing
-from certify.training.split import Split
+from certify.scoring.decider import clear_above
+from certify.scoring.left_out import origin_left_out, support_left_out
+from certify.training.aims import Aims, Threshold
+from certify.training.calibrate import answers_after, clearances, lost_to, threshold_sparing
+from certify.training.gain import Curve, error_curve
+from certify.training.split import Part, Split
+from certify.training.teaching import Lesson
 
-_MOST_SCORES, _CANDIDATES = 1_000, 512
-
-
-def patch_keys(
-    when_predicted: Any,
-    target: Any,
-    examples: Rows,
-    traffic: Rows,
-    earlier: Sequence[Model],
-    recheck_rows: int | None,
-) -> dict[str, str]:
-    """The model's keys that make it an error patch; none if it is for a new class."""
-    if when_predicted is None and target is None:
-        return {}
-    if target is None and examples.labels and len(examples.labels.names) == 1:
-        target = examples.labels.names[0]
-    if when_predicted is None or target is None:
-        raise InputError(
-            "An error patch needs both --when-predicted (the label that the classifier wrongly "
-            "gives) and --target (the right one)."
-        )
-    if earlier or recheck_rows:
-        raise InputError(
-            "An error patch's θ is chosen for net gain, not for a retention budget. "
-            "Leave out --after and --recheck-rows."
-        )
-    require_outcomes(traffic)
-    keys = {"when_predicted": label_text(when_predicted), "target": label_text(target)}
-    if keys["when_predicted"] == keys["target"]:
-        raise InputError(
-            f"--when-predicted and --target are both {keys['target']!r}, so the patch would change "
-            "nothing. Give the classifier's wrong label, and then the right one."
-        )
-    if examples.labels and examples.labels.names != (keys["target"],):
-        raise InputError(
-            f"The support's labels are not all {keys['target']!r}, the --target. Give only "
-            "mistakes on that class, with their true labels or none."
-        )
-    for flag, name, kind, column in (
-        ("--when-predicted", keys["when_predicted"], "prediction", traffic.predictions),
-        ("--target", keys["target"], "label", traffic.labels),
-    ):
-        if column and name not in column.names:
-            raise InputError(
-                f"{flag} is {name!r}, which is no legacy row's {kind}. "
-                f"Spell it as the rows do, such as {column.names[0]!r}."
-            )
-    return keys
+_USUAL_ODDS = 0.1  # errors for each right answer, where nothing measures them
 
 
-def choose_theta(model: Model, split: Split, retention: float, eta: Fraction) -> float:
-    """The θ with the best estimated net gain, among those that should keep `retention`.
-
-    It reads the support and the rows set aside, and nothing of the stored rows.
-    """
-    corrector, aside = model.corrector, split.select(~split.stored)
-    gate, errors, right = _outcomes(model, aside)
-    in_origin, scores = aside.roles == Role.ORIGIN, np.zeros(len(gate))
+def place_theta(
+    model: Model, split: Split, earlier: Sequence[Model], aims: Aims, lesson: Lesson | None
+) -> Threshold:
+    """The θ with the best estimated net gain, among those that should keep the retention."""
+    corrector, aside, kernel = model.corrector, split.aside, model.corrector.space.kernel
+    gate, errors, right = _outcomes(model, aside, earlier)
+    scores, own = np.zeros(len(aside)), np.sort(split.origin)
     scores[gate] = corrector.score(aside.rows[gate])
     # The support and the origin flatter their own scores, so each of their rows is left out.
-    scores[in_origin] = origin_left_out(corrector)
-    unreported = errors & ~_is_reported(model, aside)
+    if len(corrector.origin):
+        scores[own], rejected = np.split(origin_left_out(corrector), [len(own)])
+    else:
+        scores[own], rejected = corrector.score(aside.rows[own]), scores[:0]
+        right &= np.isin(np.arange(len(aside)), own)  # the others shaped the space
+    unreported = errors.copy()
+    unreported[errors] = _unreported(model, aside.rows[errors])
     fixable = np.concatenate([support_left_out(corrector), scores[unreported]])
-    breakable = scores[right if right.any() else in_origin]
-    theta = best_cut(fixable, breakable, (errors.sum() + 1) / (right.sum() + 1))
+    breakable = np.concatenate([scores[right] if right.any() else scores[own], rejected])
+    curve = error_curve(kernel.straighten(fixable), kernel.straighten(breakable))
 
+    prevalence, others = _shares(model, curve, aside, earlier, aims, lesson)
+    theta = float(kernel.unstraighten(np.array(curve.best(prevalence / others))))
+    spent = 0 if aside.predictions is None else int(lost_to(earlier, aside).sum())
     levels = clearances(corrector, aside.rows[gate & ~errors])
-    allowed = max(0, misses_allowed(len(gate), retention, eta))
-    return max(theta, threshold_sparing(levels, allowed)) if len(levels) > allowed else theta
+    allowed = max(0, misses_allowed(len(aside), aims.retention, aims.eta) - spent)
+    if len(levels) > allowed:
+        theta = max(theta, clear_above(corrector, threshold_sparing(levels, allowed)))
+    found = Threshold(theta, _too_few_errors(model, split.stored, earlier, aims), ())
+    if aims.prevalence is not None or lesson is not None or aside.predictions is not None:
+        expected = curve.expected(float(kernel.straighten(np.array(theta))), prevalence, others)
+        found = found._replace(prevalence=prevalence, expected=expected)
+    return found._replace(after=tuple(patch.digest for patch in earlier))
 
 
-def best_cut(fixable: Floats, breakable: Floats, odds: float) -> float:
-    """The θ that minimises odds·P(fixable < θ) + P(breakable ≥ θ), with both samples smoothed.
+def _shares(
+    model: Model,
+    curve: Curve,
+    aside: Part,
+    earlier: Sequence[Model],
+    aims: Aims,
+    lesson: Lesson | None,
+) -> tuple[float, float]:
+    """The shares of all traffic that are these errors, and right answers that it could break."""
+    _, errors, right = _outcomes(model, aside, earlier)
+    others = (int(right.sum()) + 1) / (len(aside) + 1)
+    if aims.prevalence is not None:
+        return aims.prevalence, others
+    if lesson is None or not len(lesson.sample):
+        measured = (int(errors.sum()) + 1) / (len(aside) + 1)
+        return _USUAL_ODDS * others if aside.predictions is None else measured, others
+    if lesson.sample_predictions is None:
+        raise InputError(
+            "An error patch fires on the classifier's answer, so the log must have it. Name its "
+            "column with --prediction-column."
+        )
+    answers = answers_after(earlier, lesson.sample, lesson.sample_predictions)
+    rows = lesson.sample[has_label(answers, model.when_predicted)]
+    scores = model.corrector.space.kernel.straighten(model.corrector.score(rows))
+    found = min(curve.wanted_among(scores, _USUAL_ODDS), len(rows) / 2)
+    # A log shows few of them, so one error is added, with its usual share of right answers.
+    return (found + 1) / len(lesson.sample), (len(rows) - found + 1 / _USUAL_ODDS) / len(answers)
 
-    `odds` is the number of errors per right answer, among rows with the confused prediction.
 
-    >>> round(best_cut(np.array([3.0, 4, 5]), np.array([-1.0, 0, 1]), odds=1), 1)
-    2.0
-    """
-    from scipy.special import ndtr
-
-    spread = np.concatenate([fixable - fixable.mean(), breakable - breakable.mean()]).std()
-    spread += 1e-6 * np.ptp(np.concatenate([fixable, breakable])) or 1.0
-    cuts = np.linspace(breakable.min(), max(fixable.max(), breakable.max()) + spread, _CANDIDATES)
-
-    def share_above(scores: Floats, levels: Floats) -> Floats:
-        scores = thinned(np.sort(scores), _MOST_SCORES)
-        bandwidth = 1.06 * spread * len(scores) ** -0.2  # the normal reference rule
-        return ndtr((scores[:, None] - levels) / bandwidth).mean(axis=0)
-
-    loss = odds * share_above(-fixable, -cuts) + share_above(breakable, cuts)
-    best = cuts[loss == loss.min()]  # a wide gap between the samples leaves many
-    return float(best[len(best) // 2])
-
-
-def patch_warnings(model: Model, split: Split, eta: Fraction) -> list[str]:
+def _too_few_errors(model: Model, stored: Part, earlier: Sequence[Model], aims: Aims) -> list[str]:
     """Say so if the stored rows could not certify even a perfect patch."""
-    stored = split.select(split.stored)
-    left = int((_outcomes(model, stored)[1] & ~_is_reported(model, stored)).sum())
-    if left >= (needed := rows_needed(0.5, eta)):
+    left = int(_unreported(model, stored.rows[_outcomes(model, stored, earlier)[1]]).sum())
+    if not len(stored) or left >= (needed := rows_needed(0.5, aims.eta)):
         return []
     return [
         f"Beyond the reported mistakes, the held-out rows have {left} of these errors, and showing "
-        f"a gain takes at least {needed}. Give `check` more labelled traffic with --legacy."
+        f"a gain takes at least {needed}. Use `certify sample` and `certify audit` on an "
+        "unlabelled log, or give `check` more labelled traffic with --legacy."
     ]
 
 
-def _outcomes(model: Model, split: Split) -> tuple[Flags, Flags, Flags]:
-    """Where the patch may fire; and there, where that would fix a row, and where break one."""
-    assert split.labels is not None
-    assert split.predictions is not None
-    gate = has_label(split.predictions, model.when_predicted)
-    errors = gate & has_label(split.labels, model.target)
-    return gate, errors, gate & has_label(split.labels, model.when_predicted)
+def _outcomes(model: Model, part: Part, earlier: Sequence[Model]) -> tuple[Flags, Flags, Flags]:
+    """Where the patch may fire; and there, where that would fix a row, and where break one.
+
+    Rows without predictions are training rows, on which the classifier is taken to be right.
+    """
+    assert part.labels is not None
+    answers: Labels = part.labels
+    if part.predictions is not None:
+        answers = answers_after(earlier, part.rows, part.predictions)
+    gate = has_label(answers, model.when_predicted)
+    errors = gate & has_label(part.labels, model.target)
+    return gate, errors, gate & has_label(part.labels, model.when_predicted)
 
 
-def _is_reported(model: Model, split: Split) -> Flags:
-    return occurs_in(split.prints, fingerprints(model.corrector.support))
+def _unreported(model: Model, rows: Floats) -> Flags:
+    return ~repeats_among(rows, model.corrector.support) if len(rows) else np.zeros(0, bool)

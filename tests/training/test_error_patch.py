@@ -9,7 +9,7 @@ from scipy.stats import binom, norm
 import certify
 from certify.base.errors import InputError
 from certify.models.provenance import Role
-from certify.training.error_patch import best_cut
+from certify.training.gain import error_curve
 
 PATCH = {"when_predicted": "cat", "target": "dog"}
 # (label, prediction): share of traffic, and mean of the first feature
@@ -87,12 +87,14 @@ def test_a_large_log_gives_a_rare_class_a_larger_origin():
 @pytest.mark.parametrize("odds", [0.05, 1, 4])
 def test_theta_nears_the_best_for_two_normal_classes(odds):
     scores = norm.ppf(np.linspace(0, 1, 1002)[1:-1])
-    assert best_cut(scores + 3, scores, odds) == pytest.approx(1.5 - np.log(odds) / 3, abs=0.1)
+    assert error_curve(scores + 3, scores).best(odds) == pytest.approx(
+        1.5 - np.log(odds) / 3, abs=0.1
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
 def test_theta_lies_midway_in_a_wide_gap(unit):
-    assert 0.4 < best_cut(np.full(3, unit), np.zeros(5), 0.1) / unit < 0.6
+    assert 0.4 < error_curve(np.full(3, unit), np.zeros(5)).best(0.1) / unit < 0.6
 
 
 def test_theta_is_raised_to_keep_the_required_retention():
@@ -153,6 +155,56 @@ def test_a_patch_just_short_of_a_gain_seldom_passes():
     assert sum(passes(0.15, 0.05) for _ in range(10)) == 10
 
 
+@pytest.mark.parametrize("kernel", ["linear", "auto"])
+def test_training_rows_are_enough_to_fit(kernel):
+    support, rows, labels, old = world(1500)
+    model = fitted(support, rows[labels == old], old[labels == old], None, kernel=kernel)
+    assert model.legacy is None
+    _, rows, labels, old = world(20_000, seed=1)
+    new = np.where(model.fires(rows, old), "dog", old)
+    assert (new == labels).mean() - (old == labels).mean() > 0.015  # of 0.04
+
+
+def test_commoner_errors_lower_theta_whether_stated_or_seen_in_a_log():
+    import pandas as pd
+
+    support, rows, labels, old = world()
+    rows, labels = rows[labels == old], old[labels == old]
+    rare, common = (fitted(support, rows, labels, None, prevalence=p) for p in (0.001, 0.04))
+    _, logged, _, old = world(20_000, seed=1)
+    log = pd.DataFrame(logged).add_prefix("x").assign(answer=old)
+    seen = fitted(
+        support, rows, labels, None, log=log, columns=certify.Columns(prediction="answer")
+    )
+    assert seen.provenance.record.prevalence == pytest.approx(0.04, rel=0.3)
+    assert abs(seen.theta - common.theta) < 0.3 < rare.theta - common.theta
+    with pytest.raises(InputError, match="--prediction-column"):
+        fitted(support, rows, labels, None, log=logged)
+
+
+def test_an_error_patch_sees_the_answers_of_the_patches_before_it():
+    support, rows, labels, old = world(8000)
+    first = fitted(support, rows, labels, old)
+    second = fitted(support + np.eye(4)[1] / 2, rows, labels, old, after=first)
+    # The first has mended most of the errors, so few are left to gain.
+    assert second.provenance.record.prevalence < first.provenance.record.prevalence / 2
+    assert second.provenance.record.after == (first.digest,)
+
+
+def test_a_new_class_shares_the_budget_with_an_earlier_error_patch():
+    support, rows, labels, old = world(8000)
+    first = fitted(support, rows, labels, old, min_retention=0.995)
+    examples = np.random.default_rng(2).normal(size=(10, 4)) + 7 * np.eye(4)[1]
+    second = certify.fit(examples, rows, legacy_labels=labels, legacy_predictions=old, after=first)
+    at, planned = stored(second), second.provenance.record.calibration
+    harmed = first.fires(rows[at], old[at]) & (labels[at] != "dog")
+    assert (
+        0 < harmed.sum() < (harmed | second.fires(rows[at])).sum() == planned.trials - planned.rank
+    )
+    blind = certify.fit(examples, rows, after=first)
+    assert (blind.provenance.record.after, "leaves out" in blind.notes[-1]) == ((), True)
+
+
 def test_the_support_may_name_the_target():
     assert fitted(*world(), target=None, support_labels=["dog"] * 10).target == "dog"
 
@@ -161,16 +213,13 @@ def test_the_support_may_name_the_target():
     ("options", "cause"),
     [
         ({"target": None}, "needs both"),
-        ({"when_predicted": None}, "needs both"),
         ({"target": "cat"}, "both 'cat'"),
         ({"target": "Dog"}, "no legacy row's label"),
         ({"when_predicted": "cow"}, "no legacy row's prediction"),
         ({"support_labels": ["cat"] * 10}, "not all 'dog'"),
         ({"legacy_labels": None}, "--legacy-labels"),
-        ({"legacy_predictions": None}, "--legacy-predictions"),
         ({"legacy_labels": ["dog"] * 2996 + ["cat"] * 4}, "true label is 'cat'"),
         ({"recheck_rows": 5000}, "Leave out"),
-        ({"after": {"support": [[1.0, 0, 0, 0]], "kernel": "linear", "theta": 1}}, "Leave out"),
     ],
 )
 def test_fit_refuses(options, cause):

@@ -138,24 +138,17 @@ def test_headroom_lets_rechecks_pass(rng):
     assert chance_of_passing(recheck_rows=5000) > 0.95
 
 
-def test_stripping_the_evidence_keeps_the_corrector(rng, tmp_path):
-    model = certify.fit(
-        traffic(rng, 10, axis=0), traffic(rng, 600), new=traffic(rng, 9), kernel="rbf"
-    )
-    model.save(tmp_path / "stripped.npz", evidence=False)
-    stripped, rows = certify.load(tmp_path / "stripped.npz"), traffic(rng, 200, axis=0, shift=2.5)
-    assert (stripped.digest, stripped.legacy, stripped.new) == (model.digest, None, None)
-    np.testing.assert_array_equal(stripped.score(rows), model.score(rows))
-
-
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"min_retention": 0}, "above 0"),
         ({"recheck_rows": 100}, "recheck"),
         ({"recheck_rows": 0}, "recheck_rows"),
-        ({"target": "a"}, "both --when-predicted"),
-        ({"when_predicted": "a", "target": "b"}, "--legacy-predictions"),
+        ({"when_predicted": "a"}, "both --when-predicted"),
+        ({"target": "a", "support_labels": ["b"] * 10}, "not all 'a'"),
+        ({"answers": "sheet.csv"}, "--log"),
+        ({"log": np.zeros((9, WIDTH)), "prevalence": 0.1}, "one of them"),
+        ({"when_predicted": "a", "target": "b"}, "--legacy-labels"),
         ({"new": np.zeros((3, 2))}, "features"),
     ],
 )

@@ -1,0 +1,52 @@
+"""Writing model.npz, without a second copy of its rows in memory."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from certify.base.labels import Labels
+from certify.files.atomic import replacing
+from certify.files.rows import Rows
+from certify.files.values import float_type
+
+
+def write_model(
+    path: str | os.PathLike[str], arrays: Mapping[str, Any], samples: Mapping[str, Rows]
+) -> None:
+    """The file that `numpy.savez` would write."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for key, rows in samples.items():
+            arrays = {**arrays, **column_arrays(key, rows)}
+        for key, value in {**arrays, **samples}.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                if isinstance(value, Rows):
+                    _write_rows(member, value)
+                else:
+                    npy.write_array(member, np.asanyarray(value), allow_pickle=False)
+
+
+def column_arrays(key: str, rows: Rows) -> dict[str, Any]:
+    """A sample's labels, predictions and groups, under the keys that a model stores them by."""
+    columns = {"labels": rows.labels, "predictions": rows.predictions, "groups": rows.groups}
+    return {
+        f"{key}_{name}": spelled(column) if isinstance(column, Labels) else column
+        for name, column in columns.items()
+        if column is not None
+    }
+
+
+def spelled(labels: Labels) -> np.ndarray:
+    return np.array(labels.names)[labels.codes]
+
+
+def _write_rows(member: IO[bytes], rows: Rows) -> None:
+    dtype = np.result_type(*{float_type(shard.dtype) for shard in rows.shards})
+    shape = int(rows.count), int(rows.width)
+    npy.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    for shard in rows.shards:
+        for block in shard.blocks(0, shard.count):
+            member.write(block.astype(dtype, copy=False).tobytes())

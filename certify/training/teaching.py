@@ -1,0 +1,134 @@
+"""What `fit` takes from a log: answered rows to learn from, and a sample to gauge prevalence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
+from certify.base.labels import Labels, select_labels
+from certify.base.matching import occurs_in
+from certify.files.copies import repeats_among
+from certify.files.fingerprints import fingerprints
+from certify.files.log import Log
+from certify.files.log_prefix import prefix_fields
+from certify.files.sheet import UNNAMED
+from certify.files.sheet_answers import Line, read_answers
+from certify.record.audit import Prefix
+
+_SHARE_SAMPLED, _MOST_SAMPLED, _MOST_VALUES = 4, 20_000, 2**23  # a quarter; the rest is for `audit`
+_MOST_REJECTED = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    confirmed: Floats
+    classes: tuple[str, ...]  # of the confirmed rows
+    rejected: Floats
+    groups: Integers | None  # of all the answered rows
+    sample: Floats  # the start of the log, in its random order
+    sample_predictions: Labels | None
+    prefix: Prefix
+    notes: tuple[str, ...]
+
+    @property
+    def rows(self) -> Floats:
+        return np.concatenate([self.confirmed, self.rejected])
+
+
+def read_lesson(
+    log: Log,
+    sheets: Any,
+    support: Floats,
+    outputs: tuple[str, ...],
+    when_predicted: str | None,
+    legacy_classes: Sequence[str],
+    *,
+    sampled: bool,
+) -> Lesson:
+    """`outputs` are the answers that the patch will give; none, for a class without a name."""
+    assert log.rows is not None
+    lines = read_answers(sheets, log, {*outputs, *legacy_classes}) if sheets else []
+    confirmed, rejected = _sorted(lines, outputs or (UNNAMED,), when_predicted)
+    if sheets and not (confirmed or rejected):
+        raise InputError(_nothing_taught(lines, outputs))
+    rejected = rejected[:_MOST_REJECTED]
+    numbers = np.array([*confirmed, *rejected], np.int64)
+    size = min(-(-log.count // _SHARE_SAMPLED), _MOST_SAMPLED, _MOST_VALUES // log.rows.width)
+    start = log.first(size) if sampled else numbers[:0]
+    rows, sample = np.split(log.rows.take(np.concatenate([numbers, start])), [len(numbers)])
+
+    fresh = ~repeats_among(rows, support) if len(rows) else np.zeros(0, bool)
+    is_confirmed = np.arange(len(rows)) < len(confirmed)
+    used = np.concatenate([np.array([line.row for line in lines], np.int64), start])
+    groups = None
+    if log.columns.group and len(numbers):
+        groups = np.concatenate(list(log.cells.keys(log.columns.group)))[numbers]
+    return Lesson(
+        rows[is_confirmed & fresh],
+        tuple(name for name, kept in zip(confirmed.values(), fresh, strict=False) if kept),
+        rows[~is_confirmed & fresh],
+        groups,
+        sample,
+        select_labels(log.predictions, start),
+        Prefix(**prefix_fields(log, used)),
+        _notes(log, used, sum(line.answered for line in lines) - int(fresh.sum())),
+    )
+
+
+def require_apart(lesson: Lesson, legacy_prints: Integers) -> None:
+    """Rows that were picked by their score and then shaped the space would bend the calibration."""
+    shared = occurs_in(fingerprints(lesson.rows), legacy_prints)
+    if shared.sum() > max(1, len(shared) / 4):
+        raise InputError(
+            f"{shared.sum():,} of the {len(shared):,} answered rows are among the legacy rows, "
+            "which cannot both teach a patch and calibrate it. Give --legacy rows that are not "
+            "part of the log."
+        )
+
+
+def _sorted(
+    lines: Sequence[Line], outputs: tuple[str, ...], when_predicted: str | None
+) -> tuple[dict[int, str], list[int]]:
+    """The rows that the patch should change, with their classes, and those that it should not."""
+    confirmed, rejected = {}, []
+    only = outputs[0] if len(outputs) == 1 and when_predicted is None else None
+    for line in lines:
+        if when_predicted is not None and line.current not in (None, when_predicted):
+            continue  # the patch cannot fire there
+        # A sheet from before the class was named proposes it without a name.
+        truth, proposed = (only if c == UNNAMED else c for c in (line.truth, line.proposed))
+        if truth in outputs:
+            confirmed[line.row] = truth
+        elif line.answered and (proposed in outputs or (truth and UNNAMED not in outputs)):
+            rejected.append(line.row)
+    return confirmed, rejected
+
+
+def _nothing_taught(lines: Sequence[Line], outputs: tuple[str, ...]) -> str:
+    answered = [line for line in lines if line.answered]
+    if not answered:
+        return "The sheet has no answers yet. Fill in `correct` or `label`, or leave --answers out."
+    own = f"gives {', '.join(map(repr, outputs))}" if outputs else "has no name for its class"
+    return (
+        f"No answer is about this patch: the sheet proposes {answered[0].proposed!r}, and the "
+        f"patch {own}. Give the --target and --when-predicted of the model that it was drawn for."
+    )
+
+
+def _notes(log: Log, used: Integers, unused: int) -> tuple[str, ...]:
+    notes = []
+    left = log.count - int(log.order.through(log.order.places(used).max()).sum())
+    if left < log.count / 4:
+        notes.append(
+            f"`audit` leaves out the log as far as the last row on a sheet, and only {left:,} of "
+            f"its {log.count:,} rows come after that. Audit this model on a later log."
+        )
+    if unused:
+        notes.append(
+            f"{unused:,} answered rows taught nothing: they repeat an example or one another, are "
+            f"about another patch, or come after the first {_MOST_REJECTED:,} counter-examples."
+        )
+    return tuple(notes)

@@ -1,0 +1,124 @@
+"""The split by rows and by groups, and what the model records of it."""
+
+import numpy as np
+import pytest
+from scipy.stats import binom, norm
+from sklearn.dummy import DummyClassifier
+from worlds import WIDTH, traffic
+
+import certify
+from certify import InputError
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def users(rng, sizes, shared=0.95):
+    """Standard normal rows, alike within each group."""
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    own = np.sqrt(1 - shared) * traffic(rng, len(groups))
+    return own + np.sqrt(shared) * traffic(rng, len(sizes))[groups], groups
+
+
+@pytest.mark.parametrize(
+    ("rows", "kernel", "aside"),
+    [(2000, "linear", 500), (2000, "rivals", 1000), (400, "rivals", 101), (14_000, "rivals", 6000)],
+)
+def test_a_space_learns_from_what_calibration_can_spare(rng, rows, kernel, aside):
+    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, rows), kernel=kernel)
+    assert model.legacy.count == model.provenance.record.calibration.trials == rows - aside
+
+
+@pytest.mark.parametrize("kernel", ["linear", "contrast"])
+def test_the_stored_rows_do_not_shape_the_score(rng, kernel):
+    support, legacy = traffic(rng, 10, axis=0), traffic(rng, 1000)
+    model = certify.fit(support, legacy, kernel=kernel, prevalence=0.01)
+    legacy[model.provenance.stored] += 1
+    other = certify.fit(support, legacy, kernel=kernel, prevalence=0.01)
+    assert other.score_digest == model.score_digest
+    assert other.theta != model.theta
+
+
+def test_no_group_both_chooses_and_vouches(rng, tmp_path):
+    rows, groups = users(rng, rng.integers(1, 9, 600))
+    own = {"support_groups": np.arange(10), "new_groups": np.arange(100, 200)}
+    new = traffic(rng, 100, axis=0)
+    certify.fit(traffic(rng, 10, axis=0), rows, new=new, legacy_groups=groups, **own).save(
+        tmp_path / "model.npz"
+    )
+    model = certify.load(tmp_path / "model.npz")
+    source = model.provenance
+    vouching, choosing = groups[source.rows[source.stored]], groups[source.rows[~source.stored]]
+    assert len(set(vouching)) == len(vouching) > 400
+    assert not {*choosing, *range(10)} & set(vouching)
+    assert not set(choosing) & set(range(100, 200))
+    assert set(source.chose_groups) == {*choosing, *range(10)}
+    assert set(source.calibrating_groups) == set(vouching)
+    np.testing.assert_array_equal(model.legacy.groups, vouching)
+    np.testing.assert_array_equal(model.legacy.load(), rows[source.rows[source.stored]])
+    assert (model.arrays["format"], model.support_groups.tolist()) == (2, list(range(10)))
+
+
+@pytest.mark.parametrize("sizes", [np.full(120, 10), np.r_[np.full(110, 1), np.full(10, 110)]])
+def test_with_groups_retention_is_missed_no_more_often_than_allowed(rng, sizes):
+    support, runs = traffic(rng, 5, axis=0), 150
+
+    def misses(grouped):
+        rows, groups = users(rng, sizes)
+        model = certify.fit(
+            support, rows, legacy_groups=groups if grouped else None, min_retention=0.9
+        )
+        return norm.cdf(model.theta - model.score(np.zeros(WIDTH))[0]) < 0.9
+
+    limit = binom.ppf(0.99, runs, 0.05)
+    assert sum(misses(True) for _ in range(runs)) <= limit < sum(misses(False) for _ in range(runs))
+
+
+def test_too_few_groups_are_refused(rng):
+    rows, groups = users(rng, np.full(298, 10))
+    with pytest.raises(InputError, match=r"298 groups.*299"):
+        certify.fit(traffic(rng, 10, axis=0), rows, legacy_groups=groups)
+
+
+def test_the_flag_and_the_estimator_take_groups(run, rng, tmp_path):
+    import pandas as pd
+
+    rows, groups = users(rng, np.full(500, 3))
+    support = traffic(rng, 10, axis=0)
+    names = np.char.add("user ", groups.astype(str))
+    pd.DataFrame(rows).add_prefix("x").assign(user=names).to_parquet(tmp_path / "legacy.parquet")
+    np.save(tmp_path / "support.npy", support)
+    files = ["--support", tmp_path / "support.npy", "--legacy", tmp_path / "legacy.parquet"]
+    assert run("fit", *files, "--group-column", "user", "-o", tmp_path / "m.npz").exit_code == 0
+    model = certify.load(tmp_path / "m.npz")
+    assert model.digest == certify.fit(support, rows, legacy_groups=names).digest
+
+    y = np.repeat([1, 0], [10, len(rows)])
+    patched = certify.PatchedClassifier(DummyClassifier().fit(rows, y[10:]))
+    patched.fit(np.concatenate([support, rows]), y, groups=["staff"] * 10 + names.tolist())
+    assert patched.model_.theta == model.theta
+
+
+def test_a_class_without_a_stored_row_is_recorded(rng):
+    support, legacy = traffic(rng, 10, axis=0), traffic(rng, 600)
+    source = certify.fit(support, legacy).provenance
+    labels = np.full(600, "common")
+    labels[source.rows[~source.stored][0]], labels[source.rows[source.stored][0]] = "rare", "kept"
+    record = certify.fit(support, legacy, legacy_labels=labels).provenance.record
+    assert record.unstored_classes == ("rare",)
+
+
+def test_theta_stands_clear_of_a_row_that_is_encoded_again(rng):
+    legacy = traffic(rng, 2000)
+    legacy[:100] = 3 * np.eye(WIDTH)[0]
+    model = certify.fit(traffic(rng, 10, axis=0), legacy)
+    assert model.theta - model.score(legacy[:1])[0] < 0.01
+    assert not model.fires(legacy[:100] + 1e-6 * traffic(rng, 100)).any()
+
+
+def test_samples_on_different_scales_are_reported(rng):
+    legacy = traffic(rng, 600)
+    legacy /= np.linalg.norm(legacy, axis=1, keepdims=True)
+    assert "different scales" in " ".join(certify.fit(traffic(rng, 10, axis=0), legacy).notes)
