@@ -84,6 +84,21 @@ def test_a_class_is_left_out_as_if_it_had_no_centre(dtype):
         assert abs(exact_height(step, z) - found[1]) <= bound
 
 
+def test_an_error_in_the_place_moves_the_remoteness_too():
+    step = Remoteness(np.array([[1.0, 0]]), np.ones(1), 20.0, 0.7, 1.0)
+    found = step.apply(Rounded(np.array([[0.0, 1]]), np.array([1e-3])))
+    worst = step.apply(Rounded.exact(np.array([[1e-3, 1]]))).values
+    moved = np.linalg.norm(worst - found.values)
+    assert moved <= found.error[0] <= 1.001 * moved
+
+
+def test_an_error_in_an_example_moves_the_contrast_kernel():
+    kernel, row, example = Contrast(6.0), np.array([[1.0, 0, 0]]), np.array([[0.0, 1, 0]])
+    values, relative, _ = kernel.enclose(Rounded.exact(row), Rounded(example, np.array([1e-3])))
+    worst = kernel.gram(row, example + 1e-3 * unit(np.array([[1.0, 0, 1]])))
+    assert relative[0] / 1.5 <= (worst / values).item() - 1 <= relative[0]
+
+
 def test_the_only_class_is_not_left_out():
     step = replace(remoteness(np.random.default_rng(0), 3), labels=("a",) * 6)
     places = Rounded.exact(np.eye(3))

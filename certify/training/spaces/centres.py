@@ -89,8 +89,8 @@ def _cluster(places: Floats, share: float) -> tuple[Floats, Integers]:
         nearness = places @ centres.T
         owners = nearness.argmax(axis=1)
         counts = np.bincount(owners, minlength=len(centres))
-        kept = np.flatnonzero(counts >= min(2, counts.max()))
-        alone = ~np.isin(owners, kept)
+        shared = counts >= min(2, counts.max())
+        kept, alone = np.flatnonzero(shared), ~shared[owners]
         owners[alone] = kept[nearness[alone][:, kept].argmax(axis=1)]
         counts = np.bincount(owners)[kept]
         sums = np.add.reduceat(places[owners.argsort(kind="stable")], counts.cumsum() - counts)
