@@ -41,7 +41,7 @@ def rate_lower(successes: int, trials: int, eta: Fraction, design_rate: float) -
 
 
 def rate_upper(successes: int, trials: int, eta: Fraction, design_rate: float) -> float:
-    """The mirror image of `rate_lower`. A monitor raises its alarm when this falls too low."""
+    """The mirror image of `rate_lower`. A monitor refutes when this falls too low."""
     return complement_above(rate_lower(trials - successes, trials, eta, 1 - design_rate))
 
 

@@ -1,0 +1,126 @@
+"""Rows that come in groups: which of them count, and how often the gate is then wrong."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import beta, binom, norm
+from worlds import WIDTH, axis_model, rows_scoring, traffic
+
+import certify
+from certify.jobs.check.new_rows import observe_patch
+from certify.jobs.samples import Given, open_samples
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def check(model, **options):
+    return certify.check(model, episodes=20, **options)
+
+
+def users(rng, sizes, shift=0.0, correlation=0.95, width=WIDTH):
+    """Standard normal rows, shifted along the first axis, and the user of each."""
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    shared, own = rng.normal(size=(len(sizes), width)), rng.normal(size=(len(groups), width))
+    rows = correlation**0.5 * shared[groups] + (1 - correlation) ** 0.5 * own
+    rows[:, 0] += shift
+    return rows, groups
+
+
+def test_each_group_counts_once_however_many_rows_it_has(rng):
+    new = rows_scoring(rng, 1_000, 10)  # one user sends all the rows that are caught
+    found = check(axis_model(), new=new, new_groups=["busy"] * 1_000 + list("abcdefghij"))
+    bound = found.recall.bounds["measured"]
+    assert (found.verdict, bound.successes, bound.trials) == ("refuted", 1, 11)
+    assert bound.upper == pytest.approx(beta.ppf(0.95, 2, 10))
+    assert "equal weight" in str(found)
+    assert "1,010 rows in 11 groups" in str(found)
+
+
+@pytest.mark.parametrize("sizes", [[10] * 30, [1, 2, 3, 100] * 8], ids=["equal", "unequal"])
+def test_a_recall_just_short_passes_at_most_eta_of_the_time(rng, sizes):
+    models = [certify.load(axis_model())]
+    settings = check(models).settings
+
+    def passes(recall, grouped):
+        rows, groups = users(rng, sizes, 3 + norm.ppf(recall))
+        given = Given(rows, groups=groups if grouped else None)
+        (sample,) = open_samples(models, Given(), given, certify.Columns()).new
+        tally = observe_patch(models, 0, sample, 3.0, settings).counts[""]
+        return binom.sf(tally.successes - 1, tally.trials, 0.8) <= 0.05
+
+    assert sum(passes(0.799, True) for _ in range(300)) <= binom.ppf(0.999, 300, 0.05)
+    assert sum(passes(0.799, False) for _ in range(100)) > 20
+    assert sum(passes(0.98, True) for _ in range(50)) > 40
+
+
+def test_a_column_a_file_and_a_key_give_the_same_groups(run, tmp_path, rng):
+    (new, asking), (legacy, sending) = users(rng, [5] * 30, 6), users(rng, [3] * 400, -1)
+    model, certificate = tmp_path / "model.npz", tmp_path / "certificate.json"
+    np.savez(model, **axis_model())
+    for name, rows, groups in (("new", new, asking), ("legacy", legacy, sending)):
+        pd.DataFrame({"user": groups, "e": list(rows)}).to_parquet(tmp_path / f"{name}.parquet")
+    files = "--new", tmp_path / "new.parquet", "--legacy", tmp_path / "legacy.parquet"
+    result = run("check", model, *files, "--group-column", "user", "-o", certificate)
+    assert result.exit_code == 0
+    document = json.loads(certificate.read_text())
+    assert document["observed"]["legacy_groups"] == {"rows": 1200, "groups": 400, "left_out": 0}
+    assert document["sources"]["new"][0]["group"] == "user"
+    assert "doubts" not in document
+
+    rows = {"new": new, "new_groups": asking, "legacy": legacy, "legacy_groups": sending}
+    assert check(axis_model(), **rows).to_dict()["observed"]["new"] == document["observed"]["new"]
+    assert run("verify", certificate, model, *files, "--group-column", "user").exit_code == 0
+    assert certify.verify(certificate, model, **rows).unchecked == ()
+    assert not certify.verify(certificate, model, **rows | {"new_groups": np.arange(150)})
+
+
+def test_a_trial_theta_is_calibrated_on_one_row_of_each_group(rng):
+    legacy, groups = users(rng, [4] * 500)
+    model = {key: value for key, value in axis_model().items() if key != "theta"}
+    assert check(model, legacy=legacy, legacy_groups=groups).observed.calibration.trials == 500
+
+
+def test_groups_that_made_a_model_without_groups_do_not_vouch_for_it(rng):
+    legacy, groups = users(rng, [10] * 400)
+    model = certify.fit(traffic(rng, 10, axis=0), legacy)
+    found = check(model, legacy=legacy, legacy_groups=groups)
+    assert (found.retention.verdict, found.observed.calibration) == ("undecided", None)
+    assert found.observed.legacy.trials < 60
+
+
+def test_a_monitor_keeps_each_groups_first_row_as_the_groups_grow(rng):
+    legacy = np.concatenate([rows_scoring(rng, 0, 2_000), rows_scoring(rng, 2_000, 0)])
+    groups = np.tile(np.arange(2_000), 2)
+    early, late = (
+        check(axis_model(), legacy=legacy[:n], legacy_groups=groups[:n], monitor=True)
+        for n in (2_000, 4_000)
+    )
+    assert early.observed.legacy == late.observed.legacy
+    assert "its first row" in str(late)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_clustered_rows_without_groups_are_doubted(rng, shuffled):
+    new, groups = users(rng, [10] * 15, 6, width=32)
+    order = rng.permutation(150) if shuffled else np.arange(150)
+    model = {"support": 5 * np.eye(32)[:1], "kernel": "linear", "theta": 3}
+    found = check(model, new=new[order], min_retention=0)
+    assert found.doubts == ("clustered",)
+    assert "--group-column" in found.warnings[0]
+    assert "may not be independent" in str(found)
+    assert check(model, new=new[order], new_groups=groups[order], min_retention=0).doubts == ()
+    assert check(model, new=traffic(rng, 150, axis=0, width=32), min_retention=0).doubts == ()
+
+
+def test_an_id_column_that_repeats_is_doubted(rng):
+    def doubts(ids):
+        frame = pd.DataFrame({"user_id": ids, "e": list(traffic(rng, 60, axis=0))})
+        return check(axis_model(), new=frame, columns=certify.Columns(ids=("user_id",)))
+
+    assert "'user_id'" in doubts(np.arange(60) % 6).warnings[0]
+    assert doubts(np.arange(60)).doubts == ()
