@@ -14,7 +14,7 @@ from certify.base.mixing import scrambled
 
 SIZE = 12
 _WIDEST, _NARROWEST = 2.0**-7, 2.0**-20  # radii, as shares of the distance between rows
-_COINCIDENCE = 1e-9  # the chance at which two draws of their own may be taken for copies
+_PER_PAIR, _PER_SAMPLE = 1e-9, 1e-3  # chances at which draws of their own may be taken for copies
 _GRID_AXES, _CELL = 8, 24  # a cell's side, in radii
 _MOST_COMPARED = 64  # known rows in one cell
 
@@ -32,6 +32,7 @@ def copy_radius(points: Floats) -> float:
 
     The fewer dimensions the sample fills, the likelier a coincidence, and the smaller the radius.
     """
+    coincidence = max(_PER_PAIR, _PER_SAMPLE / max(1, len(points)) ** 2)
     points = points[:: len(points) // 4096 + 1]
     if len(points) < 2 or not (unit := float(np.abs(points - points[0]).max())):
         return 0.0
@@ -41,7 +42,7 @@ def copy_radius(points: Floats) -> float:
     directions = near[lengths > 0] / lengths[lengths > 0, None]
     moments = directions.T @ directions
     dimension = np.trace(moments) ** 2 / np.square(moments).sum()
-    share = np.clip(_COINCIDENCE ** (1 / dimension), _NARROWEST, _WIDEST)
+    share = np.clip(coincidence ** (1 / dimension), _NARROWEST, _WIDEST)
     return float(share * unit * np.quantile(lengths[lengths > 0], 0.75, method="lower") * 2**0.5)
 
 

@@ -95,7 +95,7 @@ def test_a_cached_row_just_below_theta_counts_against_retention(rng):
 @pytest.mark.parametrize("kernel", ["linear", "gaussian"])
 def test_fit_keeps_theta_clear_of_a_cached_row(rng, kernel):
     support, legacy, _ = map(unit, world(rng, legacy=4_000))
-    legacy[:200] = unit(support[:1] + 2 * legacy[:1])
+    legacy[:200] = unit(support[:1] + legacy[:1])
     model = certify.fit(support, rng.permutation(legacy), kernel=kernel)
     assert model.score(legacy[:1])[0] == pytest.approx(model.theta, abs=1e-3)
     assert not model.fires(encoded_again(rng, legacy[:200])).any()
@@ -232,7 +232,7 @@ def test_a_recount_notices_a_lost_warning(rng, edited):
     assert certify.verify(document, model)
     document["warnings"] = edited
     document["checksum"] = checksum(document)
-    assert [each.field for each in certify.verify(document, model).differences] == ["warnings"]
+    assert {each.field for each in certify.verify(document, model).differences} == {"warnings"}
 
 
 def test_advice_asks_only_for_fresh_rows(rng):
