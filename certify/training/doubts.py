@@ -21,6 +21,7 @@ _REMEDY = "Embed and scale every sample as the rows will be when served, and fit
 class _Size(NamedTuple):
     lengths: Floats
     spread: float
+    nearest: float  # the usual distance from a row to the nearest of a few others
 
     @property
     def normalised(self) -> bool:
@@ -67,8 +68,8 @@ def _other_scales(samples: Mapping[str, Floats]) -> str | None:
         length = np.median(size.lengths)
         # One or two rows may be means of normalised rows, which are a little shorter.
         off = np.abs(np.log(other.lengths / length)) > (0.05 if len(other.lengths) > 2 else 0.7)
-        # Another class may lie farther out, but is then seldom as much wider too.
-        stretched = np.median(other.lengths) > 3 * length and other.spread > 3 * size.spread > 0
+        # Another class may lie farther out, but its rows are then seldom as much farther apart too.
+        stretched = np.median(other.lengths) > 3 * length and other.nearest > 3 * size.nearest > 0
         stretched &= min(len(size.lengths), len(other.lengths)) >= 5
         if (size.normalised and off.mean() > 0.25) or stretched:
             return (
@@ -81,7 +82,10 @@ def _other_scales(samples: Mapping[str, Floats]) -> str | None:
 
 def _size(rows: Floats) -> _Size:
     rows = rows.astype(np.float64)
-    return _Size(np.linalg.norm(rows, axis=1), float(np.sqrt(rows.var(axis=0).sum())))
+    few = rows[:: len(rows) // 32 + 1]
+    distances = np.sort([np.linalg.norm(few - row, axis=1) for row in few], axis=1)
+    nearest = float(np.median(distances[:, min(1, len(few) - 1)]))
+    return _Size(np.linalg.norm(rows, axis=1), float(np.sqrt(rows.var(axis=0).sum())), nearest)
 
 
 def _span(size: _Size) -> str:

@@ -11,6 +11,7 @@ from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.gate.reuse import Lineage
 from certify.models.model import Model
+from certify.models.provenance import Role
 from certify.record.fit import Calibration
 
 _NONE = np.empty(0, np.uint64)
@@ -34,33 +35,34 @@ def known_rows(models: Sequence[Model]) -> Known | None:
         corrector, source = model.corrector, model.provenance
         held = [corrector.origin, *([corrector.support] if model.when_predicted else [])]
         parts += [(sketches(rows), fingerprints(rows)) for rows in held]
-        if source and (points := getattr(source, "sketches", None)) is not None:
-            parts.append((points, source.fingerprints))
+        if source and source.sketches is not None:
+            parts.append((source.sketches, source.fingerprints))
         parts.append(_teachers(model))
     points, prints = map(np.concatenate, zip(*parts, strict=True))
     return Known(KnownRows(points, copy_radius(points)), prints) if len(prints) else None
 
 
-def copies_of_teachers(model: Model, rows: Floats, prints: Integers) -> Flags:
-    """Whether each row is one of those whose answers taught the model."""
+def were_learned_from(model: Model, rows: Floats, prints: Integers) -> Flags:
+    """Whether each row taught the model, or gave an origin of which it now holds only the mean."""
     points, known = _teachers(model)
+    if model.stripped and (source := model.provenance):
+        known = np.concatenate([known, source.fingerprints[source.roles == Role.ORIGIN]])
     copies = KnownRows(points, copy_radius(points)).find(sketches(rows)) >= 0
     return copies | occurs_in(prints, known)
 
 
 def groups_that_chose(model: Model) -> tuple[Integers, Integers]:
     """The keys of the groups that shaped the score, and of those that set θ."""
-    source = model.provenance
-    examples = getattr(model, "support_groups", None)
-    shaped = [_NONE if examples is None else examples, getattr(source, "chose_groups", _NONE)]
-    return np.concatenate(shaped), getattr(source, "calibrating_groups", _NONE)
+    examples = _NONE if model.support_groups is None else model.support_groups
+    if (source := model.provenance) is None:
+        return examples, _NONE
+    return np.concatenate([examples, source.chose_groups]), source.calibrating_groups
 
 
 def _teachers(model: Model) -> tuple[Floats, Integers]:
-    source = model.provenance
-    return getattr(source, "taught_sketches", np.empty((0, SIZE))), getattr(
-        source, "taught_prints", _NONE
-    )
+    if (source := model.provenance) is None:
+        return np.empty((0, SIZE)), _NONE
+    return source.taught_sketches, source.taught_prints
 
 
 def has_seen_legacy(model: Model) -> bool:
@@ -100,12 +102,10 @@ def _calibration(models: Sequence[Model]) -> Calibration | None:
     if last.provenance is None or last.theta is None:
         return None
     record = last.provenance.record
+    floor = record.calibrated_theta
     unchanged = (
         last.score_digest == record.score_digest
-        and last.theta
-        >= (
-            getattr(record, "calibrated_theta", None) or record.theta
-        )  # a higher θ only retains more
+        and last.theta >= (record.theta if floor is None else floor)  # a higher θ only retains more
         and tuple(model.digest for model in earlier) == record.after
     )
     return record.calibration if unchanged else None

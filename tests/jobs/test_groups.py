@@ -124,3 +124,33 @@ def test_an_id_column_that_repeats_is_doubted(rng):
 
     assert "'user_id'" in doubts(np.arange(60) % 6).warnings[0]
     assert doubts(np.arange(60)).doubts == ()
+
+
+def test_no_group_both_chooses_and_vouches(rng):
+    legacy, sending = users(rng, rng.integers(1, 8, 1_200))
+    support, new = traffic(rng, 10, axis=0), traffic(rng, 60, axis=0, shift=8)
+    model = certify.fit(
+        support, legacy, legacy_groups=sending, support_groups=np.arange(5_000, 5_010)
+    )
+    stored = check(model, new=new, new_groups=np.arange(5_000, 5_060))
+    assert (stored.verdict, stored.doubts) == ("certified", ())
+    assert (stored.observed.new["new"].trials, stored.observed.new_groups["new"].left_out) == (
+        50,
+        10,
+    )
+
+    whole = check(model, legacy=legacy, legacy_groups=sending).observed
+    assert (whole.legacy, whole.calibration) == (
+        stored.observed.legacy,
+        stored.observed.calibration,
+    )
+    assert whole.legacy.trials + whole.legacy_groups.left_out == 1_200
+
+    later = check(model, legacy=users(rng, [2] * 1_200)[0], legacy_groups=np.arange(2_400) // 2)
+    assert (later.observed.thresholds_chosen, later.observed.calibration) == (1, None)
+    assert later.observed.legacy.trials == whole.legacy.trials
+
+    theirs = check(model, new=new, new_groups=model.legacy.groups[:60])
+    assert theirs.observed.new_thresholds_chosen == 1
+    assert theirs.recall.lower < 0.05 ** (1 / 60)
+    assert check(model, new=new).doubts == ("clustered",)

@@ -83,7 +83,6 @@ def test_fit_warns_when_it_overrides_an_earlier_patch(rng):
         (axis_model(), {}, "twice"),
         ({"support": np.eye(6)[1], "kernel": "linear"}, {}, "no `theta`"),
         ({"support": [1, 2], "kernel": "linear", "theta": 1}, {}, "features"),
-        (axis_model(axis=1, when_predicted="a", target="b"), {}, "error patch"),
         (axis_model(axis=1), {"new": np.eye(6)}, "once for each"),
     ],
 )

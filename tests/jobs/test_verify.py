@@ -7,6 +7,7 @@ import pytest
 from certificate_kinds import KINDS, build, classes, plain, rows
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from worlds import traffic
 
 import certify
 from certify import verify
@@ -289,3 +290,19 @@ def test_the_command(run, tmp_path):
     for text in ("", "[]", "{}", '{"verdict": "certified", ' + json.dumps(document)[1:]):
         path.write_text(text)
         assert run("verify", path).exit_code == 2
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_model_without_evidence_verifies_the_full_ones_certificate(tmp_path, labelled):
+    rng, path = np.random.default_rng(0), tmp_path / "model.npz"
+    labels = {"legacy_labels": np.arange(1_000) % 25} if labelled else {}
+    rows = {"legacy": traffic(rng, 1_000), "new": traffic(rng, 100, axis=0), **labels}
+    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 1_000), **labels)
+    certificate = certify.check(model, episodes=20, **rows)
+    model.save(path, evidence=False)
+    assert certify.verify(certificate, path)
+    found = certify.verify(certificate, path, **rows)
+    assert (found.authentic, len(found.unchecked)) == (True, 1)
+    assert not certify.verify(certificate, path, **rows | {"new": traffic(rng, 100, axis=0)})
+    assert certify.verify(certify.check(path, episodes=20, **rows), path, **rows).unchecked == ()

@@ -78,9 +78,7 @@ def _certificate(
     observed = Observed(
         new=_new_counts(models, news, legacy),
         new_thresholds_chosen=max(new.thresholds for new in news),
-        theta_raised=bool(
-            record and legacy.reuse.calibration and getattr(record, "prevalence", None)
-        ),
+        theta_raised=bool(record and legacy.reuse.calibration and record.prevalence),
         uncovered_classes=uncovered,
         legacy_groups=legacy.grouping,
         new_groups=_by_name([new.groupings for new in news]),
@@ -202,7 +200,7 @@ def _by_name(patches: Sequence[Mapping[str, Item]]) -> dict[str, Item]:
 
 def _uncovered(model: Model, legacy: LegacyRows) -> tuple[str, ...]:
     record = model.provenance.record if model.provenance else None
-    known = {*legacy.counts.classes, *getattr(record, "unstored_classes", ())}
+    known = {*legacy.counts.classes, *(record.unstored_classes if record else ())}
     known |= set(model.origin_labels.names if model.origin_labels else ())
     counted = {name for name, tally in legacy.counts.classes.items() if tally.trials}
     return tuple(sorted(known - counted))

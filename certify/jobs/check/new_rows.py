@@ -23,7 +23,7 @@ from certify.record.certificate import FORMAT
 from certify.record.observed import Grouping, Tally, Window
 from certify.record.settings import Settings
 from certify.scoring.decider import Batch, Patch
-from certify.training.history import copies_of_teachers
+from certify.training.history import were_learned_from
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _repeats(model: Model, rows: Floats, version: int) -> Flags:
     prints = fingerprints(rows)
     repeats = occurs_in(prints, fingerprints(known)) | repeats_earlier(prints)
     if version > 1 and len(rows):
-        repeats |= repeats_among(rows, known) | copies_of_teachers(model, rows, prints)
+        repeats |= repeats_among(rows, known) | were_learned_from(model, rows, prints)
     return repeats
 
 

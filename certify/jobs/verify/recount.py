@@ -37,7 +37,7 @@ _FROM_LEGACY = (
     "uncovered_classes",
     "legacy_groups",
     "legacy_window",
-    "transfer",
+    "theta_raised",
 )
 
 
@@ -84,15 +84,24 @@ def against_models(
         findings.differences.append(Difference(field="settings", problem=problem))
         return
     documents = _comparable(stated, same), _comparable(again, same)
-    for place in _places(stated, again, same):
+    # The certificate may have been made before `save(evidence=False)` took the origin's rows out.
+    summaries = [(*each.get("earlier_patches", ()), each["model"]) for each in documents]
+    estimable = same
+    for model, before, now in zip(models, *summaries, strict=True):
+        if model.stripped and before["origin_rows"] != now["origin_rows"]:
+            before["origin_rows"], estimable = now["origin_rows"], set()
+    if estimable != same:
+        findings.unchecked.append("The estimates and transfer: the model lacks its origin's rows.")
+    for place in _places(stated, again, same, estimable):
         given, found = (value_at(document, place) for document in documents)
         findings.differences += differences(given, found, "the files give", _TOLERANCE, place)
-    if "legacy" in same:
+    if "legacy" in estimable:
         findings.differences += _transfer(stated, again)
-    if same == set(_KEYS):
+    if estimable == set(_KEYS):
         findings.differences += _lost_warnings(stated, again)
+    remade = "counts and estimates" if estimable else "counts"
     findings.checked += [
-        f"The digests of the {role} rows, and their counts and estimates, made afresh."
+        f"The digests of the {role} rows, and their {remade}, made afresh."
         for role in sorted(same)
         if any(role in summary.digests for summary in (*stated.earlier_patches, stated.model))
     ]
@@ -208,22 +217,26 @@ def _lost_warnings(stated: Certificate, again: Certificate) -> Iterator[Differen
         yield Difference(field="doubts", problem=f"lacks {min(lost)!r}, which the files give")
 
 
-def _places(stated: Certificate, again: Certificate, same: set[str]) -> Iterator[Place]:
+def _places(
+    stated: Certificate, again: Certificate, same: set[str], estimable: set[str]
+) -> Iterator[Place]:
     """The fields that the model and the `same` rows decide."""
     yield from [("model",), ("earlier_patches",)]
     if again.fit:
         yield ("fit",)
-    if same == set(_KEYS):
+    if estimable == set(_KEYS):
         yield from [("observed",), ("parameters",), ("volume",), ("monte_carlo",), ("verdict",)]
         return
     yield from (("observed", "assumptions", k) for k in ("space_saw_support", "support_repeats"))
     if "legacy" in same:
         yield from (("observed", key) for key in _FROM_LEGACY)
+    if "legacy" in estimable:
+        yield ("observed", "transfer")
     if "new" in same:
         yield from (("observed", key) for key in _FROM_NEW)
     for side in _KEYS:
         bases = {getattr(each.observed.assumptions, side).basis for each in (stated, again)}
-        if side in same or "declared" in bases:
+        if side in estimable or "declared" in bases:
             yield from (("parameters", side, key) for key in ("C", "alpha", "A", "r"))
             for key in ("basis", "reading", "exact_caps"):
                 yield ("observed", "assumptions", side, key)
