@@ -58,14 +58,14 @@ class Log:
         taken = self.cells.take(rows, names) if names and len(rows) else {}
         if prints is None and self.rows is not None and not roles.texts:
             prints = fingerprints(self.rows.take(rows))
-        keys, places = self.order.keys(rows).tolist(), self.order.places(rows).tolist()
+        places = self.order.places(rows).tolist()
         entries = []
         for at, row in enumerate(rows.tolist()):
             texts = [taken[name][at].strip() for name in roles.texts]
             content = short_digest(texts, 32) if any(texts) else None
             if prints is not None and not roles.texts:
                 content = str(prints[at])
-            tie = short_digest([self.count, row, keys[at], places[at], content], 10)
+            tie = short_digest([self.count, row, places[at], content], 10)
             cells = {name: shortened(taken[name][at], _LONGEST_CELL) for name in shown}
             entries.append(Entry(row, cells, content, tie, taken[label[0]][at] if label else ""))
         return entries
@@ -93,10 +93,10 @@ def open_log(
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = log_columns(cells, columns, candidate, texts, show)
-    order = read_order(cells, roles.ids, roles.group)
     predictions, candidates = (
         None if name is None else cells.labels(name) for name in (roles.prediction, roles.candidate)
     )
+    order = read_order(cells, roles.ids, roles.group)
     return Log(cells, roles, order, rows, predictions, candidates)
 
 

@@ -15,8 +15,8 @@ from certify.files.log import Log
 from certify.files.log_order import Order
 from certify.files.rows import Rows
 
-_WITNESSES = 64
-_ENOUGH = 4  # different rows, each under its old id or number
+_WITNESSES, _MOST_COMPARED = 64, 20_000
+_ENOUGH = 4  # different rows, each at its old place
 _SKETCH, _NEAR = 4, 2.0**-6  # a row encoded again, or rounded, moves this share of the rows' spread
 
 
@@ -24,14 +24,14 @@ def prefix_fields(log: Log, used: ArrayLike) -> dict[str, Any]:
     """The fields of the `Prefix` that reaches the last of the `used` rows in the order."""
     rows, order = log.rows, log.order
     assert rows is not None
-    chosen = Order(order.count, order.id_column, order.row_keys).first(_WITNESSES)
+    chosen = order.first(_WITNESSES, order.drawn())
     witnesses = rows.take(chosen)
     prints = fingerprints(witnesses)
     blocks, _ = map_blocks(rows, partial(_copies_in_block, prints), Workers())
     return {
         "order": order.name,
         "last_key": int(order.places(np.asarray(used, np.int64)).max(initial=0)),
-        "keys": tuple(order.keys(chosen).tolist()),
+        "keys": tuple(order.places(chosen).tolist()),
         "sketches": tuple(map(tuple, sketches(witnesses, _SKETCH).tolist())),
         "fingerprints": tuple(prints.tolist()),
         "copies": tuple(np.sum(blocks, axis=0).tolist()),
@@ -39,11 +39,11 @@ def prefix_fields(log: Log, used: ArrayLike) -> dict[str, Any]:
 
 
 def is_same_log(old_keys: ArrayLike, old_sketches: ArrayLike, rows: Rows, order: Order) -> bool:
-    """Whether rows of an earlier log stand here under their old ids or numbers."""
+    """Whether rows of an earlier log stand here under their old groups, ids or numbers."""
     keys, stored = np.array(old_keys, np.uint64), np.array(old_sketches)  # in order
-    near = np.concatenate([run[order.keys(run) <= keys[-1]] for run in order.runs()])
-    here = near[np.isin(order.keys(near), keys)]
-    then = stored[np.searchsorted(keys, order.keys(here))]
+    here = np.flatnonzero(order.through(keys[-1]))
+    here = here[np.isin(order.places(here), keys)][:_MOST_COMPARED]
+    then = stored[np.searchsorted(keys, order.places(here))]
     gaps = np.linalg.norm(sketches(rows.take(here), _SKETCH) - then, axis=1)
     found = then[gaps <= _NEAR * np.median(np.linalg.norm(stored - stored.mean(axis=0), axis=1))]
     return len(np.unique(found, axis=0)) >= min(_ENOUGH, len(np.unique(stored, axis=0)))

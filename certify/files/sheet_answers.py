@@ -77,7 +77,7 @@ def grid_lines(grid: Grid) -> Iterator[Line]:
                     "it back from the sheet that `certify sample` wrote, or remove the line."
                 )
             continue  # a note, or a total
-        if row and row != tie[1]:
+        if row.isdecimal() and int(row[:20]) != int(tie[1]):  # else a spreadsheet has restyled it
             raise InputError(
                 f"On {place}, `row` is {cells['row'][:20]!r} but the `tie` is that of row "
                 f"{tie[1]}. Some columns were sorted or edited without the others; undo that."

@@ -16,7 +16,8 @@ FIXED, BROKEN, NEITHER, BARE_NO, SKIPPED, UNSETTLED = "f", "b", "n", "w", "s", "
 class Prefix(Record, frozen=True, kw_only=True):
     """The start of a log, in its order, that helped to make a model.
 
-    The other fields describe a few of that log's rows, by which it is known again.
+    The other fields describe a few of that log's rows, by which it is known again: their places in
+    the order, their values, and how often each occurred.
     """
 
     order: str

@@ -20,14 +20,14 @@ def test_the_order_is_pinned():
     assert Order(99).first(5).tolist() == [54, 94, 9, 84, 13]
     assert first(log, 5).tolist() == [57, 65, 49, 29, 33]
     order = open_log(log, Columns(group="who")).order
-    assert order.first(5, order.drawn()).tolist() == [1, 14, 67, 97, 16]
+    assert order.first(5, order.drawn()).tolist() == [2, 13, 66, 97, 17]
 
 
 def test_the_order_is_a_fair_shuffle_across_runs_of_rows():
     count = 1_200_000
     order, rows = Order(count), np.arange(count)
     head = order.first(2_000)
-    assert np.array_equal(head, np.argsort(order.keys(rows))[:2_000])
+    assert np.array_equal(head, np.argsort(order.places(rows))[:2_000])
     assert kstest(head / count, "uniform").pvalue > 0.01
     assert abs(np.corrcoef(head[1:], head[:-1])[0, 1]) < 0.07
 
