@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from certify.jobs.audit.audit import Models, audit
 from certify.jobs.check.check import check
 from certify.models.model_keys import ModelSource
+from certify.record.audit import Audit
 from certify.record.certificate import Certificate
 from certify.render.formats import render
 
-__all__ = ["assert_certified"]
+__all__ = ["assert_audited", "assert_certified"]
 
 
 def assert_certified(
@@ -26,7 +28,20 @@ def assert_certified(
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
     certificate = check(model, **check_arguments)
+    _require_certified("corrector", certificate)
+    return certificate
+
+
+def assert_audited(model: Models = None, **audit_arguments: Any) -> Audit:
+    """Run `audit`, and fail in the same way unless its verdict is `certified`."""
+    __tracebackhide__ = True
+    certificate = audit(model, **audit_arguments)
+    _require_certified("change", certificate)
+    return certificate
+
+
+def _require_certified(subject: str, certificate: Certificate | Audit) -> None:
+    __tracebackhide__ = True
     if certificate.verdict != "certified":
         shown = render(certificate, "text")
-        raise AssertionError(f"The corrector is {certificate.verdict}, not certified.\n\n{shown}")
-    return certificate
+        raise AssertionError(f"The {subject} is {certificate.verdict}, not certified.\n\n{shown}")

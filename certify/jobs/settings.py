@@ -1,19 +1,21 @@
-"""What a check requires and accepts: from flags, the model and `[tool.certify]`."""
+"""What a check or an audit requires and accepts: from flags, the model and `[tool.certify]`."""
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, get_args
 
 from certify.base.errors import InputError
 from certify.base.probability import require_probability
 from certify.models.model import Model
+from certify.record.audit import AuditSettings
 from certify.record.parts import BasisName
 
 DEFAULTS = {"min_recall": 0.8, "min_retention": 0.99, "confidence": 0.95}
 _REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
-_PROJECT_KEYS = (*_REQUIREMENTS, "confidence", "accept", "prevalence")
+_AUDIT_ONLY = ("min_gain", "min_precision")
+_PROJECT_KEYS = (*_REQUIREMENTS, *_AUDIT_ONLY, "confidence", "accept", "prevalence")
 
 
 def resolve(given: Mapping[str, Any], models: Sequence[Model] = ()) -> dict[str, Any]:
@@ -21,20 +23,32 @@ def resolve(given: Mapping[str, Any], models: Sequence[Model] = ()) -> dict[str,
 
     Otherwise a requirement is the strictest of the models' and the project's.
     """
-    project = _read_project()
-    given = _checked({key: value for key, value in given.items() if value is not None}, "")
+    project = {key: value for key, value in _read_project().items() if key not in _AUDIT_ONLY}
     defaults: dict[str, Any] = {**DEFAULTS, "accept": ("iid",)}
     if any(model.when_predicted for model in models):
         # An error patch answers for its net gain, which it measures itself.
         project = {k: v for k, v in project.items() if k not in ("min_recall", "prevalence")}
         defaults["min_recall"] = 0.0
+    return defaults | _chosen(given, project, models)
+
+
+def resolve_audit(given: Mapping[str, Any], models: Sequence[Model]) -> AuditSettings:
+    """The same for an audit, which by default requires only a net gain above 0."""
+    found = {"confidence": DEFAULTS["confidence"]} | _chosen(given, _read_project(), models)
+    return AuditSettings(**{key: found.get(key, 0.0) for key in AuditSettings.__struct_fields__})
+
+
+def _chosen(
+    given: Mapping[str, Any], project: dict[str, Any], models: Sequence[Model]
+) -> dict[str, Any]:
+    given = _checked({key: value for key, value in given.items() if value is not None}, "")
     stated = [project, *(_own_requirements(model, models) for model in models)]
     strictest = {
         key: max(values)
         for key in _REQUIREMENTS
         if (values := [each[key] for each in stated if key in each])
     }
-    return defaults | project | strictest | given
+    return project | strictest | given
 
 
 def require_count(name: str, value: object, least: int = 0) -> int:
@@ -75,18 +89,21 @@ def _read_project() -> dict[str, Any]:
 
 
 def _checked(settings: Mapping[str, Any], where: str) -> dict[str, Any]:
-    checked = {
-        key: _bases(value, where)
-        if key == "accept"
-        else require_probability(key + where, value, zero=key in _REQUIREMENTS)
-        for key, value in settings.items()
-    }
+    checked = {key: _value(key, value, where) for key, value in settings.items()}
     if not 0.5 <= (confidence := settings.get("confidence", 0.5)) <= 1 - 1e-12:
         raise InputError(
             f"confidence{where} is {confidence}. Give one from 0.5 to 0.999999999999, such as "
             "0.95; it is the chance of being right, not the error rate."
         )
     return checked
+
+
+def _value(key: str, value: Any, where: str) -> Any:
+    if key == "accept":
+        return _bases(value, where)
+    if key == "min_gain" and isinstance(value, Real) and -1 < float(value) < 0:
+        return -require_probability(key, -value)  # a loss that is put up with
+    return require_probability(key + where, value, zero=key.startswith("min_"))
 
 
 def _bases(value: object, where: str) -> tuple[str, ...]:

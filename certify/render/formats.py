@@ -6,6 +6,7 @@ from pathlib import Path
 
 from certify.base.errors import InputError
 from certify.base.text import printable
+from certify.record.audit import Audit
 from certify.record.certificate import Certificate
 
 SUFFIXES = {".json": "json", ".md": "markdown", ".xml": "junit", ".html": "html", ".txt": "text"}
@@ -17,11 +18,18 @@ def format_of(path: Path) -> str:
     return name
 
 
-def render(certificate: Certificate, name: str) -> str:
+def render(certificate: Certificate | Audit, name: str) -> str:
     """`name` is one of the values of SUFFIXES. The same certificate gives the same text."""
     if name == "json":
         return json.dumps(certificate.to_dict(), indent=1, allow_nan=False) + "\n"
     if name == "text":
         warnings = (f"Warning: {printable(warning)}\n" for warning in certificate.warnings)
         return str(certificate) + "".join(warnings)
-    return import_module(f"certify.render.{name}").document(certificate)
+    writer = import_module(f"certify.render.{name}")
+    if isinstance(certificate, Certificate) or name == "junit":
+        return writer.document(certificate)
+    from certify.render.audit import audit_page
+    from certify.render.audit_plot import audit_plots
+
+    plots = [audit_plots(certificate)] if name == "html" else []
+    return writer.page(audit_page(certificate), *plots)

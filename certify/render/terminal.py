@@ -9,8 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from certify.base.text import printable
+from certify.record.audit import Audit
 from certify.record.certificate import Certificate
 from certify.render import wording
+from certify.render.audit import page_of
 from certify.render.tables import TextTable, monte_carlo_table, parameter_table
 
 WIDTH = 100
@@ -30,29 +32,31 @@ def show(parts: Iterable[RenderableType], file: io.StringIO | None = None) -> No
             console.print(text)
 
 
-def as_plain_text(certificate: Certificate) -> str:
+def as_plain_text(certificate: Certificate | Audit) -> str:
     file = io.StringIO()
     show(screen(certificate), file)
     return file.getvalue()
 
 
-def screen(certificate: Certificate) -> Iterator[RenderableType]:
-    verdict = _text(
-        f" {certificate.verdict.upper()} ", f"bold reverse {_COLOURS[certificate.verdict]}"
-    )
-    yield titled(verdict, _text(wording.headline(certificate), "bold"))
-    for line in wording.description(certificate):
+def screen(certificate: Certificate | Audit) -> Iterator[RenderableType]:
+    page = page_of(certificate)
+    verdict = _text(f" {page.verdict.upper()} ", f"bold reverse {_COLOURS[page.verdict]}")
+    tables, apart = tuple(map(_shortened, page.tables)), 0
+    if isinstance(certificate, Certificate):
+        tables, apart = (parameter_table(certificate), monte_carlo_table(certificate)), 2
+    yield titled(verdict, _text(page.headline, "bold"))
+    for line in page.description:
         yield titled("", _text(line, "dim"))
     yield ""
-    for position, section in enumerate(wording.sections(certificate)):
+    for position, section in enumerate(page.sections):
         yield from _section(section)
-        if position < 2:  # the two main claims stand apart
+        if position < apart:  # recall and retention stand apart
             yield ""
-    for table in (parameter_table(certificate), monte_carlo_table(certificate)):
+    for table in tables:
         if table.rows:
             yield from ("", *grid(table))
-    yield ""
-    for position, step in enumerate(certificate.next_steps):
+    yield from [""] * bool(page.next_steps)
+    for position, step in enumerate(page.next_steps):
         yield titled("" if position else "Next", step)
 
 
@@ -66,6 +70,12 @@ def grid(table: TextTable) -> Iterator[RenderableType]:
     yield cells
     for note in table.notes:
         yield Padding(_text(note, "dim"), (0, 0, 0, 2))
+
+
+def _shortened(table: TextTable) -> TextTable:
+    if len(table.rows) <= _ROWS_SHOWN:
+        return table
+    return TextTable(table.header, table.rows[:_ROWS_SHOWN], ("and more; see --format html",))
 
 
 def _section(section: wording.Section) -> Iterator[RenderableType]:

@@ -1,0 +1,127 @@
+"""What an audit tells its reader to do next, and what it warns of."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from certify.files.sheet_labels import NEITHER
+from certify.jobs.audit.answers import Answers
+from certify.jobs.audit.changes import class_names
+from certify.jobs.audit.queue import COUNTED_ROWS, Question, Queue
+from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, Outlook
+
+_UNIT = re.compile(
+    r"(user|customer|client|account|session|conversation|thread|dialog(ue)?|chat|patient|author)"
+    r"([ _.-]?(id|name|key))?"
+)
+_LONGER_LOG = "Audit a longer log, with a new sheet; that is a second try, with its own error rate."
+
+
+def next_steps(judged: AuditJudgement, answers: Answers, outlook: Outlook | None) -> Iterator[str]:
+    if judged.verdict == "refuted":
+        yield "Do not ship this change. Read the rows that broke."
+        if answers.queue.models:
+            yield "`certify fit --log FILE --answers SHEET` teaches a new patch from these answers."
+    if outlook is None:
+        return
+    skipped, later = answers.unanswered()
+    if not judged.observed.changed:
+        yield f"No row is altered, so the log has no more changed rows. {_LONGER_LOG}"
+    elif not later and judged.observed.changed > COUNTED_ROWS:
+        yield f"An audit counts no more than {COUNTED_ROWS:,} changed rows, and these are counted."
+    elif not later:
+        yield f"The log has no more changed rows. {_how_many(outlook, judged)} {_LONGER_LOG}"
+    else:
+        yield _how_many(outlook, judged)
+        if len(later) < (outlook.labels_needed or 0) and judged.observed.changed <= COUNTED_ROWS:
+            yield f"The log has only {len(later):,} more to label, so you may need a longer one."
+        yield "Get the next rows with `certify sample --answers SHEET`, or add `--ask`."
+    if skipped:
+        yield (
+            f"Answer what was skipped or deleted before the last answer ({_rows(skipped)}): "
+            "each counts against both bounds."
+        )
+    if BARE_NO in answers.outcomes().lower() and judged.net_gain.upper > 0:
+        known = answers.queue.log.predictions is not None
+        yield (
+            f"A bare 'no' cannot show harm, nor that a row was wrong before too. Fill in its "
+            f"`label`{'' if known else ', and give --prediction-column'}."
+        )
+
+
+def queue_warnings(queue: Queue) -> Iterator[str]:
+    """What the log shows before any answer."""
+    yield from queue.warnings
+    log, questions = queue.log, queue.questions
+    for source in log.cells.read:
+        for part in source.left_out:
+            yield f"Left out of {source.name or 'the log'}: {part}."
+    if log.columns.group is None:
+        units = [name for name in log.cells.names if _UNIT.fullmatch(name.casefold())]
+        unique = log.columns.ids[len(log.order.repeating) :][:1]
+        named = [name for name in log.order.repeating if name.casefold().endswith("id")]
+        for name in [name for name in (*units, *named) if name not in unique][:1]:
+            yield (
+                f"The log's rows are taken to be independent, but may come in groups by {name!r}. "
+                f"If one of its values can stand for several rows, give --group-column {name}."
+            )
+    settled = sum(not each.unsettled for each in questions)
+    if log.columns.group is None and 3 * len(queue.asked) < 2 * settled:
+        yield (
+            f"{settled:,} changed rows hold only {len(queue.asked):,} different messages. Each is "
+            "asked once and counts as often as it was drawn, which is right for real repeats. "
+            "Remove rows that were logged twice; for one user's retries, give --group-column."
+        )
+    if log.predictions is not None:
+        for model, names in zip(queue.models, class_names(queue.models), strict=True):
+            there = sorted(set(names) & set(log.predictions.names))
+            if there and model.when_predicted is None:
+                yield (
+                    f"The log's predictions already include {there[0]!r}. If they were made with "
+                    "this patch in place, give the classifier's own, or no --prediction-column."
+                )
+
+
+def answer_warnings(answers: Answers) -> Iterator[str]:
+    queue, outcomes = answers.queue, answers.outcomes()
+    if near := outcomes.lower().count(UNSETTLED):
+        yield (
+            f"Of the counted rows, {near:,} lie so near θ that another machine could decide them "
+            "otherwise. They are not asked, and count against both bounds."
+        )
+    if seen := sum(map(str.isupper, outcomes)):
+        yield (
+            f"Of the counted rows, {seen:,} equal rows that made the model. They count against a "
+            "bound, and never for it."
+        )
+    labels = {line.label for line in answers.given if line.label}
+    if queue.log.predictions and (unknown := sorted(labels - queue.classes.names - {NEITHER})):
+        yield (
+            f"No answer in the log is called {', '.join(map(repr, unknown[:5]))}, so rows with "
+            "such a label count as wrong both before and after. Check the spelling."
+        )
+    if answers.by_topic and not answers.given:
+        yield "The sheets have no answers yet. Write yes or no under `correct`, and save as CSV."
+
+
+def _how_many(outlook: Outlook, judged: AuditJudgement) -> str:
+    likely, fewest = outlook.labels_needed, outlook.fewest
+    if fewest is None:
+        return "More labels cannot decide it: the requirement is too near what this log can show."
+    if not judged.observed.counted:
+        return f"It needs about {_labels(fewest)}, if every changed row turns out to be fixed."
+    best = f"{fewest:,} if they are all fixed"
+    if likely is None:
+        return f"It needs over 16,000 more labels if they go on as they began, and {best}."
+    return f"It needs about {_labels(likely)}, if they go on as they began" + (
+        f" ({best})." if fewest < likely else "."
+    )
+
+
+def _labels(count: int) -> str:
+    return f"{count:,} more label{'s' * (count != 1)}"
+
+
+def _rows(questions: Sequence[Question]) -> str:
+    shown = ", ".join(str(each.entry.row) for each in questions[:8])
+    more = f" and {len(questions) - 8:,} more" if len(questions) > 8 else ""
+    return f"row{'s' * (len(questions) > 1)} {shown}{more}"

@@ -1,0 +1,83 @@
+"""An audit's certificate, from its answers."""
+
+from collections import Counter
+from importlib.metadata import version
+
+from msgspec.structs import asdict, replace
+
+from certify.files.log import shortened
+from certify.gate.audit import judge_audit
+from certify.jobs.audit import advice
+from certify.jobs.audit.answers import Answers
+from certify.jobs.audit.changes import class_names
+from certify.jobs.audit.outlook import looks, outlook
+from certify.record.audit import (
+    BARE_NO,
+    BROKEN,
+    Audit,
+    AuditedPatch,
+    AuditSettings,
+    LogColumns,
+    LogSummary,
+    WrongRow,
+)
+from certify.record.certificate import checksum
+
+_BROKEN_SHOWN, _CELL_SHOWN = 50, 300
+
+
+def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
+    queue, outcomes, labels = answers.queue, answers.outcomes(), len(answers.given)
+    log, judged = queue.log, judge_audit(queue.traffic, outcomes, settings)
+    roles = log.columns if answers.by_row else log.columns._replace(label=None)
+    ahead = None
+    if judged.verdict == "undecided":
+        ahead = outlook(queue.traffic, outcomes, labels, settings)
+    certificate = Audit(
+        **asdict(judged),
+        format=2,
+        kind="audit",
+        outcomes=outcomes,
+        labels=labels,
+        unlabelled=sum(map(len, answers.unanswered())),
+        outlook=ahead,
+        patches=tuple(
+            AuditedPatch(classes=names, when_predicted=model.when_predicted, digest=model.digest)
+            for model, names in zip(queue.models, class_names(queue.models), strict=True)
+        ),
+        log=LogSummary(
+            files=tuple(each.name for each in log.cells.read if each.format and each.name),
+            rows=log.count,
+            left_out=queue.left_out,
+            order=log.order.name,
+            columns=LogColumns(**roles._asdict()),
+            digest=queue.digest,
+        ),
+        looks=looks(queue.traffic, outcomes, settings.confidence),
+        broken_rows=_broken_rows(answers, outcomes),
+        next_steps=tuple(advice.next_steps(judged, answers, ahead)),
+        warnings=(*advice.queue_warnings(queue), *advice.answer_warnings(answers)),
+        versions={name: version(name) for name in ("certify", "numpy", "python-flint")},
+    )
+    return replace(certificate, checksum=checksum(certificate.to_dict()))
+
+
+def _broken_rows(answers: Answers, outcomes: str) -> tuple[WrongRow, ...]:
+    pairs = zip(answers.counted(), outcomes.lower(), strict=True)
+    broken = [question for question, letter in pairs if letter in (BROKEN, BARE_NO)]
+    first = {question.topic: question for question in reversed(broken)}
+    rows = []
+    for topic, copies in Counter(each.topic for each in broken).most_common(_BROKEN_SHOWN):
+        question = first[topic]
+        line, cells = answers.of(question), question.entry.cells
+        rows.append(
+            WrongRow(
+                row=question.entry.row,
+                cells={name: shortened(text, _CELL_SHOWN) for name, text in cells.items()},
+                current=question.current,
+                proposed=question.proposed,
+                label=line.label if line else None,
+                copies=copies,
+            )
+        )
+    return tuple(rows)

@@ -1,0 +1,161 @@
+"""`sample` and `audit`: their arguments, read and validated."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from certify.base import limits
+from certify.base.errors import InputError
+from certify.base.workers import Workers
+from certify.files.columns import Columns
+from certify.files.sheet import Sheet, require_unanswered
+from certify.files.sheet_answers import as_sheets, raw_lines
+from certify.jobs.audit.advice import queue_warnings
+from certify.jobs.audit.answers import Answers, from_label_column, from_sheets
+from certify.jobs.audit.assemble import certify_answers
+from certify.jobs.audit.queue import COUNTED_ROWS, Queue, open_queue
+from certify.jobs.settings import require_count, resolve_audit
+from certify.models.model import Model
+from certify.models.model_keys import ModelSource
+from certify.models.stack import load_stack
+from certify.record.audit import Audit
+
+Models = ModelSource | Sequence[ModelSource] | None
+Names = str | Sequence[str]
+
+
+def sample(
+    model: Models = None,
+    *,
+    log: Any,
+    prediction_column: str | None = None,
+    candidate_column: str | None = None,
+    answers: Any = None,
+    rows: int = 30,
+    show: Names = (),
+    text_column: Names = (),
+    output: str | os.PathLike[str] | None = None,
+    columns: Columns | None = None,
+    workers: Workers | None = None,
+) -> Sheet:
+    """The next rows of `log` to label: those that the change alters, in the log's fixed order.
+
+    The change is `model` (a list is a stack), or else the step from one of the log's columns of
+    predictions to another. `answers` are the sheets so far. Each argument is the flag of the same
+    name; see docs/guides/audit.md.
+
+    >>> log = {"text": ["hi", "refund me"], "old": ["greet", "greet"], "new": ["greet", "refund"]}
+    >>> sheet = sample(log=log, prediction_column="old", candidate_column="new")
+    >>> [(line["row"], line["text"], line["proposed"]) for line in sheet]
+    [(1, 'refund me', 'refund')]
+    """
+    rows = require_count("rows", rows, 1)
+    limits.require_at_most("rows", rows, COUNTED_ROWS, "A few dozen usually decide an audit.")
+    if output is not None:
+        require_unanswered(output)
+    models, lines = load_models(model), list(raw_lines(answers))
+    names = prediction_column, candidate_column, text_column, show
+    queue = read_queue(models, log, *names, columns, workers)
+    skipped, later = from_sheets(queue, lines).unanswered()
+    chosen = (later or skipped)[:rows]
+    sheet = Sheet(
+        queue.header,
+        [queue.line(question) for question in chosen],
+        _notes(queue, len(chosen), len(skipped), len(later)),
+        tuple(queue_warnings(queue)),
+    )
+    if output is not None:
+        sheet.save(output)
+    return sheet
+
+
+def audit(
+    model: Models = None,
+    *,
+    log: Any,
+    prediction_column: str | None = None,
+    candidate_column: str | None = None,
+    answers: Any = None,
+    ask: bool = False,
+    min_gain: float | None = None,
+    min_precision: float | None = None,
+    min_retention: float | None = None,
+    confidence: float | None = None,
+    show: Names = (),
+    text_column: Names = (),
+    columns: Columns | None = None,
+    workers: Workers | None = None,
+) -> Audit:
+    """Bound what a change gains on traffic like `log`, from the `answers` to its `sample`.
+
+    The net gain is P(a row changes) × the mean of +1 (fixed), 0 and −1 (broken) over such rows.
+    The bounds hold however often you look. The caller ensures that the log's rows are independent
+    draws, and that the change was fixed before any of these answers was seen.
+
+    >>> log = {"old": ["other"] * 1000, "new": ["refund"] * 20 + ["other"] * 980}
+    >>> change = {"log": log, "prediction_column": "old", "candidate_column": "new"}
+    >>> sheet = sample(**change, rows=7)
+    >>> for line in sheet:
+    ...     line["correct"] = "yes"
+    >>> audit(**change, answers=sheet).verdict
+    'certified'
+    """
+    models, sheets = load_models(model), as_sheets(answers)
+    flags = {"min_gain": min_gain, "min_precision": min_precision, "min_retention": min_retention}
+    settings = resolve_audit(flags | {"confidence": confidence}, models)
+    if ask and not (sheets and isinstance(sheets[-1], str | os.PathLike)):
+        raise InputError(
+            "--ask saves each answer on a sheet. Name one with --answers sheet.csv; it is made if "
+            "it does not exist."
+        )
+    unmade = ask and not os.path.lexists(sheets[-1])
+    lines = list(raw_lines(sheets[:-1] if unmade else sheets))
+    names = prediction_column, candidate_column, text_column, show
+    queue = read_queue(models, log, *names, columns, workers)
+    if ask:
+        from certify.jobs.audit.ask import ask_until_decided
+
+        return certify_answers(ask_until_decided(queue, sheets, settings), settings)
+    given: Answers = from_sheets(queue, lines) if sheets else from_label_column(queue)
+    return certify_answers(given, settings)
+
+
+def load_models(model: Models) -> list[Model]:
+    absent = model is None or (isinstance(model, list | tuple) and not model)
+    return [] if absent else load_stack(model)  # type: ignore[arg-type]
+
+
+def read_queue(
+    models: Sequence[Model],
+    log: Any,
+    prediction: str | None,
+    candidate: str | None,
+    texts: Names,
+    show: Names,
+    columns: Columns | None,
+    workers: Workers | None,
+) -> Queue:
+    columns = columns or Columns()
+    if prediction is not None:
+        if columns.prediction not in (None, prediction):
+            raise InputError("prediction_column and columns.prediction differ. Give one of them.")
+        columns = replace(columns, prediction=prediction)
+    texts, show = ([names] if isinstance(names, str) else names for names in (texts, show))
+    return open_queue(
+        models, log, columns, workers or Workers(), candidate=candidate, texts=texts, show=show
+    )
+
+
+def _notes(queue: Queue, chosen: int, skipped: int, later: int) -> tuple[str, ...]:
+    rows, changed = queue.traffic.rows, queue.traffic.changed
+    unit = "groups' random rows" if queue.log.columns.group else "rows"
+    notes = [f"The change alters {changed:,} of {rows:,} {unit}."]
+    if left_out := queue.log.count - rows:
+        notes.append(f"The log's other {left_out:,} rows cannot vouch for it, and are left out.")
+    if chosen == later or not later:
+        again = ", so these are the ones that were skipped" if skipped and not later else ""
+        notes.append(f"The log has no more changed rows{again}.")
+    if chosen and not queue.log.columns.shown:
+        notes.append("The log has no text to show: look each row up, or give --show COLUMN.")
+    return tuple(notes)

@@ -1,0 +1,146 @@
+"""The one pass over a log that finds the rows which a change alters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certify.base.arrays import Flags, Floats, Integers
+from certify.base.errors import InputError
+from certify.base.labels import Labels, select_labels
+from certify.base.workers import Workers
+from certify.files.blocks import digest_labels, map_blocks
+from certify.files.fingerprints import fingerprints
+from certify.files.log import Log, short_digest
+from certify.files.log_prefix import count_copies
+from certify.files.sheet import UNNAMED
+from certify.jobs.audit.makers import Makers
+from certify.models.model import Model
+from certify.scoring.decider import Batch, Decider, Stack
+
+
+class Changes(NamedTuple):
+    """The first two have an entry for each row of the log, and the next three for each changed."""
+
+    changed: Flags  # or may be, on some machine
+    seen: Flags  # equal to a row that helped to make the change
+    unsettled: Flags  # within noise of θ, or of a tie between two classes
+    proposed: Integers  # among `names`
+    prints: Integers | None  # where no text tells the rows apart
+    names: tuple[str, ...]
+    copies: Integers  # of each row by which a model would know the log that taught it
+    mark: str  # of the change, for its sheets
+    digests: tuple[str, ...]  # of what was read
+
+
+def column_changes(log: Log) -> Changes:
+    """From one column of predictions to another."""
+    old, new = log.predictions, log.candidates
+    assert old is not None
+    assert new is not None
+    same = _positions(old.names, new.names)
+    changed = np.concatenate([same[old.codes[run]] != new.codes[run] for run in log.order.runs()])
+    never, digests = np.zeros(log.count, bool), (digest_labels(old), digest_labels(new))
+    mark, copies = short_digest(digests, 8), np.empty(0, np.int64)
+    return Changes(
+        changed, never, never, new.codes[changed], None, new.names, copies, mark, digests
+    )
+
+
+def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Changes:
+    """From the frozen classifier alone to the classifier under these patches."""
+    assert log.rows is not None
+    if log.predictions is None:
+        _require_new_classes(models)
+    names = tuple(name for each in class_names(models) for name in each)
+    witnesses = [each for m in models for prefix in m.prefixes for each in prefix.fingerprints]
+    scan = _BlockScan(
+        Stack(tuple(model.decider for model in models)).clear(),
+        log.predictions,
+        None if log.predictions is None else _positions(names, log.predictions.names),
+        Makers.of(models),
+        np.array(witnesses, np.uint64),
+        keep_prints=not log.columns.texts,
+    )
+    blocks, digests = map_blocks(log.rows, scan, workers)
+    sizes, bits, *parts, copies = zip(*blocks, strict=True)
+    flags = (
+        np.unpackbits(each, axis=1, count=size) for each, size in zip(bits, sizes, strict=True)
+    )
+    changed, seen = np.concatenate(list(flags), axis=1).view(bool)
+    unsettled, proposed, prints = map(np.concatenate, parts)
+    if log.predictions is not None:
+        digests += (digest_labels(log.predictions),)
+    mark = short_digest([model.digest for model in models], 8)
+    kept, total = prints if scan.keep_prints else None, np.sum(copies, axis=0)
+    return Changes(changed, seen, unsettled, proposed, kept, names, total, mark, digests)
+
+
+def class_names(models: Sequence[Model]) -> list[tuple[str, ...]]:
+    """What each patch can answer."""
+    return [
+        (model.target,)
+        if model.target
+        else model.classes or (UNNAMED if len(models) == 1 else f"{UNNAMED} {position}",)
+        for position, model in enumerate(models, 1)
+    ]
+
+
+def legacy_classes(models: Sequence[Model]) -> set[str]:
+    columns = [model.origin_labels for model in models]
+    columns += [model.legacy.labels for model in models if model.legacy]
+    return {name for labels in columns if labels for name in labels.names}
+
+
+@dataclass(frozen=True)
+class _BlockScan:
+    decider: Decider
+    predictions: Labels | None
+    as_prediction: Integers | None  # each output's code among the predictions
+    makers: Makers
+    witnesses: Integers
+    keep_prints: bool
+
+    def __call__(self, start: int, rows: Floats) -> tuple[Any, ...]:
+        current = select_labels(self.predictions, slice(start, start + len(rows)))
+        decision = self.decider.decide(Batch(rows, current))
+        unsettled, changed = ~decision.settled, decision.answers >= 0
+        if current is not None and self.as_prediction is not None:
+            changed &= self.as_prediction[decision.answers] != current.codes
+        changed |= unsettled
+        prints = fingerprints(rows)
+        seen = self.makers.among(rows, prints)
+        kept = prints[changed & self.keep_prints]
+        copies = count_copies(self.witnesses, prints)
+        proposed = decision.answers[changed].astype(np.int16)
+        return (
+            len(rows),
+            np.packbits([changed, seen], 1),
+            unsettled[changed],
+            proposed,
+            kept,
+            copies,
+        )
+
+
+def _positions(names: Sequence[str], among: Sequence[str]) -> Integers:
+    """Where each name stands among the others, or −1."""
+    position = {name: at for at, name in enumerate(among)}
+    return np.array([position.get(name, -1) for name in names], np.int32)
+
+
+def _require_new_classes(models: Sequence[Model]) -> None:
+    """Without the current answers, a firing is a change only if its class is new."""
+    old = legacy_classes(models)
+    for model, names in zip(models, class_names(models), strict=True):
+        if model.when_predicted is not None:
+            cause = f"fires only where the classifier predicts {model.when_predicted!r}"
+        elif known := sorted(old.intersection(names)):
+            cause = f"answers {known[0]!r}, which the classifier may have answered already"
+        else:
+            continue
+        raise InputError(
+            f"{model.name or 'The patch'} {cause}. Name the log's column of the classifier's "
+            "answers with --prediction-column."
+        )

@@ -1,0 +1,45 @@
+"""The rows and groups that made a model, as far as it records them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from certify.base.arrays import Flags, Floats, Integers
+from certify.files.copies import KnownRows, copy_radius, sketches
+from certify.files.fingerprints import fingerprints
+from certify.models.model import Model
+
+
+@dataclass(frozen=True)
+class Makers:
+    """The examples, the counter-examples, and the legacy rows that chose a score or a θ."""
+
+    prints: Integers  # sorted
+    near: KnownRows
+
+    @classmethod
+    def of(cls, models: Sequence[Model]) -> "Makers":
+        prints, points = [], []
+        for model in models:
+            rows = np.concatenate([model.corrector.support, model.corrector.origin])
+            prints.append(fingerprints(rows))
+            points.append(sketches(rows))
+            if source := model.provenance:
+                chose = ~source.stored | (source.record.calibration is not None)
+                prints += [source.fingerprints[chose], source.taught_prints]
+                points.append(source.taught_sketches)
+                points += [] if source.sketches is None else [source.sketches[chose]]
+        known = np.concatenate(points)
+        return cls(np.unique(np.concatenate(prints)), KnownRows(known, copy_radius(known)))
+
+    def among(self, rows: Floats, prints: Integers) -> Flags:
+        """Whether each row is one of them, or a copy that was encoded again or rounded."""
+        equal = self.prints[np.searchsorted(self.prints[:-1], prints)] == prints
+        return equal | (self.near.find(sketches(rows)) >= 0)
+
+
+def maker_groups(model: Model) -> Integers:
+    if (source := model.provenance) is None:
+        return np.empty(0, np.uint64)
+    return np.concatenate([source.chose_groups, source.calibrating_groups])
