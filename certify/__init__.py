@@ -1,6 +1,7 @@
 """Certify the recall and retention of a few-shot kernel corrector.
 
-`fit` builds one, `load` reads one, and `check` certifies one.
+`fit` builds one, `load` reads one, and `check` certifies one. `sample` and `audit` show whether a
+change helps, from an unlabelled log and a few labels.
 """
 
 from importlib import import_module
@@ -13,40 +14,48 @@ if TYPE_CHECKING:
     from certify.base.workers import Workers
     from certify.estimator import PatchedClassifier
     from certify.files.columns import Columns
+    from certify.jobs.audit.audit import audit, sample
     from certify.jobs.check.check import check
     from certify.jobs.export import export
     from certify.jobs.fit import fit
     from certify.jobs.verify.verification import verify
     from certify.models.model import Model
     from certify.models.model_keys import load
+    from certify.record.audit import Audit
     from certify.record.certificate import Certificate
 
 __version__ = "0.1.0"
 __all__ = [
+    "Audit",
     "Certificate",
     "Columns",
     "InputError",
     "Model",
     "PatchedClassifier",
     "Workers",
+    "audit",
     "check",
     "export",
     "fit",
     "load",
+    "sample",
     "verify",
 ]
 
 # Imported on first use, so that `certify --help` does not wait for numpy.
 _HOMES = {
+    "Audit": "record.audit",
     "Certificate": "record.certificate",
     "Columns": "files.columns",
     "Model": "models.model",
     "PatchedClassifier": "estimator",
     "Workers": "base.workers",
+    "audit": "jobs.audit.audit",
     "check": "jobs.check.check",
     "export": "jobs.export",
     "fit": "jobs.fit",
     "load": "models.model_keys",
+    "sample": "jobs.audit.audit",
     "verify": "jobs.verify.verification",
 }
 migrations.install()

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from certify.cli.model_options import group_options, model_options, only_one, warn
+from certify.cli.model_options import group_options, model_options, only_one
+from certify.cli.outputs import deliver, output_options
 from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options, worker_options
 
@@ -59,24 +60,9 @@ _READ += ("legacy_groups", "new_groups")
 )
 @click.option("--domain", metavar="box:LOW:HIGH|ball:RADIUS", help="For the volume reading.")
 @click.option("--episodes", type=int, default=2000, show_default=True, help="Monte-Carlo episodes.")
+@output_options
 @click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(["text", "json", "markdown", "junit", "html"], case_sensitive=False),
-    default="text",
-    show_default=True,
-    help="Of standard output.",
-)
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    type=_FILE,
-    multiple=True,
-    help="Also write a .json, .md, .xml, .html or .txt file. Repeatable.",
-)
-@click.option(
-    "--suspects", type=_FILE, help="Write a CSV of the legacy rows that look like the new class."
+    "--suspects", type=_FILE, help="Write a sheet of legacy rows that look like the new class."
 )
 @group_options
 @column_options
@@ -94,27 +80,24 @@ def command(
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
-    from certify.files.atomic import write_all
+    from certify.files.sheet import require_unanswered
+    from certify.jobs.audit.picked import suspects_sheet
     from certify.jobs.check.check import check
-    from certify.render.formats import format_of, render
+    from certify.models.model_keys import load
+    from certify.render.formats import format_of
 
     formats = {path: format_of(path) for path in outputs}
     written = [*outputs, suspects] if suspects else outputs
     require_not_inputs(written, [models, *(options[key] for key in _READ)])
+    if suspects:
+        require_unanswered(suspects)
     if len(models) == 1:
         for key in ("new_labels", "new_groups"):
             options[key] = only_one(f"--{key.replace('_', '-')}", options[key])
     certificate = check(models, **{key: value for key, value in options.items() if value != ()})
 
-    contents = {path: render(certificate, name) for path, name in formats.items()}
+    sheets = {}
     if suspects:
-        contents[suspects] = "".join(f"{row}\n" for row in ("row", *certificate.suspects))
-    write_all({path: text.encode() for path, text in contents.items()})
-    warn(certificate.warnings)
-    if format_name == "text":
-        from certify.render import terminal
-
-        terminal.show(terminal.screen(certificate))
-    else:
-        click.echo(render(certificate, format_name).encode(), nl=False)
-    click.get_current_context().exit(certificate.exit_code)
+        rows = options["legacy"] or None, certificate.suspects, options["columns"]
+        sheets[suspects] = suspects_sheet(load(models[-1]), *rows).content()
+    deliver(certificate, format_name, formats, sheets)

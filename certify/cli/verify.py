@@ -18,6 +18,8 @@ from certify.cli.sample_options import column_options, worker_options
 @click.option("--legacy-predictions", metavar="FILE", help="The classifier's predictions for them.")
 @click.option("--new", metavar="FILE", multiple=True, help="The new rows that `check` was given.")
 @click.option("--new-labels", metavar="FILE", multiple=True, help="Their classes.")
+@click.option("--log", metavar="FILE", multiple=True, help="The log that `audit` was given.")
+@click.option("--answers", metavar="SHEET", multiple=True, help="Its sheets.")
 @click.option(
     "--format",
     "format_name",

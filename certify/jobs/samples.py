@@ -9,6 +9,7 @@ from certify.files.cells import SourceRead
 from certify.files.columns import Columns
 from certify.files.opening import open_rows, require_column_order, require_same_columns
 from certify.files.rows import Rows
+from certify.jobs.audit.picked import require_not_picked
 from certify.models.model import Model
 from certify.models.stack import require_outcomes
 from certify.record.parts import Source
@@ -107,6 +108,8 @@ def _opened(model: Model, role: str, given: Given, columns: Columns) -> Rows | N
         )
     if source is None:
         return None
+    if role == "new" and rows is not None:
+        require_not_picked(rows, columns)
     sample = open_rows(source, role, width=model.corrector.width, columns=columns, **beside)
     require_column_order(sample.features, sample.shards[0].name, model.feature_names, "the model")
     return sample

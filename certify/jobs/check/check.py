@@ -11,6 +11,7 @@ from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.files.rows import Rows
+from certify.jobs.audit.picked import require_not_suspects
 from certify.jobs.check.assemble import certify_stack
 from certify.jobs.check.changes import changes_since
 from certify.jobs.samples import Given, open_samples, replaced_keys, sources_read
@@ -99,6 +100,8 @@ def check(
     certificate = certify_stack(
         models, samples, settings, _about(models[-1], about, legacy is None), workers
     )
+    if new is not None:
+        require_not_suspects(models[-1], samples.new[-1], samples.legacy, certificate.suspects)
     certificate = msgspec.structs.replace(
         certificate,
         replaced=replaced_keys(models, *given),

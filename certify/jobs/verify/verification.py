@@ -13,6 +13,7 @@ from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.gate.judge import judge
+from certify.jobs.audit import recount as audits
 from certify.jobs.check.bases import stated_evidence
 from certify.jobs.export import export_differences
 from certify.jobs.samples import Given
@@ -20,6 +21,7 @@ from certify.jobs.verify.differences import Difference, Place, differences, fiel
 from certify.jobs.verify.recount import Findings, against_models
 from certify.models.model_keys import ModelSource
 from certify.models.stack import load_stack
+from certify.record.audit import Audit
 from certify.record.certificate import FORMAT, FORMATS, Certificate, checksum, read_document
 from certify.record.parts import Record, Verdict
 
@@ -41,7 +43,7 @@ class Verification(Record, frozen=True, kw_only=True):
 
 
 def verify(
-    certificate: Certificate | Mapping[str, Any] | str | os.PathLike[str],
+    certificate: Certificate | Audit | Mapping[str, Any] | str | os.PathLike[str],
     model: ModelSource | Sequence[ModelSource] | None = None,
     *,
     legacy: Any = None,
@@ -52,11 +54,14 @@ def verify(
     legacy_groups: Any = None,
     new_groups: Any = None,
     export: str | os.PathLike[str] | None = None,
+    log: Any = None,
+    answers: Any = None,
     columns: Columns | None = None,
     workers: Workers | None = None,
 ) -> Verification:
     """Recompute a certificate's bounds and verdict; with `model`, also its digests and counts.
 
+    An audit is recounted from its `log` and `answers`.
     The rows are those that `check` was given, if it was given any. `export` is a file that must
     be the model's own export. See docs/formats.md.
 
@@ -77,17 +82,26 @@ def verify(
     if model is None and export is not None:
         raise InputError("An export is compared with its model. Give MODEL too.")
     document = _document(certificate)
+    is_audit = document.get("kind") == "audit"
+    if any(each is not None for each in ((legacy, new) if is_audit else (log, answers))):
+        raise InputError(
+            "An audit is recounted from --log and --answers, and a check from --legacy and --new. "
+            f"This certificate is {'an audit' if is_audit else 'a check'}."
+        )
     models = None if model is None else load_stack(model)
-    found, stated = _well_formed(document)
+    found, stated = _well_formed(document, Audit if is_audit else Certificate)
     findings = Findings(found)
     if stated is not None:
-        findings.differences += _recomputed(stated)
+        findings.differences += audits.recomputed(stated) if is_audit else _recomputed(stated)
         if checksum(document) != stated.checksum:
             problem = "does not match the other fields, so one of them was edited"
             findings.differences.append(Difference(field="checksum", problem=problem))
         findings.checked.append("Every bound and the verdict, from the certificate's own counts.")
         findings.checked.append("The checksum, which shows an edit but is not a signature.")
-        if models is None:
+        if is_audit:
+            given = models or (), log, answers, columns or Columns(), workers or Workers()
+            audits.recount(findings, stated, *given)
+        elif models is None:
             findings.unchecked.append("The model and the counts: give MODEL.")
         else:
             against_models(findings, stated, models, *rows, columns or Columns(), workers)
@@ -105,8 +119,8 @@ def verify(
     )
 
 
-def _document(source: Certificate | Mapping[str, Any] | str | os.PathLike[str]) -> dict[str, Any]:
-    if isinstance(source, Certificate):
+def _document(source: object) -> dict[str, Any]:
+    if isinstance(source, Certificate | Audit):
         return source.to_dict()
     if isinstance(source, Mapping):
         return dict(source)
@@ -117,21 +131,21 @@ def _document(source: Certificate | Mapping[str, Any] | str | os.PathLike[str]) 
     )
 
 
-def _well_formed(document: dict[str, Any]) -> tuple[list[Difference], Certificate | None]:
+def _well_formed(document: dict[str, Any], record: Any) -> tuple[list[Difference], Any]:
     """The certificate, if it has the schema's fields and numbers that are safe to compute with."""
-    if (stated := document.get("format", FORMAT)) not in FORMATS:
+    if record is Certificate and (stated := document.get("format", FORMAT)) not in FORMATS:
         source = "this release reads (upgrade it if the certificate is newer)"
         return list(differences(stated, FORMAT, source, place=("format",))), None
     try:
         # Not strict, so that 5.0 is a count; the comparison below still tells "5" from 5.
-        certificate = msgspec.convert(document, Certificate, strict=False)
+        certificate = msgspec.convert(document, record, strict=False)
     except (msgspec.ValidationError, RecursionError, UnicodeError) as error:
         problem, _, place = str(error).partition(" - at `$.")
         lacking = re.findall("missing required field `(.*)`", problem)
         field = ".".join(filter(None, [place.rstrip("`"), *lacking])) or "certificate"
         return [Difference(field=field, problem=f"does not fit the schema: {problem}")], None
     proper = msgspec.json.decode(msgspec.json.encode(certificate))
-    found = list(_out_of_range(certificate)) or list(
+    found = list((audits.impossible if record is Audit else _out_of_range)(certificate)) or list(
         differences(document, proper, "the schema gives")
     )
     return found, None if found else certificate
