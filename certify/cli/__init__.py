@@ -11,7 +11,18 @@ import click
 from certify.base import memory
 from certify.cli import exits, streams
 
-COMMANDS = ("check", "fit", "verify", "export", "plan", "backtest", "bounds", "simulate")
+COMMANDS = (
+    "check",
+    "fit",
+    "sample",
+    "audit",
+    "verify",
+    "export",
+    "plan",
+    "backtest",
+    "bounds",
+    "simulate",
+)
 
 
 class _Commands(click.Group):
