@@ -76,7 +76,7 @@ def _section(section: wording.Section) -> Iterator[str]:
     yield f'<section class="card {section.verdict or "informs"}">'
     yield f"<h2>{_text(section.title)}</h2><p>{_text(section.summary)}</p>{mark}"
     if section.rows:
-        yield '<details><summary>Evidence</summary><table class="bounds">'
+        yield '<details><summary>Details</summary><table class="bounds">'
         for row in section.rows:
             used = " <small>used</small>" * row.decisive
             yield (

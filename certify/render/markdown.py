@@ -35,7 +35,7 @@ def _blocks(content: Page) -> Iterator[str]:
         if lines:
             yield from (f"### {title}", _list(lines))
     yield from _with_notes(content.tables)
-    yield from _folded("What each bound rests on", _evidence(content.sections))
+    yield from _folded("What each finding rests on", _evidence(content.sections))
     yield from _folded(content.details_title, _with_notes(content.details))
     digests = (f"- {_text(name)}: {_code(printable(digest))}" for name, digest in content.digests)
     yield from _folded("Digests", ["\n".join(digests)])

@@ -7,7 +7,7 @@ from fractions import Fraction
 from certify.base.probability import as_typed
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
-from certify.render.wording import CONDITIONS, as_percent
+from certify.render.wording import CONDITIONS, DOUBTS, alarmed, as_percent
 
 MESSAGES = 10_000
 _NAMES_SHOWN = 4
@@ -81,10 +81,12 @@ def sentences(certificate: Certificate) -> list[str]:
             "This patch has no threshold yet, so it fixes no message and breaks none.",
             "The figures below rest on a trial threshold, and promise nothing of a later one.",
         ]
-    if certificate.model.when_predicted is not None:
-        effect = _of_error_patch(certificate)
-    else:
-        effect = _of_new_class(certificate)
+    effect = (_of_error_patch if _mends_only(certificate) else _of_new_class)(certificate)
+    if alarmed(certificate):
+        effect = [
+            "An alarm was raised: on recent messages the patch falls short of what is required.",
+            f"Averaged over all the messages so far, {effect[0][0].lower()}{effect[0][1:]}",
+        ]
     return [*effect, _rests_on(certificate)]
 
 
@@ -98,19 +100,27 @@ def _margin(share: float) -> str:
     return "more" if count == "0" else f"at least {count} more"
 
 
+def _mends_only(certificate: Certificate) -> bool:
+    return all(patch.when_predicted for patch in (*certificate.earlier_patches, certificate.model))
+
+
+def _subject(certificate: Certificate) -> str:
+    return "this stack of patches" if certificate.earlier_patches else "this patch"
+
+
 def _of_error_patch(certificate: Certificate) -> list[str]:
-    gain = certificate.net_gain
+    gain, subject = certificate.net_gain, _subject(certificate)
     if gain is None or certificate.observed.repairs is None:
-        return ["How many of every 10,000 messages this patch fixes and breaks is unknown."]
+        return [f"How many of every 10,000 messages {subject} fixes and breaks is unknown."]
     return [
-        f"Of every 10,000 messages, this patch {net_effect(gain.lower, gain.upper)}, "
+        f"Of every 10,000 messages, {subject} {net_effect(gain.lower, gain.upper)}, "
         f"and breaks at most {broken_at_most(certificate.retention.lower)} in all."
     ]
 
 
 def _of_new_class(certificate: Certificate) -> list[str]:
     recall, retention, gain = certificate.recall, certificate.retention, certificate.net_gain
-    subject = "this stack of patches" if certificate.earlier_patches else "this patch"
+    subject = _subject(certificate)
     if gain is not None and gain.prevalence is not None:
         share = as_typed(gain.prevalence)
         whose = "the new classes" if recall.by_class else "the new class"
@@ -121,6 +131,9 @@ def _of_new_class(certificate: Certificate) -> list[str]:
         ]
     whose = "any one new class" if recall.by_class else "the new class"
     unknown = "How common such messages are was not stated, so the net effect is unknown"
+    if gain is not None:  # that of the stack's error patches, which takes no prevalence
+        whose = "any one class or mistake that it is for"
+        unknown = "The net effect of the whole stack is unknown"
     # The break-even point may use any accepted basis, and the last sentence names only some.
     named = set(certificate.settings.accept) <= {"iid", *certificate.conditions}
     if named and (even := certificate.break_even_prevalence) is not None and even < 1:
@@ -146,19 +159,27 @@ def _breaks(retention: Claim, of: Fraction = Fraction(1)) -> str:
 def _rests_on(certificate: Certificate) -> str:
     conditions = [CONDITIONS[basis] for basis in certificate.conditions]
     if counted := _counted(certificate):
-        conditions.insert(0, f"the {counted} that were tested are a random sample of those to come")
+        sample = f"the {counted} that were tested are a random sample of those to come"
+        if certificate.observed.legacy_groups or certificate.observed.new_groups:
+            sample += " (each group, such as a user, counts once however much it sends)"
+        conditions.insert(0, sample)
     if not conditions:
         return "There is no accepted evidence yet for such figures to rest on."
     confidence = as_percent(certificate.confidence)
-    strength = f"Each figure is a long-run average, and holds with {confidence} confidence"
+    average = "an average so far" if certificate.settings.monitor else "a long-run average"
+    strength = f"Each figure is {average}, and holds with {confidence} confidence"
     if "estimated" in certificate.conditions:
         strength = "These figures are estimates, not guarantees, and hold only"
-    return f"{strength} if {', and if '.join(conditions)}."
+    caveat = ""
+    if certificate.doubts:
+        signs = " and ".join(DOUBTS[doubt] for doubt in certificate.doubts)
+        caveat = f"; but {signs}, so do not rely on the figures yet"
+    return f"{strength} if {', and if '.join(conditions)}{caveat}."
 
 
 def _counted(certificate: Certificate) -> str:
     """The rows behind the figures that the sentences give."""
-    if certificate.model.when_predicted is not None:
+    if _mends_only(certificate):
         seen = certificate.observed.repairs
         return f"{seen.rows:,} labelled messages" if seen else ""
     recall = certificate.recall

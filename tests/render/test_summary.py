@@ -3,8 +3,9 @@
 import re
 from fractions import Fraction
 
+import numpy as np
 import pytest
-from certificate_kinds import KINDS, build, plain
+from certificate_kinds import KINDS, build, error_patch, plain, rows
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +16,10 @@ from certify.render.formats import render
 
 def number(text):
     return int(text.replace(",", ""))
+
+
+def said(model, **options):
+    return " ".join(summary.sentences(certify.check(model, episodes=50, **options)))
 
 
 def opening(kind):
@@ -74,11 +79,31 @@ def test_the_opening_says_what_is_known_and_what_is_not(kind, title, expected):
 
 
 def test_an_estimate_is_given_no_confidence():
-    certificate = certify.check(plain(new=None), accept=["estimated"], episodes=50)
-    sure = certify.check(plain(legacy=None), accept=["estimated"], episodes=50)
-    for each in (build("fitted").certificate, certificate, sure):
-        text = " ".join(summary.sentences(each))
-        assert ("confidence" in text) == ("estimated" not in each.conditions)
+    text = said(plain(new=rows(30, 2, 0, 7), support=rows(60, 0, 0, 7)), accept=["estimated"])
+    assert "estimates, not guarantees" in text
+    assert "confidence" not in text
+
+
+def test_an_alarm_comes_first():
+    stream = np.concatenate([rows(3000, 30), rows(40, 31, 0, 6)])
+    text = said(plain(legacy=stream), monitor=True)
+    assert text.startswith("An alarm was raised")
+    assert "an average so far" in text
+
+
+def test_a_doubt_about_the_rows_is_said():
+    assert "different scales, so do not rely" in said(plain(legacy=rows(600, 1) / 20))
+
+
+def test_groups_are_said_to_count_once():
+    text = said(plain(legacy_groups=np.arange(600) // 2))
+    assert "300 ordinary messages" in text
+    assert "each group, such as a user, counts once" in text
+
+
+def test_a_mixed_stack_claims_no_net_effect():
+    text = said([plain(support=rows(10, 0, 1, 6), new=rows(90, 2, 1, 6)), error_patch()])
+    assert "net effect of the whole stack is unknown" in text
 
 
 @pytest.mark.parametrize("kind", KINDS)
