@@ -119,5 +119,5 @@ def _not_linear(model: Model) -> InputError:
     return InputError(
         f"The score of {model.name or 'the model'} ({what}) is not one dot product, so weights "
         "and a threshold cannot hold it. Use ONNX, with `-o patch.onnx`, or fit with "
-        "`--kernel linear`."
+        "`--kernel linear --whiten`."
     )

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 from certify.base.errors import InputError
 from certify.models.export.graph import Graph
 from certify.scoring.kernels import CANCELLED, Gaussian, Kernel, Laplacian, Polynomial
+from certify.scoring.rivals import Contrast
 from certify.scoring.roundoff import Rounded
 
 _UNDERFLOWED = 2.0**-970  # a squared distance below this may have lost digits too
@@ -23,6 +24,15 @@ def kernel_values(graph: Graph, kernel: Kernel, rows: str, anchors: Rounded) -> 
         for _ in range(kernel.degree - 1):
             values = graph.op("Mul", values, base)
         return values
+    if isinstance(kernel, Contrast):
+        slopes, heights = anchors.values.copy(), anchors.values[:, -1]
+        slopes[:, -1] = 1
+        scaled = graph.constant("anchors", kernel.gamma * slopes, kernel.gamma * slack)
+        offsets = graph.operand(
+            "heights", kernel.gamma * (heights - 1), kernel.gamma * anchors.error
+        )
+        products = graph.op("MatMul", rows, graph.op("Transpose", scaled))
+        return graph.op("Exp", graph.op("Add", products, offsets))
     if not isinstance(kernel, Gaussian | Laplacian):
         raise InputError(f"The {kernel.name} kernel has no ONNX form. Serve it from Python.")
     others = graph.constant("anchors", anchors.values, slack)

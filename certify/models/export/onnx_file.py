@@ -58,20 +58,21 @@ def differences(content: bytes, models: Sequence[Model]) -> Iterator[tuple[str, 
     if list(given.graph.node) != list(expected.graph.node):
         yield "nodes", "are not those of the model's graph"
         return
-    found = {tensor.name: tensor.raw_data for tensor in given.graph.initializer}
-    for tensor in expected.graph.initializer:
-        if _agrees(data := found.get(tensor.name, b""), tensor.raw_data, slack.get(tensor.name)):
-            tensor.raw_data = data
-        else:
-            yield tensor.name, "is not the model's"
+    found = {tensor.name: tensor for tensor in given.graph.initializer}
+    for own in expected.graph.initializer:
+        tensor = found.get(own.name, TensorProto())
+        if own.name in slack and _within(tensor.raw_data, own.raw_data, slack[own.name]):
+            own.raw_data = tensor.raw_data
+        if tensor != own:
+            yield own.name, "is not the model's"
             return
     if _sealed(expected) != content:
         yield "checksum", "does not match the rest of the file, so something in it was edited"
 
 
-def _agrees(given: bytes, own: bytes, slack: Floats | None) -> bool:
-    if slack is None or len(given) != len(own):
-        return given == own
+def _within(given: bytes, own: bytes, slack: Floats) -> bool:
+    if len(given) != len(own):
+        return False
     with np.errstate(all="ignore"):
         gaps = np.abs(np.frombuffer(given, "<f8") - np.frombuffer(own, "<f8"))
         return bool((gaps <= slack.reshape(-1)).all())

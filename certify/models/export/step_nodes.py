@@ -12,6 +12,7 @@ from certify.models.export.kernel_nodes import kernel_values
 from certify.scoring.maps.fourier import Waves
 from certify.scoring.maps.nystroem import KernelFeatures
 from certify.scoring.maps.sketch import TensorSketch, padded_length
+from certify.scoring.rivals import Remoteness, Sphere
 from certify.scoring.roundoff import Rounded
 from certify.scoring.space import Affine, Step, UnitLength
 
@@ -38,7 +39,23 @@ def _step(graph: Graph, step: Step, rows: str) -> str:
             return kernel_values(graph, step.kernel, rows, Rounded.exact(step.landmarks))
         case TensorSketch():
             return _tensor_sketch(graph, step, rows)
+        case Sphere():
+            near = op("Sub", rows, graph.operand("centre", step.centre))
+            raised = op("Concat", near, graph.operand("height", step.height), axis=1)
+            return _step(graph, UnitLength(), raised)
+        case Remoteness():
+            return op("Concat", rows, _remoteness(graph, step, rows), axis=1)
     raise InputError(f"The step {type(step).__name__} has no ONNX form. Serve it from Python.")
+
+
+def _remoteness(graph: Graph, step: Remoteness, rows: str) -> str:
+    op = graph.op
+    exponents = op("MatMul", rows, graph.constant("rivals", step.sharpness * step.centres.T))
+    shares = graph.constant("shares", step.counts[:, None] / step.counts.sum())
+    logs = op("Log", op("MatMul", op("Exp", exponents), shares))
+    nearness = op("Div", logs, graph.operand("sharpness", step.sharpness))
+    gaps = op("Sub", graph.operand("level", step.level), nearness)
+    return op("Mul", gaps, graph.operand("weight", step.weight))
 
 
 def _tensor_sketch(graph: Graph, step: TensorSketch, rows: str) -> str:
