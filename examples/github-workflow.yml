@@ -33,7 +33,7 @@ jobs:
       - name: Install certify
         env:
           CERTIFY_SOURCE: ${{ vars.CERTIFY_SOURCE }}
-        run: python -m pip install "${CERTIFY_SOURCE:?set this repository variable}"
+        run: python -m pip install "${CERTIFY_SOURCE:?set this repository variable}" onnx onnxruntime
 
       # The gate: any exit code but 0 fails the job. 1 is refuted, 3 undecided, 2 bad input.
       # Requirements come from the model and from [tool.certify] in pyproject.toml.
@@ -57,3 +57,15 @@ jobs:
           name: certificate
           path: certificate/
           if-no-files-found: ignore
+
+      # These run only if the gate passed. Deploy this file, not a rewrite of the model.
+      - name: Export the certified patch
+        run: |
+          certify export "$MODEL" -o patch.onnx
+          certify verify certificate/certificate.json "$MODEL" --export patch.onnx
+
+      - name: Keep the patch
+        uses: actions/upload-artifact@v4
+        with:
+          name: patch
+          path: patch.onnx
