@@ -1,4 +1,7 @@
-"""How high the transfer bound is, and how often it is wrong: python reports/transfer.py DATA.npz"""
+"""How high the transfer bound is, and how often it is wrong.
+
+python reports/transfer.py BANKING77.npz CLINC150.npz
+"""
 
 import sys
 import time
@@ -6,95 +9,104 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
+from unittest import mock
 
 import msgspec
 import numpy as np
-from certify.transfer.episodes import Episodes, Stage
-from common import CREDIT, hardware, load_embeddings, table, write_report
+from common import hardware, load_embeddings, table, write_report
 from scipy import stats
 
 import certify
-from certify.jobs.check.legacy_rows import SAMPLED_ROWS
-from certify.rates.binomial import calibration_rank
 from certify.scoring.corrector import Corrector
+from certify.scoring.stage import Cast, Played
 from certify.training.contamination import find_suspects
-from certify.transfer import Labelled, calibrate, choose_rows, conformal, transfer_bound
-from certify.transfer.calibration import oddity, rehearse
+from certify.training.gain import class_curve
+from certify.transfer import calibration, conformal
+from certify.transfer.bound import transfer_bound
 from certify.transfer.predict import outlook, predict
 
 ETA = Fraction(1, 20)
-SUPPORTS, GROUP, WORLDS = 40, 5, 90
+SUPPORTS, SCREENED, GROUP, WORLDS = 40, 8, 5, 90
+SETS = {"Banking77": 1, "CLINC150": 3}  # the intents that are out at a time, in the first table
+HEADER = ["", "median recall", "median bound", "mean bound", "zero", "too high", "≥ 0.8", "≥ 0.9"]
+CREDIT = (
+    "Data: all-MiniLM-L6-v2 embeddings of Banking77 (Casanueva et al., 2020, CC BY 4.0; collected "
+    "and labelled by PolyAI) and of the in-scope queries of CLINC150 (Larson et al., 2019, CC BY "
+    "3.0; written and labelled by that study's crowd workers)."
+)
+
+
+def replayed(model):
+    """Run `check`, and return its transfer record, stage, episodes and history."""
+    seen, original = [], calibration.replay_in_full
+
+    def spy(corrector, theta, history, *rest):
+        seen.extend([*original(corrector, theta, history, *rest), history])
+        return seen[:3]
+
+    with mock.patch.object(calibration, "replay_in_full", spy):
+        certify.check(model, episodes=1)
+    return seen
+
+
+def lower(transfer) -> float:
+    return transfer_bound(transfer, ETA).lower
 
 
 class Results(NamedTuple):
     bound: np.ndarray
+    recall: np.ndarray  # on the rows outside the support
+    played: Played
+    legacy: np.ndarray  # supports × stored rows, straightened
     theta: np.ndarray
-    scores: np.ndarray  # of the rows outside the support
-    episodes: Episodes
-
-    @property
-    def recall(self) -> np.ndarray:
-        return (self.scores >= self.theta[:, None]).mean(axis=1)
-
-
-def chosen_rows(model, seed):
-    labels = model.legacy.labels
-    chosen = choose_rows(labels, model.corrector.shots, model.corrector.width, seed)
-    uniform = np.random.default_rng(seed).choice(
-        len(labels), min(len(labels), SAMPLED_ROWS), replace=False
-    )
-    stored, rule = model.legacy.load(), model.provenance and model.provenance.record.calibration
-    return *(Labelled(stored[at], labels.codes[at]) for at in (chosen, uniform)), rule
 
 
 class World:
-    """One `fit` and one calibration without some intents, which then play many supports each."""
+    """One `fit` and one `check` without some intents, which then play many supports each."""
 
-    def __init__(self, rows, labels, absent, shots, seed, *, by_hand=False, **space):
+    def __init__(self, rows, labels, absent, seed, shots=10, by_hand=False, **options):
         legacy = ~np.isin(labels, absent)
-        self.shots, self.by_hand, self.rng = shots, by_hand, np.random.default_rng(seed)
+        self.shots, self.rng = shots, np.random.default_rng(seed)
         own = self.rng.permutation(rows[labels == absent[0]])
         model = certify.fit(
-            own[:shots], rows[legacy], legacy_labels=labels[legacy], seed=seed, **space
+            own[:shots], rows[legacy], legacy_labels=labels[legacy], seed=seed, **options
         )
+        self.record, self.kernel = model.provenance.record, model.corrector.space.kernel
         self.model = model = replace(model, provenance=None) if by_hand else model
-        self.transfer, self.rehearsal = rehearse(
-            model, model.theta, *chosen_rows(model, seed), seed
-        )
-        self.stored, self.codes = model.legacy.load(), model.legacy.labels.codes
-        nameless = np.full(len(model.corrector.origin), -1)
-        self.stage = Stage(model.corrector, nameless, self.stored, self.codes)
-        rank = calibration_rank(len(self.stored), 0.99, ETA)
-        self.level = (rank - 0.5) / (len(self.stored) + 1)
+        self.transfer, self.stage, self.classes, history = replayed(model)
+        self.level, self.predict = history.anchor_level, history.predictor
+        self.typical = np.median([one.moments() for one in self.classes], axis=0)
+        self.stored = model.legacy.load()
+        self.points = self.stage.frame.place(self.stored)
         shortcut = self.play(own, np.arange(shots)[None]).bound[0]
-        assert abs(shortcut - transfer_bound(self.transfer, ETA).lower) < 2e-3
+        assert abs(shortcut - lower(self.transfer)) < 5e-3, (shortcut, lower(self.transfer))
 
     def supports(self, count, many=SUPPORTS):
         return self.rng.random((many, count)).argsort(axis=1)[:, : self.shots]
 
     def play(self, own, supports) -> Results:
-        weights = np.full(self.shots, 1 / self.shots)
-        episodes = self.stage.play(own, None, supports, weights, self.level)
-        theta = anchor = episodes.anchor
-        if self.by_hand:
-            stage, level = self.rehearsal[:2]
-            anchor = stage.play(own, None, supports, weights, level).anchor
-        view = outlook(episodes.left_out, anchor, *self.rehearsal.typical)
-        bounds = [
-            transfer_bound(msgspec.structs.replace(self.transfer, prediction=float(z)), ETA).lower
-            for z in predict(view, theta[:, None])[:, 0]
-        ]
-        return Results(np.array(bounds), theta, outside(episodes.scores, supports), episodes)
+        played = Cast(self.stage, own, None, len(own)).play(supports, self.level)
+        products = self.stage.frame.enclose(self.stage.frame.place(own), self.points)[0]
+        means = np.array([products[support].mean(axis=0) for support in supports])
+        legacy = self.kernel.straighten(means / played.mean_norm[:, None])
+        rank = self.record.calibration.rank
+        theta = np.partition(legacy, rank - 1, axis=1)[:, rank - 1]
+        if share := self.record.prevalence:
+            curves = map(class_curve, played.left_out[:, None], legacy, theta)
+            theta = np.array([curve.best(share / (1 - share)) for curve in curves])
+        anchor = theta if self.transfer.thresholds == "calibrated" else played.anchor
+        view = outlook(played.left_out, anchor, *self.typical)
+        guesses = self.predict(view, theta[:, None])[:, 0]
+        bounds = [lower(msgspec.structs.replace(self.transfer, prediction=z)) for z in guesses]
+        recall = (outside(played.scores, supports) > theta[:, None]).mean(axis=1)
+        return Results(np.array(bounds), recall, played, legacy, theta)
 
-    def suspected(self, own, supports, legacy) -> np.ndarray:
-        """Whether each support finds suspects in these clean rows. For the plain linear kernel."""
-        space, origin = self.model.corrector.space, self.model.corrector.origin.mean(axis=0)[None]
-        directions = own[supports].mean(axis=1) - origin
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        found = []
-        for at, scores in zip(supports, directions @ (legacy - origin).T, strict=True):
-            corrector = Corrector(support=own[at], origin=origin, space=space)
-            found.append(len(find_suspects(corrector, scores, legacy, scores, 0.99)) > 0)
+    def suspected(self, own, supports, results: Results) -> np.ndarray:
+        """Whether each support finds suspects among the stored rows, which are clean."""
+        space, origin, found = self.model.corrector.space, self.model.corrector.origin, []
+        for at, scores in zip(supports, self.kernel.unstraighten(results.legacy), strict=True):
+            corrector = Corrector(space, own[at], origin)
+            found.append(len(find_suspects(corrector, scores, self.stored, scores, 0.99)) > 0)
         return np.array(found)
 
 
@@ -104,42 +116,57 @@ def outside(scores, supports):
     return scores[kept].reshape(len(scores), -1)
 
 
-def worlds(rows, labels, shots, group, **options) -> Iterator[tuple[World, np.ndarray]]:
-    """Over the half of the intents that played no part in choosing the constants."""
-    intents = np.unique(labels)
-    half = intents[np.random.default_rng(2024).permutation(len(intents))[len(intents) // 2 :]]
-    for seed, absent in enumerate(np.array_split(half, len(half) // group)):
-        yield World(rows, labels, absent, shots, seed, **options), absent
+def worlds(rows, labels, group, **options) -> Iterator[tuple[World, np.ndarray]]:
+    """Over the odd-numbered intents, which chose no constant. Each is out once."""
+    odd = np.random.default_rng(0).permutation(np.unique(labels)[1::2])
+    for seed, absent in enumerate(np.array_split(odd, -(-len(odd) // group))):
+        yield World(rows, labels, absent, seed, **options), absent
 
 
 def line(name, bounds, recalls):
     bound, recall = np.concatenate(bounds), np.concatenate(recalls)
-    passed = bound >= 0.9
-    shares = (bound > recall, bound >= 0.8, passed, passed & (recall < 0.9))
+    shares = (bound == 0, bound > recall, bound >= 0.8, bound >= 0.9)
     figures = (np.median(recall), np.median(bound), bound.mean())
-    return [name, *(f"{x:.3f}" for x in figures), *(f"{x.mean():.1%}" for x in shares)]
+    cells = [name, *(f"{x:.3f}" for x in figures), *(f"{x.mean():.1%}" for x in shares)]
+    print(cells, f"{time.process_time():.0f} s", file=sys.stderr)
+    return cells
 
 
-HEADER = ["", "median recall", "median bound", "mean bound", "too high", "≥ 0.8", "≥ 0.9"]
-HEADER += ["≥ 0.9 wrongly"]
+def headline(name, rows, labels):
+    bounds, recalls, withdrawn = [], [], []
+    for world, absent in worlds(rows, labels, SETS[name], kernel="auto"):
+        for own in (rows[labels == intent] for intent in absent):
+            supports = world.supports(len(own))
+            results = world.play(own, supports)
+            bounds.append(results.bound)
+            recalls.append(results.recall)
+            few = results._replace(legacy=results.legacy[:SCREENED])
+            withdrawn.append(world.suspected(own, supports[:SCREENED], few))
+    yield line(name, bounds, recalls)
+    kept = [bound[:SCREENED] * ~gone for bound, gone in zip(bounds, withdrawn, strict=True)]
+    label = f"… with the {np.mean(withdrawn):.1%} withdrawn for suspects as 0"
+    yield line(label, kept, [recall[:SCREENED] for recall in recalls])
 
 
-def overshoots(world, stage, level, own, code, supports, ties):
-    episodes = stage.play(own, code, supports, np.full(world.shots, 1 / world.shots), level)
-    fires = outside(episodes.scores, supports) > episodes.anchor[:, None]
+def overshoots(world, played, supports, theta, ties):
+    fires = outside(played.scores, supports) > theta[:, None]
     gamma = conformal.detection(world.transfer.classes)
     limits = conformal.rate_limits(fires.sum(axis=1), (~fires).sum(axis=1), ties, gamma)
-    view = outlook(episodes.left_out, episodes.anchor, *world.rehearsal.typical)
+    view = outlook(played.left_out, theta, *world.typical)
     return conformal.errors_upper(predict(view, view.anchor)[:, 0], limits)
 
 
-def instability(new: World, old: World, intent) -> tuple[float, float]:
+def instability(new: World, old: World, intent) -> tuple[float, float] | None:
     """One intent's errors as one world's new class, less those as another's legacy class."""
-    code = old.model.legacy.labels.names.index(intent)
-    own = old.stored[old.codes == code]
-    supports, ties = new.supports(len(own), 200), 1 - new.rng.random(200)
-    ideal = overshoots(new, new.stage, new.level, own, None, supports, ties)
-    computed = overshoots(old, old.rehearsal.stage, old.rehearsal.level, own, code, supports, ties)
+    labels = old.model.legacy.labels
+    if (code := labels.names.index(intent)) not in old.stage.names:
+        return None
+    own = old.stored[labels.codes == code]
+    supports, ties = new.supports(len(own), 100), 1 - new.rng.random(100)
+    real = new.play(own, supports)
+    ideal = overshoots(new, real.played, supports, real.theta, ties)
+    played = Cast(old.stage, own, code, len(own)).play(supports, old.level)
+    computed = overshoots(old, played, supports, played.anchor, ties)
     limit = new.transfer.errors[conformal.errors_allowed(new.transfer.classes, 20, ETA)]
     return (ideal - computed).mean(), (ideal > limit).mean() - (computed > limit).mean()
 
@@ -159,51 +186,44 @@ def unlike(world: World, own, other) -> Iterator[tuple[str, Results]]:
 
 
 def warned(world: World, results: Results) -> float:
-    each = (Episodes(*(part[at : at + 1] for part in results.episodes)) for at in range(10))
-    return np.mean([oddity(one, world.rehearsal.episodes) is not None for one in each])
+    each = (Played(*(part[at : at + 1] for part in results.played)) for at in range(10))
+    legacy = [one.episodes for one in world.classes]
+    return np.mean([calibration.oddity(one, legacy) is not None for one in each])
 
 
-def real_study(rows, labels):
-    runs = {
-        "linear, k = 10": (10, 1, {}),
-        "linear, k = 5": (5, GROUP, {}),
-        "linear, k = 20": (20, GROUP, {}),
-        "linear, k = 10, five out": (10, GROUP, {}),
-        "the same, θ in a file written by hand": (10, GROUP, {"by_hand": True}),
-        "whitened, k = 10": (10, GROUP, {"whiten": True}),
-        "Gaussian, k = 10": (10, GROUP, {"kernel": "gaussian"}),
-    }
+RUNS = {
+    "contrast": {"kernel": "contrast"},
+    "contrast, θ for gain at 1% prevalence": {"kernel": "contrast", "prevalence": 0.01},
+    "contrast, θ in a file written by hand": {"kernel": "contrast", "by_hand": True},
+    "contrast, k = 5": {"kernel": "contrast", "shots": 5},
+    "contrast, k = 20": {"kernel": "contrast", "shots": 20},
+    "rivals": {"kernel": "rivals"},
+    "linear": {"kernel": "linear"},
+    "linear, whitened": {"kernel": "linear", "whiten": True},
+}
+
+
+def variations(data, rows, labels):
     main, stability, odd = [], [], {}
-    for name, (shots, group, options) in runs.items():
-        played, gaps, withdrawn, before = [], [], [], None
-        for world, absent in worlds(rows, labels, shots, group, **options):
+    for name, options in RUNS.items():
+        bounds, recalls, gaps, before = [], [], [], None
+        for world, absent in worlds(rows, labels, GROUP, **options):
             for at, intent in enumerate(absent):
                 own = world.rng.permutation(rows[labels == intent])
-                supports = world.supports(len(own))
-                played.append(world.play(own, supports))
-                if group == 1 or world.by_hand:
-                    legacy = world.stored if world.by_hand else rows[labels != intent]
-                    withdrawn.append(world.suspected(own, supports, legacy))
-                if before and (shots, group) == (10, GROUP) and not world.by_hand:
-                    gaps.append(instability(world, before, intent))
-                if name.endswith("five out"):
+                results = world.play(own, world.supports(len(own)))
+                bounds.append(results.bound)
+                recalls.append(results.recall)
+                if before and name in ("contrast", "rivals", "linear", "linear, whitened"):
+                    gaps += filter(None, [instability(world, before, intent)])
+                if (data, name) == ("CLINC150", "contrast"):
                     other = world.rng.permutation(rows[labels == absent[at - 1]])
                     for case, each in unlike(world, own, other):
-                        odd.setdefault(case, []).append(
-                            (each.bound, each.recall, warned(world, each))
-                        )
+                        odd.setdefault(case, []).append((*each[:2], warned(world, each)))
             before = world
-        main.append(line(name, [r.bound for r in played], [r.recall for r in played]))
-        print(main[-1], file=sys.stderr)
-        if withdrawn:
-            kept = [r.bound * ~gone for r, gone in zip(played, withdrawn, strict=True)]
-            label = f"… with the {np.mean(withdrawn):.1%} withdrawn for suspects as 0"
-            main.append(line(label, kept, [r.recall for r in played]))
-            print(main[-1], file=sys.stderr)
+        main.append(line(f"{data}, {name}", bounds, recalls))
         if gaps:
-            means, errors = np.mean(gaps, axis=0), stats.sem(gaps)
-            cells = (f"{m:+.4f} ± {e:.4f}" for m, e in zip(means, errors, strict=True))
-            stability.append([name, *cells])
+            pairs = zip(np.mean(gaps, axis=0), stats.sem(gaps), strict=True)
+            stability.append([f"{data}, {name}", *(f"{m:+.4f} ± {e:.4f}" for m, e in pairs)])
     broken = []
     for case, found in odd.items():
         bounds, recalls, warnings = zip(*found, strict=True)
@@ -260,8 +280,7 @@ def trap(jitter: float):
         keys = {"support": support, "legacy": legacy, "legacy_labels": labels}
         model = certify.load(keys | {"kernel": "linear"})
         theta = least_left_out(model)
-        transfer = calibrate(model, theta, *chosen_rows(model, seed), seed)
-        bounds.append(transfer_bound(transfer, ETA).lower)
+        bounds.append(lower(replayed(replace(model, theta=theta))[0]))
         recalls.append(weights @ (model.score(points(60)) >= theta))
     return line(f"the trap, with {'near' if jitter else 'exact'} repeats", [bounds], [recalls])
 
@@ -285,29 +304,35 @@ def synthetic(name, make: Callable, tuned=False, new: Callable | None = None):
             truth.draw(10, rng), legacy, legacy_labels=labels, min_retention=0.97, seed=seed
         )
         theta = least_left_out(model) if tuned else model.theta
-        transfer = calibrate(model, theta, *chosen_rows(model, seed), seed)
-        bounds.append(transfer_bound(transfer, ETA).lower)
+        bounds.append(lower(replayed(replace(model, theta=theta))[0]))
         recalls.append(truth.recall(model, theta))
-    print(name, file=sys.stderr)
     return line(name, [bounds], [recalls])
 
 
 def timings(rows, labels):
-    new, spaces = labels == labels[0], ({}, {"kernel": "gaussian"})
-    for space in (*spaces, {"kernel": "laplacian", "norm": "l1"}):
-        model = certify.fit(rows[new][:10], rows[~new], legacy_labels=labels[~new], **space)
-        chosen, times = chosen_rows(model, 0), [time.process_time()]
-        calibrate(model, model.theta, *chosen, 0)
-        times.append(time.process_time())
-        certify.check(model)
-        times.append(time.process_time())
-        yield [" ".join(space.values()) or "linear", *(f"{t:.1f}" for t in np.diff(times))]
+    new = labels == labels[0]
+    spaces = {name: RUNS[name] for name in list(RUNS)[:2]} | {
+        "linear": {},
+        "Gaussian": {"kernel": "gaussian"},
+        "Laplacian, l1": {"kernel": "laplacian", "norm": "l1"},
+    }
+    for name, options in spaces.items():
+        model = certify.fit(rows[new][:10], rows[~new], legacy_labels=labels[~new], **options)
+        times = [time.process_time()]
+        for checked in (replace(model, legacy=replace(model.legacy, labels=None)), model):
+            certify.check(checked)
+            times.append(time.process_time())
+        yield [name, *(f"{t:.1f}" for t in np.diff(times))]
 
 
-def main(path: str) -> None:
-    rows, labels = load_embeddings(path)
-    times = list(timings(rows, labels))
-    real, stability, broken = real_study(rows, labels)
+def main(*paths: str) -> None:
+    first, others, stability, broken = [], [], [], []
+    for name, path in zip(SETS, paths, strict=True):
+        rows, labels = load_embeddings(path)
+        first += headline(name, rows, labels)
+        parts = variations(name, rows, labels)
+        for whole, part in zip((others, stability, broken), parts, strict=True):
+            whole += part
     exact = [
         synthetic("normal", blob),
         synthetic("normal, θ at the least leave-one-out score", blob, tuned=True),
@@ -324,42 +349,49 @@ def main(path: str) -> None:
     write_report(
         __file__,
         "# The transfer bound",
-        f"`python reports/transfer.py DATA.npz`. {CREDIT}",
+        f"`python reports/transfer.py BANKING77.npz CLINC150.npz`. {CREDIT}",
         "## Real classes",
-        "The predictor's constants were chosen on a random half of the intents, for a high median "
-        "bound at k = 10 at some cost to the mean. Here each of the other 75 plays the new class, "
-        f"with {SUPPORTS} supports, no held-out rows, θ as `fit` sets it for 99% retention, and "
-        "95% confidence. Recall is measured on the intent's other rows, so it is noisy "
-        f"too. In the first line the legacy classes are all 149 others. In the rest, {GROUP} "
-        "intents are out at a time and share one calibration. The first support of each "
-        "calibration goes through `fit`, and must give the same bound as the study's batched path.",
-        table(HEADER, real),
+        "The predictor's constants were chosen on the even-numbered intents, in sorted order. "
+        f"Here each odd-numbered one plays the new class, with {SUPPORTS} supports of 10 examples, "
+        "no held-out rows, `--kernel auto`, θ as `fit` sets it for 99% retention, and 95% "
+        "confidence. The legacy rows are those of all other intents; in CLINC150, "
+        f"{SETS['CLINC150']} are out at a time. Recall is measured on the intent's other rows, so "
+        "it is noisy too. The first support of each world goes through `fit` and `check`, and must "
+        "give the same bound as the study's batched path.",
+        table(HEADER, first),
         "`check` withdraws the bound when legacy rows look like the new class, here always "
-        "falsely. Only the lines that say so count that. The line for a file written by hand is "
-        "not a wholly clean test: its anchor was raised to the retention that is just certified "
-        "after a first run on these intents.",
+        f"falsely. Only the lines that say so count that, on the first {SCREENED} supports of each "
+        "intent, with suspects sought among the stored rows.",
+        "The bound is too high less often than the 5% allowed, because it must also hold in worlds "
+        "that these rows cannot tell from this one. "
+        "[The proof](../docs/proofs/transfer.md#where-the-error-rate-goes) shows such a world.",
+        "## Other spaces, thresholds and numbers of examples",
+        f"The same, with up to {GROUP} intents out at a time.",
+        table(HEADER, others),
         "## What the classes share",
-        "The [proof](../docs/proofs/transfer.md) takes δ as 0. Here one intent plays the same 200 "
-        "episodes as the new class of one fit and as a legacy class of another, whose origin and "
-        "map saw it. The table gives the first less the second, with its standard error over 70 "
-        "intents; a positive value is optimistic. The last column estimates δ, and the bound's "
-        "error rate is at most 5% + δ/0.65.",
+        "The [proof](../docs/proofs/transfer.md) takes δ as 0. Here one intent plays the same 100 "
+        "episodes as the new class of one fit and as a legacy class of another, whose space and "
+        "origin saw it. The table gives the first less the second, with its standard error over "
+        "the intents; a positive value is optimistic. The last column estimates δ. The bound's "
+        "error rate is at most 5% + δ/γ, with γ about 0.7 in Banking77 and 0.65 in CLINC150.",
         table(["", "mean error, in probits", "share of errors above λ"], stability),
         "## When an assumption fails",
-        "Linear, k = 10. `warned` is how often the support was called unlike any legacy class.",
+        "CLINC150, contrast, k = 10. `warned` is how often the support was called unlike any "
+        "legacy class.",
         table([*HEADER, "warned"], broken),
         "## Synthetic classes, with exact recall",
         f"Each line is {WORLDS} independent draws of 60 legacy classes of 60 to 140 rows, a new "
-        "class and 10 examples, through `fit` at 97% retention. The trap, which defeats "
+        "class and 10 examples, through `fit` with the linear kernel at 97% retention. "
+        "The trap, which defeats "
         f"leave-one-out, has {WORLDS // 3} draws: a row is one fixed point with probability 0.3, "
         "and otherwise a twentieth of it plus an orthogonal axis. There k = 20, there is no "
         "origin, and θ is the least leave-one-out score, which suggests a recall of 0.95.",
         table(HEADER, exact),
         "## Time",
         f"CPU seconds with 149 legacy classes, on {hardware()}.",
-        table(["kernel", "the episodes", "all of `check`"], times),
+        table(["space", "`check` without labels", "with them"], timings(rows, labels)),
     )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

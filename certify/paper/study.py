@@ -8,11 +8,12 @@ from fractions import Fraction
 import numpy as np
 from msgspec.structs import replace
 
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Integers
 from certify.base.matching import occurs_in, repeats_earlier
 from certify.base.workers import Workers
 from certify.bounds import sharp
 from certify.bounds.cap import Cap
+from certify.files.copies import repeats_among
 from certify.files.fingerprints import fingerprints
 from certify.paper.checks import checks, synthetic
 from certify.paper.checks.checks import Check
@@ -60,18 +61,24 @@ def study(
     domain: Domain | None = None,
     workers: Workers | None = None,
     independent_rows: bool = False,
+    taught: bool = False,
+    support_groups: Integers | None = None,
+    format: int = 1,
 ) -> Study:
     """Estimate the parameters or test the declared ones, then check the bounds by simulation.
 
     `legacy` and `new` are held-out rows, N × n in any order; either may be empty. The caller
     ensures that the corrector has one new class, and that the rows are finite and fit in memory.
+    `taught` says that some examples were found by their score. `format` is the certificate's.
     """
     rng, frame, declared = (
         np.random.default_rng([seed, 2]),
         Frame(corrector),
         declared or Declared(),
     )
-    examiner = Examiner(frame, declared, space_saw_support, float(eta), seed, reading, domain)
+    reason = _why_not_random(taught, support_groups)
+    random_support = not (space_saw_support or reason)
+    examiner = Examiner(frame, declared, random_support, float(eta), seed, reading, domain)
     old = examiner.examine("legacy", legacy.reshape(-1, corrector.width))
     fresh = examiner.examine("new", new.reshape(-1, corrector.width))
     if theta is None:
@@ -104,7 +111,8 @@ def study(
             new=_judged(fresh.side, of_new, found.get("deployed recall")),
             b=offset,
             space_saw_support=space_saw_support,
-            support_repeats=0 if independent_rows else _support_repeats(corrector),
+            support_repeats=0 if independent_rows else _support_repeats(corrector, format),
+            reason=reason,
         ),
         tuple(check.simulation for check in found.values()),
         {name: side.volume for name, side in sides.items() if side.volume is not None},
@@ -113,7 +121,23 @@ def study(
     )
 
 
-def _support_repeats(corrector: Corrector) -> int:
+def _why_not_random(taught: bool, groups: Integers | None) -> str | None:
+    if taught:
+        return (
+            "Some examples came from an answered sheet, which shows only rows that scored high, "
+            "and the theorem needs random ones. Use `certify audit`."
+        )
+    if groups is not None and repeats_earlier(groups).any():
+        return (
+            "Some examples share a group, and the theorem needs independent ones. "
+            "Fit with one example from each group."
+        )
+    return None
+
+
+def _support_repeats(corrector: Corrector, format: int) -> int:
+    if format > 1:
+        return int(repeats_among(corrector.support, corrector.origin).sum())
     prints = fingerprints(corrector.support)
     return int((repeats_earlier(prints) | occurs_in(prints, fingerprints(corrector.origin))).sum())
 

@@ -45,6 +45,7 @@ class Assumptions(Record, frozen=True, kw_only=True):
     b: float = 0.0
     space_saw_support: bool = False
     support_repeats: int = 0  # examples that repeat an earlier one or an origin row
+    reason: str | None = None  # why else the examples are no independent random draws
 
 
 class Tail(Record, frozen=True, kw_only=True):

@@ -4,15 +4,11 @@ Rows are ψ = φ(x) − c for some centre c, and e is the weighted mean of a sup
 then has the direction w = e + (c − o).
 """
 
-import math
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from certify.base.arrays import Floats, Integers
-from certify.scoring.corrector import Corrector
-from certify.scoring.frame import Frame
 
 
 class Pool(NamedTuple):
@@ -74,77 +70,3 @@ def score_without(
     """The score of v = φ(x) − o along w − weight·v, from ⟨w, v⟩ and ‖v‖²."""
     length = np.maximum(D * D - 2 * weight * heights + weight**2 * squares, 1e-12 * D * D)
     return (heights - weight * squares) / np.sqrt(length)
-
-
-class Played(NamedTuple):
-    """One row for each episode."""
-
-    scores: Floats  # of every row of the class; never above the exact score
-    left_out: Floats
-    anchor: Floats  # the score that retains the wanted share of the other classes
-    mean_norm: Floats
-    spread: Floats
-
-
-class Stage:
-    """What the episodes of all classes share: a corrector's space and origin, and some traffic.
-
-    The codes number the classes of the traffic's and the origin's rows, with −1 for unknown.
-    """
-
-    def __init__(
-        self, corrector: Corrector, traffic: Floats, traffic_codes: Integers, origin_codes: Integers
-    ) -> None:
-        self.frame, self.traffic_codes = Frame(corrector), traffic_codes
-        self.origin_codes, self.traffic = origin_codes, self.frame.place(traffic)
-        if corrector.space.explicit:  # an anchor needs few digits
-            self.scale = float(np.abs(self.traffic.rows.values).max()) or 1.0
-            self.quick_traffic = (self.traffic.rows.values.T / self.scale).astype(np.float32, "C")
-
-    def own_origin(self, code: int | None) -> Floats:
-        """The class's rows in the origin, unless they are most of it."""
-        own = np.flatnonzero(self.origin_codes == code)
-        return self.frame.corrector.origin[own if 2 * len(own) <= len(self.origin_codes) else []]
-
-
-class Cast:
-    """One class playing the new one, with its rows taken out of the origin and of the traffic.
-
-    Supports come from the first `drawn` of its `rows`. `code` is None for the new class itself.
-    """
-
-    def __init__(self, stage: Stage, rows: Floats, code: int | None, drawn: int) -> None:
-        frame, own, count = stage.frame, stage.own_origin(code), len(stage.origin_codes)
-        points = frame.place(np.concatenate([own, rows]))
-        basis = points.take(slice(len(own) + drawn))
-        gram, error = frame.enclose(points, basis)
-        # With c the whole origin, c − o is a sum over the rows that are taken out.
-        self._shift = np.full(len(own), 1 / max(1, count - len(own)))
-        outward = gram[:, : len(own)] @ self._shift
-        offset = float(outward[: len(own)] @ self._shift)
-        self._pool = Pool(gram[len(own) :, len(own) :], outward[len(own) :], offset)
-        self._error = 2 * (1 + self._shift.sum()) ** 2 * error
-        others = stage.traffic_codes != code
-        self._others = others if others.any() else ~others
-        if frame.space.explicit:
-            near = (basis.rows.values / stage.scale).astype(np.float32)
-            self._factors, self._unit = [near, stage.quick_traffic], stage.scale * stage.scale
-        else:
-            self._factors, self._unit = [frame.enclose(stage.traffic, basis)[0].T], 1.0
-
-    def play(self, supports: Integers, level: float, weights: Floats | None = None) -> Played:
-        """Episode e has the support rows[supports[e]]. `level` is the anchor's retention."""
-        pool, error = self._pool, self._error
-        episodes = Episodes(pool.within(supports), weights)
-        D, mix = episodes.mean_norm[:, None], np.zeros((len(supports), pool.gram.shape[1]))
-        np.put_along_axis(mix, supports, episodes.weights, axis=1)
-        scores = episodes.heights(mix @ pool.gram.T, pool.outward) / D
-        scores -= 2 * error * (1 + np.abs(scores) / D) / D
-        directions = np.hstack([np.tile(self._shift, (len(mix), 1)), mix])
-        products = reduce(np.matmul, self._factors, directions.astype(self._factors[0].dtype))
-        products = np.compress(self._others, products, axis=1)
-        rank = min(math.ceil(level * (products.shape[1] + 1)), products.shape[1])
-        products.partition(rank - 1, axis=1)
-        anchor = episodes.heights(products[:, rank - 1, None].astype(float) * self._unit, 0) / D
-        scores = np.where((4 * error < D * D) & np.isfinite(scores), scores, -np.inf)
-        return Played(scores, episodes.left_out, anchor[:, 0], D[:, 0], episodes.spread)

@@ -1,45 +1,26 @@
 """Let each legacy class play the new one, and record how far the prediction overshot."""
 
-from fractions import Fraction
-from typing import NamedTuple
-
 import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats, Integers
-from certify.base.labels import Labels
-from certify.rates.binomial import calibration_rank
-from certify.record.fit import Calibration, FitRecord
+from certify.files.copies import copy_radius, sketches
 from certify.record.transfer import Transfer
 from certify.scoring.corrector import Corrector
-from certify.scoring.episodes import Cast, Played, Stage
 from certify.scoring.kernels import Laplacian
+from certify.scoring.rivals import remoteness_of
 from certify.scoring.space import Space
+from certify.scoring.stage import Cast, Played, Stage
 from certify.transfer.bound import FEWEST_CLASSES
 from certify.transfer.errors import Credited, class_errors
-from certify.transfer.predict import outlook, predict
-from certify.transfer.rows import TEST_ROWS, Labelled, allowance, by_class, distinct
+from certify.transfer.history import History
+from certify.transfer.predict import outlook
+from certify.transfer.rows import TEST_ROWS, Labelled, allowance, by_class, distinct, identities
 
 EPISODES = 20  # for each class
 _SPARE_ROWS = 20  # a class's supports come from this many rows more than one needs
-_TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
-_DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
+_NARROWER = 8  # one class is narrower than the traffic that gives the radius of a copy
 _PLACES = 10**4
-_SAW_SUPPORT = (
-    "the feature space may have been built from the examples, as a Nyström map is, "
-    "which flatters them; fit again with the exact kernel or a random map"
-)
-
-
-class History(NamedTuple):
-    """How a corrector and its θ were made."""
-
-    record: FitRecord | None
-    score_digest: str | None  # the corrector's; None if θ is a trial that `check` has just set
-    rule: Calibration | None  # only if θ was calibrated on the legacy rows at hand
-    retention: float | None  # what the model requires
-    origin_labels: Labels | None
-    legacy_labels: Labels
 
 
 def replay(
@@ -55,29 +36,43 @@ def replay(
     `chosen` are the rows that `choose_rows` named. `traffic` is a shuffled uniform sample of all
     the legacy rows, of small classes too.
     """
-    labels = history.legacy_labels
+    return replay_in_full(corrector, theta, history, chosen, traffic, seed)[0]
+
+
+def replay_in_full(
+    corrector: Corrector,
+    theta: float,
+    history: History,
+    chosen: Labelled,
+    traffic: Labelled,
+    seed: int,
+) -> tuple[Transfer, Stage | None, list[Credited]]:
+    """The same with the stage and the episodes, so that a study can play more."""
+    labels, predict = history.legacy_labels, history.predictor
     rng = np.random.default_rng([seed, 0x7B])
-    firsts, copies = distinct(corrector.support)
+    radius = copy_radius(sketches(traffic.rows)) / _NARROWER if history.format > 1 else None
+    firsts, copies = distinct(identities(corrector.support, radius))
     shots, weights = len(firsts), copies / corrector.shots
     counts = np.bincount(labels.codes, minlength=len(labels.names))
     read = by_class(chosen.codes)
-    classes = _usable(chosen.rows, read, shots, rng)
+    classes = _usable(identities(chosen.rows, radius), read, shots, rng)
     large = int((counts >= corrector.shots + TEST_ROWS).sum())
     transfer = Transfer(
         shots=shots,
         classes=len(classes),
         large_classes=large - (len(read) - len(classes)),
         class_limit=allowance(large, corrector.shots, corrector.width)[0],
-        reason=_SAW_SUPPORT if history.record and history.record.space_saw_support else None,
+        reason=history.obstacle(corrector),
     )
     if transfer.reason or len(classes) < FEWEST_CLASSES:
-        return transfer
+        return transfer, None, []
 
     size = min(len(traffic.rows), _traffic_rows(corrector.space, corrector.support))
-    level, calibrated = _anchor_level(history), _can_replay(history, theta, size)
+    level, calibrated = history.anchor_level, history.can_replay(theta, size)
     with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
-        origin_codes = _origin_codes(history, len(corrector.origin))
-        stage = Stage(corrector, traffic.rows[:size], traffic.codes[:size], origin_codes)
+        origin_codes = history.origin_codes(len(corrector.origin))
+        names = {code: labels.names[code] for code in classes}
+        stage = Stage(corrector, traffic.rows[:size], traffic.codes[:size], origin_codes, names)
         played = [
             _play(stage, chosen.rows[at], repeats, code, weights, level, rng)
             for code, (at, repeats) in classes.items()
@@ -85,27 +80,29 @@ def replay(
         cast = Cast(stage, corrector.support[firsts], None, shots)
         real = cast.play(np.arange(shots)[None], level, weights)
         moments = np.array([one.moments() for one in played])
-        errors = class_errors(played, moments, calibrated, rng)
-        anchor = np.array([theta]) if calibrated else real.anchor
+        errors = class_errors(played, moments, calibrated, predict, rng)
+        threshold = corrector.space.kernel.straighten(np.array([theta]))
+        anchor = threshold if calibrated else real.anchor
         view = outlook(real.left_out, anchor, *np.median(moments, axis=0))
     largest = np.sort(errors, axis=None)[::-1][: 2 * len(classes)]
-    return replace(
+    transfer = replace(
         transfer,
         episodes=EPISODES,
         thresholds="calibrated" if calibrated else "any",
-        prediction=float(np.floor(predict(view, np.array([[theta]]))[0, 0] * _PLACES) / _PLACES),
+        prediction=float(np.floor(predict(view, threshold[None])[0, 0] * _PLACES) / _PLACES),
         errors=tuple((np.ceil(largest * _PLACES) / _PLACES).tolist()),
         warning=oddity(real, [one.episodes for one in played]),
     )
+    return transfer, stage, played
 
 
 def _usable(
-    rows: Floats, members: dict[int, Integers], shots: int, rng: np.random.Generator
+    names: Integers, members: dict[int, Integers], shots: int, rng: np.random.Generator
 ) -> dict[int, tuple[Integers, Integers]]:
     """For each class with enough different rows: their positions, shuffled, and their copies."""
     classes = {}
     for code, at in members.items():
-        firsts, copies = distinct(rows[at])
+        firsts, copies = distinct(names[at])
         if len(firsts) >= shots + TEST_ROWS:
             order = rng.permutation(len(firsts))
             classes[code] = at[firsts[order]], copies[order]
@@ -129,42 +126,12 @@ def _play(
     return Credited(episodes, credit, credit + copies - 1)
 
 
-def _anchor_level(history: History) -> float:
-    """The share of the other classes that the anchor retains."""
-    rule = history.rule or (history.record and history.record.calibration)
-    if rule and 0 < rule.rank <= rule.trials:
-        return rule.rank / (rule.trials + 1)
-    # The likeliest θ is one that just certifies the required retention on these rows.
-    required = _DEFAULT_RETENTION if history.retention is None else history.retention
-    rows = len(history.legacy_labels)
-    return (calibration_rank(rows, required, _USUAL_ETA) or rows) / (rows + 1)
-
-
-def _can_replay(history: History, theta: float, traffic_rows: int) -> bool:
-    """Whether θ is still the rule's, and the sample of traffic is large enough to apply it."""
-    record, digest, rule = history[:3]
-    as_fitted = (
-        record and not record.after and (record.score_digest, record.theta) == (digest, theta)
-    )
-    if rule is None or not (digest is None or as_fitted):
-        return False
-    above = (1 - rule.rank / (rule.trials + 1)) * traffic_rows
-    return 0 < rule.rank <= rule.trials and (2 * traffic_rows >= rule.trials or above >= _TAIL_ROWS)
-
-
 def _traffic_rows(space: Space, support: Floats) -> int:
     """As many as the kernel's cost allows."""
-    if space.explicit:
+    if space.explicit or remoteness_of(space):
         return 20_000_000 // int(space.embed(support[:1]).shape[1])
     slow = isinstance(space.kernel, Laplacian) and space.kernel.norm == "l1"
     return 1_500 if slow else 3_000
-
-
-def _origin_codes(history: History, rows: int) -> Integers:
-    if (labels := history.origin_labels) is None:
-        return np.full(rows, -1)
-    known = {name: code for code, name in enumerate(history.legacy_labels.names)}
-    return np.array([known.get(name, -1) for name in labels.names], np.int64)[labels.codes]
 
 
 def oddity(real: Played, legacy: list[Played]) -> str | None:

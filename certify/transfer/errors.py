@@ -6,9 +6,9 @@ from fractions import Fraction
 import numpy as np
 
 from certify.base.arrays import Floats, Integers
-from certify.scoring.episodes import Played
+from certify.scoring.stage import Played
 from certify.transfer import conformal
-from certify.transfer.predict import Forecast, outlook, predict
+from certify.transfer.predict import Forecast, Predictor, outlook
 
 _TIES = 8  # values of the tie-breaker when there are many thresholds, so that limits can be shared
 
@@ -29,7 +29,11 @@ class Credited:
 
 
 def class_errors(
-    played: list[Credited], moments: Floats, calibrated: bool, rng: np.random.Generator
+    played: list[Credited],
+    moments: Floats,
+    calibrated: bool,
+    predict: Predictor,
+    rng: np.random.Generator,
 ) -> Floats:
     """Classes × episodes errors: at each episode's own θ if `calibrated`, else at the worst θ."""
     gamma = conformal.detection(len(played))
@@ -37,7 +41,7 @@ def class_errors(
     for at, one in enumerate(played):
         typical = np.median(np.delete(moments, at, axis=0), axis=0)
         view = outlook(one.episodes.left_out, one.episodes.anchor, *typical)
-        counted.append((_at_anchor if calibrated else _at_every_threshold)(one, view))
+        counted.append((_at_anchor if calibrated else _at_every_threshold)(one, view, predict))
     predictions, hits, misses = (np.hstack(part) for part in zip(*counted, strict=True))
     widths = [part[0].shape[1] for part in counted]
     ties = np.repeat(1 - rng.random((len(hits), len(played))), widths, axis=1)  # one an episode
@@ -49,13 +53,17 @@ def class_errors(
     return np.maximum.reduceat(conformal.errors_upper(predictions, limits), starts, axis=1).T
 
 
-def _at_anchor(one: Credited, view: Forecast) -> tuple[Floats, Integers, Integers]:
+def _at_anchor(
+    one: Credited, view: Forecast, predict: Predictor
+) -> tuple[Floats, Integers, Integers]:
     fires = one.episodes.scores > view.anchor
     hits, misses = (one.credit * fires).sum(axis=1), (one.blame * ~fires).sum(axis=1)
     return predict(view, view.anchor), hits[:, None], misses[:, None]
 
 
-def _at_every_threshold(one: Credited, view: Forecast) -> tuple[Floats, Integers, Integers]:
+def _at_every_threshold(
+    one: Credited, view: Forecast, predict: Predictor
+) -> tuple[Floats, Integers, Integers]:
     """The counts change only at the scores, and the prediction is highest just above each."""
     order = np.argsort(one.episodes.scores, axis=1)
     scores, credit, blame = (

@@ -1,8 +1,11 @@
 """A guess at recall from the support alone. A poor guess loosens the bound but cannot break it.
 
-The constants were chosen on half of CLINC150's intents; reports/transfer.py uses the other half.
+The constants were chosen on the even-numbered intents of two data sets, and reports/transfer.py
+reports on the odd ones. A margin is the mean score's height above a threshold, in standard
+deviations.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +13,9 @@ import numpy as np
 from certify.base.arrays import Floats
 
 _MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examples
-# A margin is the mean score's height above θ, in standard deviations.
-_SLOPE, _PLATEAU = 1.1, 2.3  # past this margin, outliers decide recall
-_RISE_FROM, _RISE_SLOPE, _RISE = 3.5, 0.15, 0.5  # until it is very wide
-_LEEWAY = 0.1  # a θ this little above the anchor may be the same but for sampling
-_PENALTY, _SAFE = 1.5, 5.0  # the most taken off for a higher θ, and the margin that needs none
+# A few examples overstate a wide margin, so the guess rises slowly, and past 3 hardly at all.
+_MARGINS, _PROBITS = (-12, 1, 3, 6), (-8, 0.45, 1.25, 1.3)
+_FALL, _SLACK = 1.3, 0.3  # for each deviation above the anchor, past a share of a wide margin
 _LOWEST = -8.0
 
 
@@ -38,17 +39,33 @@ def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> F
     return Forecast(centre[:, None], np.sqrt(spread)[:, None], anchor[:, None])
 
 
-def predict(view: Forecast, theta: Floats) -> Floats:
+def predict(view: Forecast, theta: Floats, wide: float = 3.0) -> Floats:
     """Recall in probits at episodes × T thresholds. It is finite, and never rises with θ.
 
-    Guessing low away from the anchor leaves most of the error budget to thresholds near it.
+    Guessing low away from the anchor leaves most of the error budget to thresholds near it. The
+    part of a margin that is beyond `wide` moves those thresholds up.
     """
     with np.errstate(all="ignore"):
         margin = (view.mean - view.anchor) / view.deviation
-        above = (theta - view.anchor) / view.deviation
-        excess = np.maximum(above - _LEEWAY, 0)
-        margin = margin - (above + excess) / 2
-        penalty = np.clip(np.minimum(excess, _SAFE - margin), 0, _PENALTY)
-        rise = np.clip(_RISE_SLOPE * (margin - _RISE_FROM), 0, _RISE)
-        z = _SLOPE * np.minimum(margin, _PLATEAU) + rise - penalty
+        above = (theta - view.anchor) / view.deviation - _SLACK * np.maximum(margin - wide, 0)
+        z = np.interp(margin, _MARGINS, _PROBITS) - _FALL * np.maximum(above, 0)
     return np.fmax(z, _LOWEST)
+
+
+def predict_for_gain(view: Forecast, theta: Floats) -> Floats:
+    """A θ that is placed for gain lies higher as the margin grows, even a narrow one."""
+    return predict(view, theta, wide=0.5)
+
+
+def predict_in_format_1(view: Forecast, theta: Floats) -> Floats:
+    """Stored certificates are recounted with it, so it never changes."""
+    with np.errstate(all="ignore"):
+        above = (theta - view.anchor) / view.deviation
+        excess = np.maximum(above - 0.1, 0)
+        margin = (view.mean - view.anchor) / view.deviation - (above + excess) / 2
+        penalty = np.clip(np.minimum(excess, 5 - margin), 0, 1.5)
+        z = 1.1 * np.minimum(margin, 2.3) + np.clip(0.15 * (margin - 3.5), 0, 0.5) - penalty
+    return np.fmax(z, _LOWEST)
+
+
+Predictor = Callable[[Forecast, Floats], Floats]

@@ -6,6 +6,7 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.labels import Labels
+from certify.files.copies import originals, sketches
 from certify.files.fingerprints import fingerprints
 
 TEST_ROWS = 20  # a class takes part if it has this many rows besides a support
@@ -49,7 +50,12 @@ def by_class(codes: Integers) -> dict[int, Integers]:
     return dict(zip(present.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def distinct(rows: Floats) -> tuple[Integers, Integers]:
+def identities(rows: Floats, radius: float | None) -> Integers:
+    """Equal for copies. With a `radius`, a row that was encoded again or rounded is one too."""
+    return fingerprints(rows) if radius is None else originals(sketches(rows), radius)
+
+
+def distinct(names: Integers) -> tuple[Integers, Integers]:
     """Where each different row first occurs, in order, and how often it occurs."""
-    _, firsts, copies = np.unique(fingerprints(rows), return_index=True, return_counts=True)
+    _, firsts, copies = np.unique(names, return_index=True, return_counts=True)
     return np.sort(firsts), copies[np.argsort(firsts)]

@@ -80,6 +80,23 @@ def test_few_rows_cannot_hide_a_rare_bad_class():
     assert error_rate(recalls, np.full(60, 5), rng, ETA) <= 0.05
 
 
+@pytest.mark.parametrize(("share", "gamma"), [(0.041, None), (0.075, Fraction(1, 2))])
+def test_a_world_that_spends_the_budget_and_would_break_a_bolder_rule(share, gamma):
+    """A share of all episodes has a recall of 0.6, and the rest of 1. Rows hide half of them."""
+    rng, classes, wrong = np.random.default_rng(0), 399, []
+    allowed = conformal.errors_allowed(classes, 20, ETA)
+    if gamma:  # the median limit, and nothing kept back for the episodes that it misses
+        allowed = int(20 * (ETA * (classes + 1) - 1))
+    for _ in range(60):
+        hits = rng.binomial(100, 0.6, rng.binomial(20 * classes, share))
+        ties = 1 - rng.random(len(hits))
+        limits = conformal.rate_limits(
+            hits, 100 - hits, ties, gamma or conformal.detection(classes)
+        )
+        wrong.append(share * ((limits <= 0.6).sum() <= allowed))
+    assert (np.mean(wrong) > 0.07) if gamma else (0.035 < np.mean(wrong) <= 0.05)
+
+
 @pytest.mark.parametrize(("rows", "rate"), [(20, 0.97), (35, 0.6), (300, 0.9)])
 def test_a_limit_holds_exactly_as_often_as_promised(rows, rate):
     rng, gamma = np.random.default_rng(rows), conformal.detection(149)

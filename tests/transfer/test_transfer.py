@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,11 +11,22 @@ from scipy import stats
 
 import certify
 from certify.base.labels import Labels
+from certify.record.fit import Taught
 from certify.record.transfer import ASSUMES, Transfer
-from certify.scoring.episodes import Played
-from certify.transfer import Labelled, calibrate, choose_rows, conformal, has_inputs, transfer_bound
+from certify.scoring.stage import Played
+from certify.transfer import conformal
+from certify.transfer.bound import has_inputs, transfer_bound
+from certify.transfer.calibration import replay
 from certify.transfer.errors import Credited, class_errors
-from certify.transfer.predict import Forecast, outlook, predict
+from certify.transfer.history import History
+from certify.transfer.predict import (
+    Forecast,
+    outlook,
+    predict,
+    predict_for_gain,
+    predict_in_format_1,
+)
+from certify.transfer.rows import Labelled, choose_rows
 
 ETA = Fraction(1, 20)
 
@@ -35,14 +47,16 @@ def world(seed=0, classes=40, rows=50, shots=10, noise=0.4, freedom=1e9):
     return keys, recall
 
 
-def calibrated(model, theta=None, seed=0):
+def calibrated(model, theta=None, seed=0, **facts):
     labels = model.legacy.labels
     chosen = choose_rows(labels, model.corrector.shots, model.corrector.width, seed)
     theta = model.theta if theta is None else theta
     uniform = np.random.default_rng(seed).permutation(len(labels))
     rows = (Labelled(model.legacy.load()[at], labels.codes[at]) for at in (chosen, uniform))
-    rule = model.provenance.record.calibration if model.provenance else None
-    return calibrate(model, theta, *rows, rule, seed)
+    record = model.provenance and model.provenance.record
+    rule, digest = record and record.calibration, model.score_digest
+    history = History(record, digest, rule, None, model.origin_labels, labels, format=2)
+    return replay(model.corrector, theta, history._replace(**facts), *rows, seed)
 
 
 def by_hand(keys, theta=2.0, **changes):
@@ -105,9 +119,9 @@ def test_the_error_for_any_threshold_covers_each_one():
         Credited(Played(s, o, np.ones(4), np.ones(4), np.ones(4)), credit, credit + extra)
         for s, o in zip(scores, left_out, strict=True)
     ]
-    errors = class_errors(played, np.array([[3.0, 1], [2.5, 2]]), False, np.random.default_rng(1))[
-        0
-    ]
+    errors = class_errors(
+        played, np.array([[3.0, 1], [2.5, 2]]), False, predict, np.random.default_rng(1)
+    )[0]
     ties = np.ceil(8 * (1 - np.random.default_rng(1).random((4, 2))))[:, :1] / 8
     thetas = np.r_[-1e9, np.arange(-10, 80) / 10 + 1e-9][None]
     fires = scores[0][:, :, None] >= thetas
@@ -117,8 +131,13 @@ def test_the_error_for_any_threshold_covers_each_one():
     assert errors == pytest.approx(each.max(axis=1), abs=1e-6)
 
 
-@given(st.floats(-9, 9), st.floats(0, 9), st.floats(-9, 9))
-def test_the_prediction_is_finite_and_never_rises(mean, deviation, anchor):
+@given(
+    st.sampled_from([predict, predict_for_gain, predict_in_format_1]),
+    st.floats(-9, 9),
+    st.floats(0, 9),
+    st.floats(-9, 9),
+)
+def test_the_prediction_is_finite_and_never_rises(predict, mean, deviation, anchor):
     view = Forecast(*np.array([mean, deviation, anchor]).reshape(3, 1, 1))
     (z,) = predict(view, np.r_[-np.inf, np.linspace(-20, 20, 401), np.inf][None])
     assert np.isfinite(z).all()
@@ -196,10 +215,69 @@ def test_a_hopeless_threshold_is_vacuous_but_keeps_its_share():
     assert transfer_bound(transfer, ETA).status == "vacuous"
 
 
-def test_a_space_built_from_the_examples_has_no_bound():
-    model = certify.fit(**world()[0], kernel="gaussian", map="nystroem", features=40)
-    assert not has_inputs(calibrated(model), ETA)
-    assert "built from the examples" in transfer_bound(calibrated(model), ETA).reason
+@pytest.mark.parametrize(
+    ("options", "labelled", "reason"),
+    [
+        ({"kernel": "gaussian", "map": "nystroem", "features": 40}, True, "Nyström map is built"),
+        ({"map": np.tanh}, True, "made elsewhere"),
+        ({"kernel": "auto"}, False, "with (the )?legacy labels"),
+        ({"kernel": "rivals"}, False, "its own rival; fit again with the legacy labels"),
+    ],
+)
+def test_it_gives_the_true_reason_for_having_no_bound(options, labelled, reason):
+    keys = world()[0]
+    labels = keys.pop("legacy_labels")
+    model = certify.fit(**keys, legacy_labels=labels if labelled else None, **options)
+    bound = checked(model, legacy=keys["legacy"], legacy_labels=labels).recall.bounds["transfer"]
+    assert bound.status == "unavailable"
+    assert re.search(reason, bound.reason)
+
+
+def test_examples_that_are_no_random_draws_have_no_bound():
+    model = certify.fit(**world()[0])
+    record = msgspec.structs.replace(
+        model.provenance.record, taught=Taught(confirmed=3, rejected=0)
+    )
+    assert "answered sheet" in calibrated(model, record=record).reason
+    assert "share a group" in calibrated(model, support_groups=np.arange(10) // 2).reason
+    assert has_inputs(calibrated(model, support_groups=np.arange(10)), ETA)
+
+
+def test_rivals_under_other_names_have_no_bound():
+    model = certify.fit(**world()[0], kernel="rivals")
+    labels = model.legacy.labels
+    renamed = Labels(labels.codes, tuple(f"intent {name}" for name in labels.names))
+    assert "name none of the space's rivals" in calibrated(model, legacy_labels=renamed).reason
+
+
+@pytest.mark.parametrize("kernel", ["rivals", "contrast"])
+@pytest.mark.parametrize("prevalence", [None, 0.02], ids=["calibrated", "for gain"])
+def test_coverage_in_a_space_with_rivals(kernel, prevalence):
+    """A class that stayed its own rival would play badly, and the bound would be low."""
+    bounds, recalls = [], []
+    for seed in range(10):
+        keys = world(seed, classes=24, rows=120, shots=510, noise=0.7)[0]
+        support, new = np.split(keys.pop("support"), [10])
+        model = certify.fit(support, **keys, kernel=kernel, prevalence=prevalence, seed=seed)
+        transfer = calibrated(model, seed=seed)
+        assert transfer.thresholds == ("any" if prevalence else "calibrated")
+        bounds.append(transfer_bound(transfer, Fraction(1, 5)).lower)
+        recalls.append(model.fires(new).mean())
+    assert np.sum(np.greater(bounds, recalls)) <= 2
+    assert np.median(bounds) > (0.5 if prevalence else 0.75)
+
+
+def test_asking_for_gain_decides_the_thresholds_wherever_theta_ends():
+    model = certify.fit(**world()[0])
+    record = msgspec.structs.replace(model.provenance.record, prevalence=0.01)
+    assert calibrated(model, record=record).thresholds == "any"
+
+
+def test_examples_encoded_again_are_copies():
+    keys = world(noise=0.8)[0]
+    again = keys["support"] + 1e-7 * np.random.default_rng(0).normal(size=(10, 24))
+    doubled = by_hand(keys, support=np.r_[keys["support"], again])
+    assert (doubled.shots, lower(doubled)) == (10, lower(by_hand(keys)))
 
 
 def test_a_strange_support_gets_a_warning():
@@ -282,4 +360,4 @@ def test_the_new_class_among_the_legacy_rows_withdraws_the_bound_but_not_its_sha
     bound = checked(model).recall.bounds["transfer"]
     assert (bound.status, bound.lower) == ("withdrawn", 0)
     assert "look like the new class" in bound.reason
-    assert checked(model, new=new).recall.bounds["measured"].eta == pytest.approx(0.025)
+    assert checked(model, new=new, confidence=0.9).recall.bounds["measured"].eta == 0.05

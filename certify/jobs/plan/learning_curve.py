@@ -9,7 +9,7 @@ from certify.base.arrays import Floats, Integers
 from certify.base.progress import progress
 from certify.files.rows import Rows
 from certify.scoring.corrector import Corrector
-from certify.scoring.episodes import Cast, Stage
+from certify.scoring.stage import Cast, Stage
 
 _FEWEST_ROWS, _FEWEST_CLASSES = 25, 3
 _SHOTS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)
@@ -44,10 +44,11 @@ def learning_curve(
     if (len(picked) + 2) * (1 - retention) < 1:
         return f"The estimate reads {len(picked):,} legacy rows, too few to place so high a θ."
     classes = _stand_ins(legacy, room, rng) if len(examples) < _AMPLE_ROWS else {}
-    codes = np.full(len(picked), -1)
+    codes, names = np.full(len(picked), -1), {0: ""}
     if classes and legacy.labels is not None:
         stand_ins = np.split(legacy.take(np.concatenate([*classes.values()])), len(classes))
         pools, codes = dict(zip(classes, stand_ins, strict=True)), legacy.labels.codes[picked]
+        names = {code: legacy.labels.names[code] for code in classes}
     elif len(examples) >= _FEWEST_ROWS:
         pools = {0: rng.permutation(examples)[:400]}
     else:
@@ -61,7 +62,7 @@ def learning_curve(
     origin = rng.permutation(corrector.origin)[:_ORIGIN_ROWS]
     one_class = Corrector(corrector.space, corrector.support[corrector.groups == 0], origin)
     with np.errstate(all="ignore"):  # an episode without a direction misses every row
-        stage = Stage(one_class, legacy.take(picked), codes, np.full(len(origin), -1))
+        stage = Stage(one_class, legacy.take(picked), codes, np.full(len(origin), -1), names)
         recalls = _recalls(stage, pools, shots, retention, rng)
     return Curve("legacy classes" if classes else "examples", len(pools), shots, recalls)
 

@@ -103,8 +103,8 @@ def _missing(claim: Claim, name: Name, assumptions: Assumptions) -> str | None:
 
 def _dependent_support(assumptions: Assumptions) -> str | None:
     """Why the examples may not be draws that are independent of each other and of the space."""
-    if assumptions.space_saw_support:
-        return _SAW_SUPPORT
+    if assumptions.reason or assumptions.space_saw_support:
+        return assumptions.reason or _SAW_SUPPORT
     return _REPEATS if assumptions.support_repeats else None
 
 

@@ -50,7 +50,7 @@ class Examiner:
 
     frame: Frame
     declared: Declared
-    space_saw_support: bool
+    random_support: bool  # independent draws, which the space did not see
     eta: float
     seed: int
     reading: Reading
@@ -65,7 +65,7 @@ class Examiner:
         own = own[rng.permutation(len(own))[: capacity(self.frame) // 2]]
         if (values := getattr(self.declared, name)) is not None:
             # An origin may be any point, and a space that saw the support has drawn it together.
-            independent = name == "new" and not self.space_saw_support
+            independent = name == "new" and self.random_support
             return self._declared(name, values, held_out, own if independent else own[:0], rng)
         if len(held_out) < LEAST_HELD_OUT:
             return self._sketched(name, held_out, own, rng)

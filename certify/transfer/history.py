@@ -1,0 +1,128 @@
+"""How a corrector and its θ were made, and so what its episodes may repeat. No score decides."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.base.arrays import Integers
+from certify.base.labels import Labels
+from certify.base.matching import repeats_earlier
+from certify.rates.binomial import calibration_rank
+from certify.record.fit import Calibration, FitRecord
+from certify.scoring.corrector import Corrector
+from certify.scoring.rivals import remoteness_of
+from certify.transfer.predict import Predictor, predict, predict_for_gain, predict_in_format_1
+
+_TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
+_DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
+# A θ that is placed for gain fires on about so many legacy rows for each row of the new class.
+_FALSE_FIRES, _USUAL_PREVALENCE = 1 / 8, 0.01
+
+
+class History(NamedTuple):
+    record: FitRecord | None
+    score_digest: str | None  # the corrector's; None if θ is a trial that `check` has just set
+    rule: Calibration | None  # only if θ was calibrated on the legacy rows at hand
+    retention: float | None  # what the model requires
+    origin_labels: Labels | None
+    legacy_labels: Labels
+    format: int = 1  # the certificate's
+    support_groups: Integers | None = None
+
+    def obstacle(self, corrector: Corrector) -> str | None:
+        """Why no number of legacy classes would give a bound."""
+        record, rivals = self.record, remoteness_of(corrector.space)
+        if record and record.taught:
+            return (
+                "some examples came from an answered sheet, which shows only rows that scored "
+                "high, so they are no random draws of their class; use `certify audit`"
+            )
+        if self.support_groups is not None and repeats_earlier(self.support_groups).any():
+            return (
+                "some examples share a group, so they are more alike than a legacy class's; "
+                "fit with one example from each group"
+            )
+        if record and record.space_saw_support:
+            return _how_it_saw_the_examples(record, corrector)
+        if rivals and len(corrector.origin):
+            return "a class cannot be taken out of both the rivals and an origin; remove `origin`"
+        if rivals and not rivals.labels:
+            return (
+                "the space's rivals have no classes, so a legacy class would be its own rival; "
+                "fit again with the legacy labels"
+            )
+        if rivals and not set(rivals.labels) & set(self.legacy_labels.names):
+            return (
+                "the legacy labels name none of the space's rivals, so a legacy class would be "
+                "its own rival; spell the classes as they were given to `fit`"
+            )
+        return None
+
+    @property
+    def for_gain(self) -> bool:
+        """Whether `fit` was asked to place θ for gain, wherever that ended."""
+        return bool(self.score_digest and self.record and self.record.prevalence is not None)
+
+    @property
+    def predictor(self) -> Predictor:
+        if self.format == 1:
+            return predict_in_format_1
+        return predict_for_gain if self.for_gain else predict
+
+    @property
+    def anchor_level(self) -> float:
+        """The share of the other classes that the likeliest θ retains."""
+        rule = self.rule or (self.record and self.record.calibration)
+        if rule and 0 < rule.rank <= rule.trials:
+            level = rule.rank / (rule.trials + 1)
+        else:  # the θ that just certifies the required retention on these rows
+            required = _DEFAULT_RETENTION if self.retention is None else self.retention
+            rows = len(self.legacy_labels)
+            level = (calibration_rank(rows, required, _USUAL_ETA) or rows) / (rows + 1)
+        if not (self.for_gain and self.record and self.record.prevalence):
+            return level
+        # An estimated prevalence depends on the examples, and the anchor's level must not.
+        share = _USUAL_PREVALENCE if self.record.prevalence_estimated else self.record.prevalence
+        return max(level, 1 - _FALSE_FIRES * share / (1 - share))
+
+    def can_replay(self, theta: float, traffic_rows: int) -> bool:
+        """Whether θ is still the rule's, and the sample of traffic is large enough to apply it."""
+        record, rule = self.record, self.rule
+        if self.score_digest is not None and (
+            record is None
+            or record.after
+            or self.for_gain
+            or (record.score_digest, record.theta) != (self.score_digest, theta)
+        ):
+            return False
+        if rule is None or not 0 < rule.rank <= rule.trials:
+            return False
+        above = (1 - rule.rank / (rule.trials + 1)) * traffic_rows
+        return 2 * traffic_rows >= rule.trials or above >= _TAIL_ROWS
+
+    def origin_codes(self, rows: int) -> Integers:
+        """The classes of the origin's rows, numbered as in the legacy labels, or −1."""
+        if (labels := self.origin_labels) is None:
+            return np.full(rows, -1)
+        known = {name: code for code, name in enumerate(self.legacy_labels.names)}
+        return np.array([known.get(name, -1) for name in labels.names], np.int64)[labels.codes]
+
+
+def _how_it_saw_the_examples(record: FitRecord, corrector: Corrector) -> str:
+    kind = str(corrector.space.arrays.get("map", ""))
+    if record.space_saw_legacy:
+        cause = "the feature map was made elsewhere, and may have been built from the examples"
+        remedy = "without it, or with a random map"
+    elif kind == "nystroem":
+        cause = "a Nyström map is built from the examples"
+        remedy = "with the exact kernel or a random map"
+    elif record.candidates:
+        cause = (
+            "--kernel auto chose the space by the examples, as `fit` had no usable legacy labels"
+        )
+        remedy = "with legacy labels, or name the kernel"
+    else:
+        cause = "the default bandwidth came from the examples"
+        remedy = "with --gamma, or with more legacy rows"
+    return f"{cause}, which flatters them; fit again {remedy}"
