@@ -64,8 +64,8 @@ def command(
     Example:
       certify backtest embeddings.npy --labels intents.txt --classes 30 --plot backtest.png
     """
-    from certify.files.opening import open_rows
-    from certify.jobs.backtest import BacktestOptions, backtest
+    from certify.files.opening import open_rows, require_same_columns
+    from certify.jobs.backtest.run import BacktestOptions, backtest
     from certify.jobs.settings import resolve
     from certify.render import backtest as render
     from certify.render.terminal import show
@@ -81,7 +81,9 @@ def command(
     design = BacktestOptions(
         **counts, space=options, requirements={key: settings[key] for key in _REQUIREMENTS}
     )
-    result = backtest(open_rows(data, "data", labels=labels, columns=columns), design)
+    rows = open_rows(data, "data", labels=labels, columns=columns)
+    require_same_columns(rows)
+    result = backtest(rows, design)
     if output == "json":
         click.echo(render.as_json(result))
     else:

@@ -56,6 +56,7 @@ def command(
       certify plan --min-recall 0.9 --expected-recall 0.97
       certify plan model.npz
     """
+    from certify.files.rows import naming_zero_rows
     from certify.jobs.plan.plan import Goal, plan_from_model, plan_from_numbers
     from certify.jobs.samples import Given, open_samples
     from certify.jobs.settings import resolve
@@ -83,7 +84,11 @@ def command(
         expected_retention=_rate("--expected-retention", given["expected_retention"]),
         examples=given["examples"],
     )
-    plan = plan_from_model(goal, models[0], workers) if models else plan_from_numbers(goal)
+    if models:
+        with naming_zero_rows(models[0].legacy, models[0].new):
+            plan = plan_from_model(goal, models[0], workers)
+    else:
+        plan = plan_from_numbers(goal)
     warn(plan.warnings)
     if output == "json":
         click.echo(as_json(plan))

@@ -81,3 +81,4 @@ class Plan(Record, frozen=True, kw_only=True):
     shots: Shots
     trade_off: tuple[TradePoint, ...]
     warnings: tuple[str, ...]
+    grouped: bool = False  # then every count of rows is one of groups

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from certify.base.text import rounded_down
 from certify.files.atomic import replacing
-from certify.jobs.backtest import Backtest, BoundRecord
+from certify.record.backtest import Backtest, BoundRecord
 from certify.render.tables import TextTable
 from certify.render.terminal import grid
 
@@ -32,6 +32,8 @@ def as_json(result: Backtest) -> str:
 
 def screen(result: Backtest) -> Iterator[RenderableType]:
     yield Text(_title(result), "bold")
+    if result.grouped:
+        yield Text("Counts are of groups: each has equal weight, and one role in a trial.", "dim")
     if result.small_classes:
         yield Text(f"Too small to play the new class: {result.small_classes:,} more.", "dim")
     for claim in ("recall", "retention"):

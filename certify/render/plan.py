@@ -26,6 +26,11 @@ def show(plan: Plan) -> None:
         f"{_percent(plan.confidence)} confidence",
         style="bold",
     )
+    if plan.grouped:
+        console.print(
+            "The rows come in groups, and one random row stands for each. So every count below is "
+            "of groups: more rows from the same groups add nothing, and a split takes whole groups."
+        )
     recall, retention = plan.recall, plan.retention
     weakest = f" (for each class; {printable(recall.label)} is the weakest)" if recall.label else ""
     sections = {

@@ -1,10 +1,15 @@
 import json
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from certify.jobs import backtest
-from certify.jobs.backtest import Measured, summarise
+from certify.jobs import views
+from certify.jobs.backtest import run as backtest
+from certify.jobs.backtest.roles import deal
+from certify.jobs.backtest.run import summarise
+from certify.record.backtest import Measured
 
 QUICK = ("--classes", 2, "--shots", 5, "--held-out", 15)
 
@@ -54,7 +59,7 @@ def test_unseen_rows_are_unseen(run, data, monkeypatch):
     given, judged, fit = [], [], backtest.fit
 
     def spy(support, legacy, *, new, **options):
-        given.extend([support, legacy, new])
+        given.extend(rows.load() for rows in (support, legacy, new))
         model = fit(support, legacy, new=new, **options)
         fires = type(model).fires
         monkeypatch.setattr(type(model), "fires", lambda m, X: judged.append(X) or fires(m, X))
@@ -64,6 +69,57 @@ def test_unseen_rows_are_unseen(run, data, monkeypatch):
     assert run("backtest", data, "--classes", 1).exit_code == 0
     rows = np.vstack(given + judged)
     assert len(rows) == len(np.unique(rows, axis=0)) == 24 * 60 + 3
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["one class a group", "several"])
+def test_no_group_has_two_roles_and_each_has_equal_weight(shared):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(300, dtype=np.uint64), np.resize([4, 60], 300))
+    own = rng.random(len(groups)) < 0.5 if shared else groups < 100
+    large = []
+    for _ in range(30):
+        roles = deal(own, groups, 10, 15, rng)
+        taken = [set(groups[part]) for part in roles]
+        assert sum(map(len, taken)) == len(set().union(*taken))
+        assert [len(part) for part in roles[:4]] == [len(part) for part in taken[:4]]
+        assert own[np.concatenate(roles[:3])].all()
+        assert not own[np.concatenate(roles[3:])].any()
+        large.append([(groups[part] % 2).mean() for part in (roles.support, roles.traffic)])
+    assert np.mean(large, axis=0) == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+def test_a_group_column_makes_groups_the_unit(run, tmp_path):
+    rng = np.random.default_rng(0)
+    codes = np.repeat(np.arange(4), 3 * 60)
+    frame = pd.DataFrame(2 * np.eye(6)[codes] + 0.3 * rng.normal(size=(len(codes), 6)))
+    frame.add_prefix("e").assign(y=codes, user=np.arange(len(codes)) // 3).to_parquet(
+        tmp_path / "d.pq"
+    )
+    arguments = ("backtest", tmp_path / "d.pq", "--label-column", "y", "--group-column", "user")
+    arguments += ("--min-retention", 0.9)
+    found = json.loads(run(*arguments, *QUICK, "--format", "json").stdout)
+    assert found["grouped"]
+    assert [found["trials"][0][claim]["unseen"] for claim in ("recall", "retention")] == [40, 18]
+    assert "needs 90 groups" in run(*arguments, "--shots", 40).stderr
+
+
+@pytest.mark.parametrize("name", ["rows.npy", "rows.csv"])
+def test_rows_that_stay_on_disk_give_the_same_result(run, data, monkeypatch, name):
+    np.savetxt(data.with_name("rows.csv"), np.load(data.with_name("rows.npy")), delimiter=",")
+    arguments = ("backtest", data.with_name(name), "--labels", data.with_name("labels.npy"), *QUICK)
+    held = run(*arguments, "--format", "json")
+    monkeypatch.setattr(views, "_HELD_VALUES", 0)
+    assert json.loads(run(*arguments, "--format", "json").stdout) == json.loads(held.stdout)
+
+
+def test_a_row_of_zeros_is_named_by_its_place_in_the_file(run, data):
+    rows = np.load(path := data.with_name("rows.npy"))
+    rows[1_000] = 0
+    np.save(path, rows)
+    result = run(
+        "backtest", path, "--labels", data.with_name("labels.npy"), "--kernel", "cosine", *QUICK
+    )
+    assert re.search(r"Row 1000 .*rows\.npy", " ".join(result.stderr.split()))
 
 
 def test_the_table_and_the_plot(run, data):

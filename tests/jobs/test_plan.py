@@ -203,3 +203,16 @@ def test_refusals(run, arrays, arguments, message):
     result = run("plan", *([saved(arrays)] if arrays else []), *arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_with_groups_it_counts_groups(run, plan):
+    arrays = keys(new=120, legacy=1_200)
+    groups = {"legacy_groups": np.arange(1_200) // 3, "new_groups": 1_000 + np.arange(120) // 4}
+    found = plan(saved(arrays | groups))
+    assert found["grouped"]
+    assert [found[claim]["in_hand"]["trials"] for claim in ("recall", "retention")] == [30, 400]
+    assert found["shots"]["curve"][-1]["shots"] <= 20  # of 30 groups and the support
+    assert "every count below is of groups" in " ".join(
+        run("plan", saved(arrays | groups)).stdout.split()
+    )
+    assert "grouped" not in plan(saved(arrays))

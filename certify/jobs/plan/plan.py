@@ -7,19 +7,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats
-from certify.base.errors import InputError
-from certify.base.labels import has_label
-from certify.base.matching import repeats_earlier
 from certify.base.probability import as_typed, error_budget
 from certify.base.workers import Workers
-from certify.files.fingerprints import fingerprints
-from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
-from certify.jobs.check.new_rows import NewRows, observe_new
 from certify.jobs.check.plot_data import trade_between
-from certify.jobs.plan.learning_curve import Curve, learning_curve
+from certify.jobs.plan.learning_curve import Curve
+from certify.jobs.plan.pilot import run_pilot
 from certify.models.model import Model
 from certify.rates import sample_size
-from certify.rates.binomial import calibration_rank, rate_lower, rows_needed
+from certify.rates.binomial import rate_lower, rows_needed
 from certify.record.observed import Tally
 from certify.record.plan import (
     HoldOut,
@@ -83,29 +78,18 @@ def plan_from_numbers(goal: Goal) -> Plan:
 
 def plan_from_model(goal: Goal, model: Model, workers: Workers) -> Plan:
     """Treat the model's rows as a pilot study. Without a θ, use the one `fit` would choose."""
-    if model.when_predicted is not None:
-        raise InputError(
-            "The model is an error patch, which answers for its net gain and not for recall. "
-            "Run `certify check`, which counts the rows that it fixes and breaks."
-        )
-    legacy = observe_legacy([model], model.legacy, goal.settings, workers, for_transfer=False)
-    new = observe_new(
-        model, model.new, legacy.theta, [], independent=goal.settings.independent_rows
-    )
-    label, support, held_out = _weakest_class(model, new, goal.eta)
-    curve = _curve(goal, model, len(legacy.scores), support, held_out)
-    recall = _Known(
-        new.counts[label], _guess(curve, len(support)), label if len(new.counts) > 1 else None
-    )
-    to_split = goal.examples or (None if len(held_out) else len(support))
+    pilot = run_pilot(model, goal.settings, workers)
+    legacy, new, curve, shots = pilot.legacy, pilot.new, pilot.curve, pilot.shots
+    several = len(new.counts) > 1
+    recall = _Known(new.counts[pilot.label], _guess(curve, shots), pilot.label if several else None)
+    to_split = goal.examples or (None if pilot.held_out else shots)
     return replace(
-        _plan(
-            goal, recall, _Known(legacy.counts.spared), to_split, _shots(goal, curve, len(support))
-        ),
+        _plan(goal, recall, _Known(legacy.counts.spared), to_split, _shots(goal, curve, shots)),
         theta=legacy.theta,
         # With rival classes, θ alone does not decide recall.
-        trade_off=() if len(new.counts) > 1 else trade_between(legacy, new, goal.eta),
-        warnings=_warnings(model, legacy, new),
+        trade_off=() if several else trade_between(legacy, new, goal.eta),
+        warnings=pilot.warnings,
+        grouped=pilot.grouped,
     )
 
 
@@ -124,31 +108,6 @@ def _plan(
         shots=shots,
         trade_off=(),
         warnings=(),
-    )
-
-
-def _weakest_class(model: Model, new: NewRows, eta: Fraction) -> tuple[str, Floats, Floats]:
-    """The name, support and distinct held-out rows of the class with the lowest bound."""
-    bounds = [rate_lower(c.successes, c.trials, eta) if c else 0 for c in new.counts.values()]
-    index = int(np.argmin(bounds))
-    label, own = list(new.counts)[index], ~new.repeats
-    if model.new and model.new.labels and len(bounds) > 1:
-        own &= has_label(model.new.labels, label)
-    return label, model.corrector.support[model.corrector.groups == index], new.rows[own]
-
-
-def _curve(goal: Goal, model: Model, rows: int, support: Floats, held_out: Floats) -> Curve | str:
-    required = goal.settings.min_retention
-    rank = calibration_rank(rows, required, goal.eta)
-    if rank is None or model.legacy is None:
-        fewest = max(1, rows_needed(required, goal.eta))
-        return f"An estimate takes at least {fewest:,} legacy rows, to place θ."
-    examples = np.concatenate([support, held_out])
-    examples = examples[~repeats_earlier(fingerprints(examples))]
-    examples = examples[np.lexsort(examples.T[::-1])]  # so that their order cannot matter
-    retention = rank / (rows + 1)  # its mean, after calibration
-    return learning_curve(
-        model.corrector, examples, model.legacy, retention, len(support), goal.settings.seed
     )
 
 
@@ -247,12 +206,3 @@ def _limit(points: tuple[ShotsPoint, ...]) -> float:
     """Where `recall_low` is heading: the mean's squared error falls as 1/shots."""
     last = points[-3:]
     return float(np.polyfit([1 / p.shots for p in last], [p.recall_low for p in last], 1)[1])
-
-
-def _warnings(model: Model, legacy: LegacyRows, new: NewRows) -> tuple[str, ...]:
-    warnings = [*model.warnings, *legacy.warnings, *new.warnings]
-    if model.theta is None and legacy.theta is not None:
-        warnings.append("The model has no `theta`, so the plan uses one calibrated on its rows.")
-    if model.provenance and model.provenance.record.space_saw_legacy:
-        warnings.append("The table of θ holds only if your feature map saw none of these rows.")
-    return tuple(warnings)

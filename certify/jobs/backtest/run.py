@@ -1,5 +1,6 @@
-"""`backtest`: each class plays the new one, and its certificate is compared with unseen rows."""
+"""The trials of a backtest, and how each bound fared in them."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,23 +11,24 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base import limits
-from certify.base.arrays import Flags, Floats, Integers
-from certify.base.errors import InputError
+from certify.base.arrays import Flags, Integers
+from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
 from certify.base.matching import occurs_in
 from certify.base.progress import progress
 from certify.files.fingerprints import fingerprints
-from certify.files.rows import Rows
+from certify.files.rows import Rows, naming_zero_rows
+from certify.jobs.backtest.roles import UNSEEN_ROWS, class_sizes, deal
 from certify.jobs.check.check import check
 from certify.jobs.fit import fit
+from certify.jobs.views import quick_to_read, view
 from certify.rates.binomial import rate_upper
+from certify.record.backtest import Backtest, BoundRecord, ClassTrial, Measured
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
-from certify.record.parts import BasisName, Record
+from certify.record.parts import BasisName
 
 FORMAT = 1
-UNSEEN_ROWS = 20  # the fewest that a class must have left over
-_UNSEEN_SHARE, _MOST_UNSEEN = 10, 10_000  # a tenth of the legacy rows judges retention
 _CLEARLY = Fraction(1, 20)
 _MOST_TRIALS = 100_000
 
@@ -42,70 +44,24 @@ class BacktestOptions:
     requirements: Mapping[str, float]  # min_recall, min_retention and confidence
 
 
-class Measured(Record, frozen=True, kw_only=True):
-    """One claim in one trial. `upper` bounds the true rate at 95%, from the unseen rows."""
-
-    rate: float
-    upper: float
-    unseen: int
-    bounds: dict[str, float]  # 0 if vacuous or withdrawn; left out if unavailable
-
-
-class ClassTrial(Record, frozen=True, kw_only=True):
-    label: str
-    recall: Measured
-    retention: Measured
-
-
-class BoundRecord(Record, frozen=True, kw_only=True):
-    """One kind of bound. The counts are of the `trials` in which it was available."""
-
-    claim: str
-    bound: str
-    basis: BasisName
-    trials: int
-    median: float | None
-    exceeded: int
-    exceeded_clearly: int
-    passed: int
-    passed_wrongly: int
-    passed_clearly_wrongly: int
-    reason: str | None  # the commonest, where it was unavailable
-
-
-class Backtest(Record, frozen=True, kw_only=True):
-    format: int
-    shots: int
-    held_out: int
-    classes: int
-    small_classes: int  # too small to play the new one
-    min_recall: float
-    min_retention: float
-    confidence: float
-    seed: int
-    median_recall: float
-    median_retention: float
-    bounds: tuple[BoundRecord, ...]
-    trials: tuple[ClassTrial, ...]
-
-
 def backtest(data: Rows, design: BacktestOptions) -> Backtest:
     labels = data.labels
     if labels is None:
         raise InputError("The rows have no classes. Give --labels, or --label-column for a table.")
     rng = np.random.default_rng(design.seed)
-    large = _large_classes(labels, design)
+    large = _large_classes(labels, data.groups, design)
     playing = np.sort(rng.permutation(large)[: design.classes])
     total = len(playing) * design.repeats
     limits.require_at_most(
         "The number of trials", total, _MOST_TRIALS, "Lower --classes or --repeats."
     )
-    rows, trials = data.load(), []
+    trials = []
     bases: dict[tuple[str, str], BasisName] = {}
     reasons: Counter[tuple[str, str, str]] = Counter()
-    with progress("Backtesting", total) as advance:
+    with quick_to_read(data) as rows, progress("Backtesting", total) as advance:
         for code in np.repeat(playing, design.repeats):
-            trial, certificate = _trial(rows, labels, code, design, rng)
+            with naming_zero_rows(data):
+                trial, certificate = _trial(rows, labels, code, design, rng)
             trials.append(trial)
             for claim in ("recall", "retention"):
                 for name, bound in getattr(certificate, claim).bounds.items():
@@ -127,6 +83,7 @@ def backtest(data: Rows, design: BacktestOptions) -> Backtest:
         median_retention=float(np.median([trial.retention.rate for trial in trials])),
         bounds=tuple(_summaries(trials, bases, reasons, design)),
         trials=tuple(trials),
+        grouped=data.groups is not None,
     )
 
 
@@ -164,14 +121,15 @@ def _summaries(
         yield replace(summary, reason=commonest.get((claim, name)))
 
 
-def _large_classes(labels: Labels, design: BacktestOptions) -> Integers:
-    counts = np.bincount(labels.codes, minlength=len(labels.names))
+def _large_classes(labels: Labels, groups: Integers | None, design: BacktestOptions) -> Integers:
+    counts = class_sizes(labels, groups)
     if np.count_nonzero(counts) < 2:
         raise InputError("All the rows have one class, so none is legacy. Give two or more.")
     needed = design.shots + design.held_out + UNSEEN_ROWS
     if counts.max() < needed:
+        unit = "rows" if groups is None else "groups"
         raise InputError(
-            f"A class needs {needed:,} rows to play the new one ({design.shots:,} examples, "
+            f"A class needs {needed:,} {unit} to play the new one ({design.shots:,} examples, "
             f"{design.held_out:,} held out and {UNSEEN_ROWS} unseen), and the largest has "
             f"{counts.max():,}. Lower --shots or --held-out."
         )
@@ -179,31 +137,31 @@ def _large_classes(labels: Labels, design: BacktestOptions) -> Integers:
 
 
 def _trial(
-    rows: Floats, labels: Labels, code: int, design: BacktestOptions, rng: np.random.Generator
+    rows: Rows, labels: Labels, code: int, design: BacktestOptions, rng: np.random.Generator
 ) -> tuple[ClassTrial, Certificate]:
-    own = rows[rng.permutation(np.flatnonzero(labels.codes == code))]
-    support, held_out, unseen = np.split(own, [design.shots, design.shots + design.held_out])
-    others = rng.permutation(np.flatnonzero(labels.codes != code))
-    traffic, legacy = np.split(others, [min(_MOST_UNSEEN, -(-len(others) // _UNSEEN_SHARE))])
+    roles = deal(labels.codes == code, rows.groups, design.shots, design.held_out, rng)
+    unnamed = dataclasses.replace(rows, labels=None)
     shared: dict[str, Any] = {**design.requirements, "seed": int(rng.integers(2**31))}
     try:
         model = fit(
-            support,
-            rows[legacy],
-            legacy_labels=Labels(labels.codes[legacy], labels.names),
-            new=held_out if design.held_out else None,
+            view(unnamed, roles.support),
+            view(rows, roles.legacy),
+            new=view(unnamed, roles.held_out) if design.held_out else None,
             **design.space,
             **shared,
         )
         certificate = check(model, accept=["iid"], **shared)  # so each bound has the whole of η
     except InputError as error:
+        if isinstance(cause := error.__cause__ or error, ZeroRowError):
+            raise cause from None  # to be named by its place in the user's file, not in the view
         raise InputError(f"With {labels.names[code]!r} as the new class: {error}") from error
+    unseen = rows.take(roles.unseen)
     fires = model.fires(unseen)
-    flattering = fires & occurs_in(fingerprints(unseen), fingerprints(support))
+    flattering = fires & occurs_in(fingerprints(unseen), fingerprints(rows.take(roles.support)))
     trial = ClassTrial(
         label=labels.names[code],
         recall=_outcome(certificate.recall, fires[~flattering]),
-        retention=_outcome(certificate.retention, ~model.fires(rows[traffic])),
+        retention=_outcome(certificate.retention, ~model.fires(rows.take(roles.traffic))),
     )
     return trial, certificate
 

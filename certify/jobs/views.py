@@ -1,0 +1,67 @@
+"""Parts of a sample that stay on disk until they are read, so that no job holds two copies."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from certify.base.arrays import Floats, Integers
+from certify.base.labels import Labels
+from certify.files.opening import open_rows
+from certify.files.rows import Rows
+from certify.files.shards import HeldShard, Shard
+
+_HELD_VALUES = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class _Picked(Shard):
+    source: Rows
+    indices: Integers
+
+    def runs(self, start: int, stop: int) -> Iterator[Floats]:
+        wanted, at = self.indices[start:stop], 0
+        for block in _blocks(self.source):
+            first, last = np.searchsorted(wanted, [at, at + len(block)])
+            yield block[wanted[first:last] - at]
+            at += len(block)
+
+
+def view(rows: Rows, indices: Integers) -> Rows:
+    """The rows at these sorted positions, with their classes and groups."""
+    shard: Shard = _Picked(rows.name, len(indices), rows.width, rows.take([]).dtype, rows, indices)
+    if len(indices) * rows.width <= _HELD_VALUES:
+        shard = HeldShard.of(rows.take(indices), rows.name)
+    return Rows(
+        rows.name,
+        (shard,),
+        labels=rows.labels and Labels(rows.labels.codes[indices], rows.labels.names),
+        groups=None if rows.groups is None else rows.groups[indices],
+    )
+
+
+@contextmanager
+def quick_to_read(rows: Rows) -> Iterator[Rows]:
+    """The same rows, in memory if they are few, and else in a temporary .npy file if need be."""
+    if rows.count * rows.width <= _HELD_VALUES:
+        yield replace(rows, shards=(HeldShard.of(rows.load(), rows.name),))
+    elif all(shard.stride == 1 for shard in rows.shards):
+        yield rows
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            path, dtype = Path(folder, "rows.npy"), rows.take([]).dtype
+            header = {"descr": dtype.str, "fortran_order": False, "shape": (rows.count, rows.width)}
+            with path.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                for block in _blocks(rows):
+                    block.tofile(file)
+            yield replace(rows, shards=open_rows(str(path), rows.name).shards)
+
+
+def _blocks(rows: Rows) -> Iterator[Floats]:
+    dtype = rows.take([]).dtype
+    for shard in rows.shards:
+        yield from (block.astype(dtype, copy=False) for block in shard.blocks(0, shard.count))
