@@ -30,7 +30,8 @@ from certify.record.parts import ModelSummary
 from certify.record.settings import Settings
 from certify.record.transfer import Transfer
 from certify.training.contamination import contamination_warning, find_suspects
-from certify.transfer.calibration import History, replay
+from certify.transfer.calibration import replay
+from certify.transfer.history import History
 
 Item = TypeVar("Item")
 
@@ -71,9 +72,13 @@ def _certificate(
             "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
             "--legacy; if it merely has frequent inputs in common, add --independent-rows."
         )
-    theory = no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers)
+    theory = (
+        no_study(beyond) if beyond else _study(model, legacy, news[0], settings, workers, version)
+    )
     suspects = () if beyond else _suspects(model, legacy, settings.min_retention)
-    calibrated = beyond or _transfer(model, legacy, settings.seed, contaminated=bool(suspects))
+    calibrated = beyond or _transfer(
+        model, legacy, settings.seed, version, contaminated=bool(suspects)
+    )
     uncovered = _uncovered(model, legacy) if version > 1 and settings.min_class_retention else ()
     observed = Observed(
         new=_new_counts(models, news, legacy),
@@ -142,7 +147,12 @@ def _beyond_the_theory(models: Sequence[Model]) -> str | None:
 
 
 def _study(
-    model: Model, legacy: LegacyRows, new: NewRows, settings: Settings, workers: Workers
+    model: Model,
+    legacy: LegacyRows,
+    new: NewRows,
+    settings: Settings,
+    workers: Workers,
+    version: int,
 ) -> Study:
     order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
     return study(
@@ -152,6 +162,9 @@ def _study(
         new.rows[order[:SAMPLED_ROWS]],
         eta=error_budget(settings.confidence),
         declared=model.declared,
+        taught=bool(model.provenance and model.provenance.record.taught),
+        support_groups=model.support_groups,
+        format=version,
         space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
         seed=settings.seed,
         episodes=settings.episodes,
@@ -162,7 +175,9 @@ def _study(
     )
 
 
-def _transfer(model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool) -> Transfer | str:
+def _transfer(
+    model: Model, legacy: LegacyRows, seed: int, version: int, *, contaminated: bool
+) -> Transfer | str:
     if legacy.labelled is None or legacy.labels is None:
         return "it needs legacy rows with their classes (--legacy-labels)"
     if legacy.theta is None:
@@ -174,6 +189,8 @@ def _transfer(model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool
         retention=model.requirements.get("min_retention"),
         origin_labels=model.origin_labels,
         legacy_labels=legacy.labels,
+        format=version,
+        support_groups=model.support_groups,
     )
     found = replay(model.corrector, legacy.theta, history, *legacy.labelled, seed)
     return msgspec.structs.replace(found, contaminated=contaminated)

@@ -129,18 +129,3 @@ def _classes(model: Model, sample: Rows) -> Integers:
             "Add examples of it to the support, or remove its rows from `new`."
         )
     return np.array([model.classes.index(n) for n in sample.labels.names])[sample.labels.codes]
-
-
-def observe_new(
-    model: Model, sample: Rows | None, theta: float | None, later: object, *, independent: bool
-) -> NewRows:
-    settings = Settings(
-        min_recall=0,
-        min_retention=0,
-        confidence=0.95,
-        accept=(),
-        episodes=0,
-        seed=0,
-        independent_rows=independent,
-    )
-    return observe_patch([model], 0, sample, theta, settings)
