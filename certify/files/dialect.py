@@ -13,11 +13,12 @@ from certify.base.errors import InputError
 from certify.files.columns import HEAD_ROWS, Column, Columns, no_table
 from certify.files.header import is_header, later_headers, require_one_level
 from certify.files.records import QUOTING, Record, Syntax
-from certify.files.spelling import LIST_START, MISSING, is_list, is_number, is_value
+from certify.files.spelling import MISSING, is_list, is_number, is_value
 
 SEPARATORS = "\t;,| "  # a later one may well occur inside the cells of an earlier one
 _NO_SEPARATOR = "\x1f"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_CUT_LIST = re.compile(r"[\[{]([-+.,\de\s\[()]|np\.\w++|nan)*")
 _MOST_COLUMNS = limits.FEATURES + 1_000
 
 
@@ -117,8 +118,7 @@ def _agreement(records: Sequence[Record]) -> float:
 
 
 def _is_cut_list(cell: str) -> bool:
-    opens = cell[:1] in ("[", "{") and (len(cell) == 1 or bool(LIST_START.match(cell)))
-    return opens and cell[-1] not in "]}"
+    return bool(_CUT_LIST.fullmatch(cell))
 
 
 def _may_be_data(cells: Sequence[str]) -> bool:

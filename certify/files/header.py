@@ -30,11 +30,12 @@ def is_header(first: Record, rest: Sequence[Cells], name: str, named: Sequence[s
     counted = [cells[at] for at in numbers] == [str(at) for at in range(len(numbers))]
     below = [row[at] for row in rest for at in numbers]
     unlike = len(below) >= _MANY and not any(cell.lstrip("-").isdigit() for cell in below)
-    over_numbers = [cells[at] for at in words if rest and is_value(rest[0][at])]
+    over_numbers = [cells[at] for at in words if rest and _holds_values(rest, at)]
     if counted and (unlike or not cells[0] or over_numbers):
         return True
     if unlike and not cells[0] and all(cells[at].isdigit() for at in numbers):
         return True
+    numbers = [at for at in numbers if _holds_values(rest, at)]
     if counted:
         cause = "counts up from 0"
     elif over_numbers:
@@ -56,7 +57,7 @@ def is_header(first: Record, rest: Sequence[Cells], name: str, named: Sequence[s
 def require_one_level(header: Record, second: Record, rest: Sequence[Cells], name: str) -> None:
     """pandas writes columns of two levels as two rows, and the second may be all numbers."""
     cells = second.cells
-    numbers = [at for at, cell in enumerate(cells) if is_number(cell)]
+    numbers = [at for at, cell in enumerate(cells) if is_number(cell) and _holds_values(rest, at)]
     names = [header.cells[at] for at in numbers]
     whole = bool(numbers) and all(cells[at].isdigit() for at in numbers)
     if len(set(names)) < len(names):
@@ -82,6 +83,12 @@ def later_headers(header: Cells | None, columns: Sequence[Column]) -> list[dict[
         features = fractions if len(fractions) > 2 else numbers
         known += [{at: str(n) for n, at in enumerate(features, first)} for first in (0, 1)]
     return known
+
+
+def _holds_values(rows: Sequence[Cells], at: int) -> bool:
+    return all(is_value(row[at]) or row[at] in MISSING for row in rows) and (
+        not rows or any(row[at] for row in rows)
+    )
 
 
 def _alone_is_whole(cells: Cells, rest: Sequence[Cells], numbers: Sequence[int]) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>")
-LIST_START = re.compile(r"\s*[\[({][\s\[]*([-+]?\.?\d|np\.|nan)")
+_LIST_START = re.compile(r"\s*[\[({][\s\[]*([-+]?\.?\d|np\.|nan)")
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
 _SPARSE = re.compile(r"\s*\(\d+, ?\[")  # Spark's (size, [indices], [values])
 
@@ -14,7 +14,7 @@ def is_number(cell: str) -> bool:
 
 def is_list(cell: str) -> bool:
     """Two or more numbers in brackets: accountants write a negative number as (0.5)."""
-    if not LIST_START.match(cell) or _SPARSE.match(cell):
+    if not _LIST_START.match(cell) or _SPARSE.match(cell):
         return False
     return cell.rstrip()[-1] in "])}" and bool(re.search(r"[\s,]", cell.strip("[](){} ")))
 
