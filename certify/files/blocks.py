@@ -21,7 +21,7 @@ from certify.files.rows import Rows, naming_zero_rows
 from certify.files.shards import HeldShard, Shard, block_rows
 
 Result = TypeVar("Result")
-_BLOCKS_PER_TASK, _BLOCKS_PER_REMOTE_TASK = 4, 32
+_BLOCKS_PER_REMOTE_TASK = 32
 
 
 def map_blocks(
@@ -96,7 +96,8 @@ def _parts(sample: Rows, *, remote: bool) -> Iterator[_Part]:
 
 def _pieces(shard: Shard, remote: bool, *, alone: bool) -> Iterator[tuple[Shard, int, int]]:
     block = block_rows(shard.width)
-    step = block * (_BLOCKS_PER_REMOTE_TASK if remote else _BLOCKS_PER_TASK)
+    local = min(max(shard.count // block // 32, 4), 16)  # longer tasks, once there are plenty
+    step = block * (_BLOCKS_PER_REMOTE_TASK if remote else local)
     # A cluster can't see this process's arrays, and threads can't share out a lone stream.
     stream = shard.stride > 1 and (alone or shard.costly)
     if isinstance(shard, HeldShard) if remote else stream:

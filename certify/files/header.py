@@ -1,7 +1,7 @@
 """Whether the first rows of a text table are names or data. In doubt, it is refused."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -79,9 +79,12 @@ def later_headers(header: Cells | None, columns: Sequence[Column]) -> list[dict[
     known = [] if header is None else [dict(enumerate(header))]
     numbers = [at for at, column in enumerate(columns) if column.kind == "number"]
     fractions = [at for at in numbers if np.any(columns[at].head != np.round(columns[at].head))]
-    if len(fractions) > 2 or len(numbers) >= _MANY:
-        features = fractions if len(fractions) > 2 else numbers
-        known += [{at: str(n) for n, at in enumerate(features, first)} for first in (0, 1)]
+    if len(fractions) > 2:
+        starts = [fractions]
+    else:  # the first column may be an index
+        starts = [each for each in (numbers, numbers[1:]) if len(each) >= _MANY]
+    for features, first in product(starts, (0, 1)):
+        known.append({at: str(n) for n, at in enumerate(features[:_MANY], first)})
     return known
 
 

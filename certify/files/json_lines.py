@@ -11,11 +11,14 @@ from certify.base.errors import InputError
 from certify.base.progress import progress
 from certify.files.arrow_values import describe_all, translated
 from certify.files.columns import Columns
+from certify.files.keys import Keys
 from certify.files.lines import pieces
 from certify.files.table import Table
 
 _BARE_LIST = re.compile(r"^\[[^\[\]{}\n]*\] *$", re.MULTILINE)
 _NOT_AN_OBJECT = re.compile(r"\n[ \t]*[^{\s]")
+# Python writes these words, which are not JSON. Strings are matched so as to be kept.
+_NOT_FINITE = re.compile(r'("(?>(?:[^"\\\n]+|\\.)*)")|NaN|-?Infinity')
 _REMEDY = (
     "Save one JSON object on each line, with one type for each key; in pandas, "
     "to_json(path, orient='records', lines=True)."
@@ -45,6 +48,12 @@ class JsonLinesTable(Table):
         for table, _ in self._read(pa.schema(self._schema[at] for at in wanted)):
             yield from (batch.columns for batch in table.to_batches())
 
+    def keys(self, at: int) -> Keys:
+        floats = at < len(self._schema) and pa.types.is_floating(self._schema[at].type)
+        if floats and (abs(self.columns[at].head) >= 2**53).any():  # the library has rounded them
+            raise InputError(f"{self.column_name(at)} has overlong numbers. Save them as strings.")
+        return super().keys(at)
+
     def _read(self, schema: pa.Schema | None) -> Iterator[tuple[pa.Table, int]]:
         others, line = "infer" if schema is None else "ignore", 1
         parse = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others)
@@ -53,6 +62,8 @@ class JsonLinesTable(Table):
             if stray := _NOT_AN_OBJECT.search("\n" + text):
                 line += text.count("\n", 0, stray.start())
                 raise InputError(f"Line {line:,} of {self.name} is not a JSON object. {_REMEDY}")
+            if "NaN" in text or "Infinity" in text:
+                text = _NOT_FINITE.sub(lambda found: found[1] or "null", text)
             content = text.encode()
             read = json.ReadOptions(use_threads=False, block_size=len(content) + 1)
             with translated(f"{self.name} from line {line:,} on", _REMEDY):

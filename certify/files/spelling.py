@@ -4,7 +4,7 @@ import re
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>")
 _LIST_START = re.compile(r"\s*[\[({][\s\[]*([-+]?\.?\d|np\.|nan)")
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
 _SPARSE = re.compile(r"\s*\(\d+, ?\[")  # Spark's (size, [indices], [values])
 
 

@@ -66,14 +66,14 @@ class TextTable(Table):
     def _survey(self) -> None:
         """Count the rows, and make sure that each line is one row of data, or part of one."""
         layout, empty, blank = self._layout, 0, 0
-        probes = sorted({0, *(_probe(header) for header in layout.headers)})
+        probes = sorted({0, *(at for header in layout.headers for at in _probes(header))})
         with progress(f"Counting {self.name}", self._path.stat().st_size) as advance:
             for line, text, spans in self._pieces():
                 for span in spans:
                     self._require_one_cell(line, text, span)
                 table = self._parse(line, text, probes)
                 for header in layout.headers:
-                    if _holds(table[str(_probe(header))], header[_probe(header)]):
+                    if _holds(table, _probes(header)):
                         self._require_no_header(line, text, header)
                 last = self._empty_rows_at_the_end(text)
                 empty = empty + last if last == len(table) else last
@@ -169,15 +169,18 @@ class TextTable(Table):
         return 0 if any(any(cells) for cells, _ in records) else len(records)
 
 
-def _probe(header: dict[int, str]) -> int:
-    """The one column that is searched for a header's cell."""
-    return max(header, key=lambda at: (bool(header[at]), at))
+def _probes(header: dict[int, str]) -> dict[int, str]:
+    """A few of a header's cells, which spare most pieces a search for the whole of it."""
+    return dict([(at, cell) for at, cell in header.items() if cell][-3:])
 
 
-def _holds(column: pa.ChunkedArray, cell: str) -> bool:
+def _holds(table: pa.Table, cells: dict[int, str]) -> bool:
     from pyarrow import compute
 
-    return bool(compute.any(compute.equal(compute.utf8_trim_whitespace(column), cell)).as_py())
+    for at, cell in cells.items():
+        bare = compute.utf8_trim(table[str(at)], " \t\ufeff")
+        table = table.filter(compute.equal(bare, cell))
+    return len(table) > 0
 
 
 def _label_dialect(head: dialect.Head, given: Columns) -> dialect.Dialect:

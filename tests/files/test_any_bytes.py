@@ -1,4 +1,4 @@
-"""Whatever a file holds, reading it gives finite rows or an InputError."""
+"""Whatever a file holds, reading it gives finite rows or an InputError. A sound one gives rows."""
 
 import gzip
 import io
@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import save
 
 from certify.base.errors import InputError
 from certify.files.columns import Columns
@@ -20,9 +21,9 @@ WIDE = pd.DataFrame(ROWS).add_prefix("e").assign(y=CLASSES)
 LISTS = pd.DataFrame({"e": ROWS.tolist(), "y": CLASSES})
 
 
-def written(save, *arrays, **named):
+def written(write, *arrays, **named):
     buffer = io.BytesIO()
-    save(buffer, *arrays, **named)
+    write(buffer, *arrays, **named)
     return buffer.getvalue()
 
 
@@ -35,6 +36,9 @@ SOUND = {
     "lists.parquet": LISTS.to_parquet(),
     "wide.csv": WIDE.to_csv().encode(),
     "lists.csv": LISTS.to_csv().encode(),
+    "lists.jsonl": LISTS.to_json(orient="records", lines=True).encode(),
+    "lists.feather": written(LISTS.to_feather, compression="uncompressed"),
+    "rows.safetensors": save({"X": ROWS, "y": np.array([0, 1, 0, 1])}),
     "wide.csv.gz": gzip.compress(WIDE.to_csv().encode(), mtime=0),
 }
 EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 2), st.binary(max_size=2)), max_size=3)
@@ -51,6 +55,16 @@ def read_in_every_way(path):
             assert sample.labels is None or len(sample.labels) == sample.count
         with suppress(InputError):
             assert len(open_rows(ROWS, "new", labels=path, columns=columns).labels) == 4
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_each_file_is_read_before_it_is_damaged(tmp_path, name):
+    (path := tmp_path / name).write_bytes(SOUND[name])
+    if name != "labels.npy":
+        assert open_rows(path, "new", columns=Columns("y")).load().tolist() == ROWS.tolist()
+    if name != "rows.npy":
+        labels = open_rows(ROWS, "new", labels=path, columns=Columns("y")).labels
+        assert labels.codes.tolist() == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -90,3 +104,5 @@ def test_a_row_of_numbers_is_never_lost_as_a_header(tmp_path_factory, rows, sepa
     np.savetxt(path, rows, "%g", separator)
     with suppress(InputError):
         assert open_rows(path, "new").load().tolist() == rows
+    told = Columns(features=("*",), header=False)
+    assert open_rows(path, "new", columns=told).load().tolist() == rows

@@ -9,7 +9,8 @@ import pytest
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.files.archive import Archive
-from certify.files.opening import open_rows
+from certify.files.columns import Columns
+from certify.files.opening import open_rows, require_same_columns
 
 ROWS = np.random.default_rng(0).normal(size=(3000, 3))
 
@@ -115,3 +116,42 @@ def test_the_array_is_not_guessed(tmp_path, keys):
     np.savez(tmp_path / "x.npz", **dict.fromkeys(keys, ROWS))
     with pytest.raises(InputError, match="under the key `new`"):
         open_rows(tmp_path / "x.npz", "new")
+
+
+def test_damage_inside_a_long_array_is_noticed(tmp_path):
+    """From Python 3.12 on, zipfile checks no CRC once it has been asked to seek."""
+    content = bytearray(NPZ)
+    content[30_000:34_096] = bytes(4096)
+    (tmp_path / "m.npz").write_bytes(content)
+    with pytest.raises(InputError, match="Bad CRC"):
+        open_rows(tmp_path / "m.npz", "legacy").load()
+
+
+def test_an_array_of_objects_is_refused_only_if_it_is_used(tmp_path):
+    texts = np.array(["a"] * len(ROWS), object)
+    np.savez(tmp_path / "x.npz", embeddings=ROWS, text=texts, settings={"a": 1})
+    sample = open_rows(tmp_path / "x.npz", "legacy")
+    np.testing.assert_array_equal(sample.load(), ROWS)
+    assert sample.read[0].ignored == ("text", "settings")
+    with pytest.raises(InputError, match="never unpickled"):
+        open_rows(tmp_path / "x.npz", "legacy", columns=Columns("text"))
+
+
+@pytest.mark.parametrize("key", ["intent", "y", None])
+def test_a_misspelt_key_is_refused(tmp_path, key):
+    np.savez(tmp_path / "x.npz", X=ROWS, **({key: np.zeros(len(ROWS))} if key else {}))
+    with pytest.raises(InputError, match=r"no column 'intnet'.*--label-column"):
+        require_same_columns(open_rows(tmp_path / "x.npz", "legacy", columns=Columns("intnet")))
+
+
+def test_a_name_may_be_meant_for_another_sample(tmp_path):
+    np.savez(tmp_path / "x.npz", X=ROWS, y=np.zeros(len(ROWS)))
+    (tmp_path / "s.csv").write_text("a,b,c,Intent\n0.5,0.25,1.5,refund\n")
+    named = Columns("intent")
+    legacy = open_rows(tmp_path / "x.npz", "legacy", columns=named)
+    require_same_columns(legacy, open_rows(tmp_path / "s.csv", "support", columns=named))
+    assert legacy.labels.names == ("0",)
+    with pytest.raises(InputError, match="--group-column"):
+        require_same_columns(
+            open_rows(tmp_path / "s.csv", "new", columns=Columns("intent", group="u"))
+        )
