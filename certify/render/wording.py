@@ -1,15 +1,18 @@
 """A certificate's claims in plain words, for every output format. Nothing here is escaped."""
 
 from collections.abc import Iterator
-from decimal import Decimal
-from typing import NamedTuple
 
-from certify.base.probability import error_budget
 from certify.base.text import percent_down, percent_up
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
-from certify.record.parts import ModelSummary, Source, Verdict
+from certify.record.parts import ModelSummary
 from certify.record.transfer import ASSUMES
+from certify.render.provenance import (
+    groups_section,
+    monitor_section,
+    sources_section,
+)
+from certify.render.sections import Row, Section, as_percent
 
 MARKS = {"certified": "met", "refuted": "missed", "undecided": "not shown"}
 CONDITIONS = {
@@ -26,22 +29,6 @@ _ESTIMATED_BY = {
     "theorem": "The paper's bound, on estimates",
     "sharp": "A fitted tail, extrapolated",
 }
-
-
-class Row(NamedTuple):
-    name: str
-    value: str
-    note: str
-    decisive: bool = False
-
-
-class Section(NamedTuple):
-    """`verdict` is None where the section only informs."""
-
-    title: str
-    summary: str
-    verdict: Verdict | None = None
-    rows: tuple[Row, ...] = ()
 
 
 def headline(certificate: Certificate) -> str:
@@ -105,19 +92,14 @@ def sections(certificate: Certificate) -> list[Section]:
         claims.reverse()  # an error patch answers for its net gain first
     found = (
         *claims,
-        _monitor(certificate),
-        _groups(certificate),
+        monitor_section(certificate),
+        groups_section(certificate),
         _legacy_classes(certificate),
         _approximation(certificate),
-        _sources(certificate),
+        sources_section(certificate),
         _changes(certificate),
     )
     return [section for section in found if section]
-
-
-def as_percent(share: float) -> str:
-    """A requirement or a setting, exactly as it was given."""
-    return f"{(Decimal(repr(share)) * 100).normalize():f}%"
 
 
 def _mends_only(certificate: Certificate) -> bool:
@@ -251,70 +233,6 @@ def _worth(certificate: Certificate) -> Section | None:
         note += " It counts the error patches alone."
     row = Row("measured", f"≥ {percent_down(gain.lower)}", note, decisive=True)
     return Section("Net gain", summary, gain.verdict, (row,))
-
-
-def _monitor(certificate: Certificate) -> Section | None:
-    observed, recall = certificate.observed, certificate.recall
-    watched = [("retention", certificate.retention.alarm, observed.legacy_window)]
-    for name, own in observed.new_windows.items():
-        title = f"recall of {name}" if recall.by_class else "recall"
-        watched.append((title, recall.by_class.get(name, recall).alarm, own))
-    rows = []
-    for title, alarm, window in watched:
-        if alarm and window:
-            note = f"The worst stretch is the last {window.trials:,} rows, of which "
-            note += f"{window.trials - window.successes:,} failed"
-            note += f", so at most {percent_up(alarm.upper)} there." if alarm.raised else "."
-            rows.append(Row(title, "ALARM" if alarm.raised else "no alarm", note, alarm.raised))
-    rate = as_percent(float(error_budget(certificate.confidence)))
-    summary = f"the chance of ever raising a false alarm is at most {rate}"
-    return Section("Recent rows", summary, None, tuple(rows)) if rows else None
-
-
-def _groups(certificate: Certificate) -> Section | None:
-    observed = certificate.observed
-    rows = tuple(
-        Row(
-            name,
-            "",
-            f"{seen.rows:,} rows in {seen.groups:,} groups"
-            + f"; {seen.left_out:,} groups are left out, as they helped to make the corrector"
-            * bool(seen.left_out),
-        )
-        for name, seen in (*observed.new_groups.items(), ("legacy", observed.legacy_groups))
-        if seen
-    )
-    which = "its first row" if certificate.settings.monitor else "one of its rows, picked at random"
-    summary = f"groups, not rows, have equal weight: each counts once, by {which}"
-    return Section("Groups", summary, None, rows) if rows else None
-
-
-def _sources(certificate: Certificate) -> Section | None:
-    """The files that were read in place of the model's own rows. One passed over comes first."""
-    read = [(role, s) for role, each in certificate.sources.items() for s in each]
-    if not read:
-        return None
-    read.sort(key=lambda pair: not pair[1].left_out)
-    files = sum(bool(source.format) for _, source in read)
-    rows = tuple(Row(role, "", describe_source(source)) for role, source in read)
-    return Section("Read", f"{files:,} source{'s' * (files != 1)}", None, rows)
-
-
-def describe_source(source: Source) -> str:
-    features = source.features
-    if len(features) > 3:
-        features = (f"{features[0]} to {features[-1]}",)
-    roles = {
-        "features": ", ".join(features),
-        "labels": source.label,
-        "predictions": source.prediction,
-        "groups": source.group,
-        "ignored": ", ".join((*source.ids, *source.ignored)),
-        "left out": ", ".join(source.left_out),
-    }
-    parts = [f"{source.rows:,} rows"] if source.format else []
-    parts += [f"{role} {names}" for role, names in roles.items() if names]
-    return f"{source.name or 'a frame'}: {'; '.join(parts)}"
 
 
 def _legacy_classes(certificate: Certificate) -> Section | None:

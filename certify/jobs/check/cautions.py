@@ -1,6 +1,6 @@
-"""A certificate's warnings about the rows that it counted."""
+"""A certificate's warnings about its models and the rows that it counted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from certify.files.copies import copy_radius, originals
 from certify.files.fingerprints import fingerprints
 from certify.gate.reuse import Reuse
 from certify.jobs.check.scan import Scan
+from certify.models.model import Model
 from certify.record.claims import Judgement
 
 _NAMES_SHOWN = 20
@@ -63,4 +64,15 @@ def of_coverage(judgement: Judgement, uncovered: Sequence[str], version: int) ->
         yield (
             f"No counted row has the legacy class{'es' * (len(uncovered) > 1)} {names}, so "
             "--min-class-retention says nothing there. Give fresh rows of every class."
+        )
+
+
+def of_model(model: Model, about: Mapping[str, str]) -> Iterator[str]:
+    for key in ("encoder", "classifier"):
+        if key in about and (own := model.about.get(key, about[key])) != about[key]:
+            yield f"The corrector was fitted for the {key} {own!r}, not {about[key]!r}."
+    if model.provenance and model.provenance.record.space_saw_legacy:
+        yield (
+            "The feature map was fitted elsewhere. The bounds hold only if it saw none of the "
+            "held-out rows."
         )

@@ -1,0 +1,97 @@
+"""What the paper and transfer make of the rows that a check kept."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from certify.base.probability import error_budget
+from certify.base.workers import Workers
+from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows
+from certify.jobs.check.new_rows import NewRows
+from certify.models.model import Model
+from certify.paper.parameters.domain import parse_domain
+from certify.paper.study import Study, study
+from certify.record.settings import Settings
+from certify.record.transfer import Transfer
+from certify.training.contamination import find_suspects
+from certify.transfer.calibration import replay
+from certify.transfer.history import History
+
+
+def beyond_the_theory(models: Sequence[Model]) -> str | None:
+    """Why only measured bounds apply, if so."""
+    if len(models) > 1:
+        return "it covers one patch, and this is a stack"
+    if models[0].when_predicted is not None:
+        return "it covers a class, and a family of errors is not one"
+    if len(models[0].classes) > 1:
+        return "it covers one new class, and here several compete"
+    return None
+
+
+def paper_study(
+    model: Model,
+    legacy: LegacyRows,
+    new: NewRows,
+    settings: Settings,
+    workers: Workers,
+    version: int,
+) -> Study:
+    order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
+    return study(
+        model.corrector,
+        legacy.theta,
+        legacy.sampled,
+        new.rows[order[:SAMPLED_ROWS]],
+        eta=error_budget(settings.confidence),
+        declared=model.declared,
+        taught=bool(model.provenance and model.provenance.record.taught),
+        support_groups=model.support_groups,
+        format=version,
+        space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
+        seed=settings.seed,
+        episodes=settings.episodes,
+        reading=settings.reading,
+        domain=parse_domain(settings.domain),
+        workers=workers,
+        independent_rows=settings.independent_rows,
+    )
+
+
+def transfer_episodes(
+    model: Model, legacy: LegacyRows, seed: int, version: int, *, contaminated: bool
+) -> Transfer | str:
+    if legacy.labelled is None or legacy.labels is None:
+        return "it needs legacy rows with their classes (--legacy-labels)"
+    if legacy.theta is None:
+        return "there is no θ"
+    history = History(
+        record=model.provenance.record if model.provenance else None,
+        score_digest=None if model.theta is None else model.score_digest,
+        rule=legacy.reuse.calibration,
+        retention=model.requirements.get("min_retention"),
+        origin_labels=model.origin_labels,
+        legacy_labels=legacy.labels,
+        format=version,
+        support_groups=model.support_groups,
+    )
+    found = replay(model.corrector, legacy.theta, history, *legacy.labelled, seed)
+    return msgspec.structs.replace(found, contaminated=contaminated)
+
+
+def suspect_rows(model: Model, legacy: LegacyRows, retention: float) -> tuple[int, ...]:
+    """Their indices in the file that the user gave: to `check`, or else to `fit`."""
+    source, held_out = model.provenance, legacy.held_out
+    if source and source.record.score_digest == model.score_digest:
+        whole_file = held_out is not None and np.array_equal(held_out, source.stored)
+        if legacy.as_stored or whole_file:
+            return source.record.suspects  # `fit` had every row at hand, those set aside too
+    found = find_suspects(
+        model.corrector, legacy.scores, legacy.sampled, legacy.sampled_scores, retention
+    )
+    if held_out is not None:
+        found = np.flatnonzero(held_out)[found]
+    elif source and legacy.as_stored:
+        found = source.rows[source.stored][found]
+    return tuple(found.tolist())
