@@ -94,10 +94,18 @@ def open_log(
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = log_columns(cells, columns, candidate, texts, show)
     predictions, candidates = (
-        None if name is None else cells.labels(name) for name in (roles.prediction, roles.candidate)
+        _answers(cells, name) for name in (roles.prediction, roles.candidate)
     )
     order = read_order(cells, roles.ids, roles.group)
     return Log(cells, roles, order, rows, predictions, candidates)
+
+
+def _answers(cells: Cells, name: str | None) -> Labels | None:
+    """In the narrowest integers that hold them, since a log may be very long."""
+    if name is None:
+        return None
+    labels = cells.labels(name)
+    return Labels(labels.codes.astype(np.min_scalar_type(len(labels.names))), labels.names)
 
 
 def short_digest(value: object, length: int) -> str:

@@ -17,7 +17,7 @@ from certify.files.keys import MISSING
 
 _RUN = 2**18
 _ROW_SALT, _GROUP_SALT = np.uint64(0x6A09E667F3BCC908), np.uint64(0xBB67AE8584CAA73B)
-_PARTS = 16
+_PARTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,5 +104,6 @@ def _hashed(cells: Cells, name: str, salt: np.uint64) -> Integers:
 
 def _parts(places: Integers) -> Iterator[Integers]:
     """The rows in parts that keep equal places together, as sorting them all takes much memory."""
-    parts = places.astype(np.uint8) % _PARTS
+    parts = places.astype(np.uint8)
+    parts %= _PARTS
     return filter(len, (np.flatnonzero(parts == part) for part in range(_PARTS)))

@@ -111,7 +111,7 @@ def _how_many(outlook: Outlook, judged: AuditJudgement) -> str:
         return f"It needs about {_labels(fewest)}, if every changed row turns out to be fixed."
     best = f"{fewest:,} if they are all fixed"
     if likely is None:
-        return f"It needs over 16,000 more labels if they go on as they began, and {best}."
+        return f"It needs thousands more labels if they go on as they began, and {best}."
     return f"It needs about {_labels(likely)}, if they go on as they began" + (
         f" ({best})." if fewest < likely else "."
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
-from certify.base.labels import Labels, select_labels
+from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.fingerprints import fingerprints
@@ -103,7 +103,10 @@ class _BlockScan:
     keep_prints: bool
 
     def __call__(self, start: int, rows: Floats) -> tuple[Any, ...]:
-        current = select_labels(self.predictions, slice(start, start + len(rows)))
+        if (current := self.predictions) is not None:
+            current = Labels(
+                current.codes[start : start + len(rows)].astype(np.int32), current.names
+            )
         decision = self.decider.decide(Batch(rows, current))
         unsettled, changed = ~decision.settled, decision.answers >= 0
         if current is not None and self.as_prediction is not None:

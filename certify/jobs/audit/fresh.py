@@ -28,9 +28,10 @@ def fresh_rows(log: Log, models: Sequence[Model], copies: Integers) -> Fresh:
     left_out: dict[str, int] = {}
 
     def leave_out(flags: Flags, reason: str) -> None:
-        if count := int(np.count_nonzero(rows & flags)):
+        before = np.count_nonzero(rows)
+        rows[flags] = False
+        if count := int(before - np.count_nonzero(rows)):
             left_out[reason] = left_out.get(reason, 0) + count
-            rows[flags] = False
 
     for position, model in enumerate(models, 1):
         name = f"patch {position}" if len(models) > 1 else "the model"

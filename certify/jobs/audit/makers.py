@@ -27,9 +27,12 @@ class Makers:
             points.append(sketches(rows))
             if source := model.provenance:
                 chose = ~source.stored | (source.record.calibration is not None)
-                prints += [source.fingerprints[chose], source.taught_prints]
+                prints.append(source.taught_prints)
                 points.append(source.taught_sketches)
-                points += [] if source.sketches is None else [source.sketches[chose]]
+                if source.sketches is None:
+                    prints.append(source.fingerprints[chose])
+                else:
+                    points.append(source.sketches[chose])
         known = np.concatenate(points)
         return cls(np.unique(np.concatenate(prints)), KnownRows(known, copy_radius(known)))
 

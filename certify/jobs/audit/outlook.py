@@ -44,7 +44,6 @@ def _rows_to_decide(
         added = "".join(kind * round(more * count / len(like)) for kind, count in kinds)
         return judge_audit(traffic, outcomes + added, settings).verdict != "undecided"
 
-    enough = next((4**power for power in range(1, 8) if decides(4**power)), None)
-    if enough is None or len(outcomes) >= COUNTED_ROWS:
-        return None
-    return bisect_left(range(enough), True, 1, key=decides)
+    room = COUNTED_ROWS - len(outcomes)
+    enough = next(filter(decides, (min(room, 4**power) for power in range(1, 8))), None)
+    return enough and bisect_left(range(enough), True, 1, key=decides)

@@ -20,7 +20,7 @@ from certify.jobs.audit.changes import column_changes, legacy_classes, model_cha
 from certify.jobs.audit.fresh import fresh_rows
 from certify.models.model import Model
 
-COUNTED_ROWS = 20_000  # an audit reads no further among the changed rows
+COUNTED_ROWS = 10_000  # an audit reads no further among the changed rows
 
 
 class Question(NamedTuple):
@@ -87,8 +87,9 @@ def open_queue(
         changes = model_changes(log, models, workers) if models else column_changes(log)
     fresh = fresh_rows(log, models, changes.copies)
     changed = changes.changed & fresh.rows
-    flags = fresh.rows, changed, fresh.rows & changes.seen, changed & changes.seen
-    traffic = Traffic(*(int(np.count_nonzero(each)) for each in flags))
+    counts = [np.count_nonzero(each) for each in (fresh.rows, changed)]
+    counts += [np.count_nonzero(each[changes.seen]) for each in (fresh.rows, changed)]
+    traffic = Traffic(*map(int, counts))
     rows, old = log.order.first(COUNTED_ROWS, changed), log.predictions
     ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(changes.changed)], axis=0)
     prints = None if changes.prints is None else changes.prints[ranks]
