@@ -1,4 +1,4 @@
-"""Rechecks, drift and monitoring: python reports/rechecks.py EMBEDDINGS.npz"""
+"""Rechecks and drift: python reports/rechecks.py EMBEDDINGS.npz"""
 
 import sys
 from bisect import bisect_left
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 import certify
 from certify.gate.judge import judge
-from certify.jobs.check.bases import evidence_of
+from certify.jobs.check.bases import stated_evidence
 from certify.record.observed import Tally
 
 SHOTS, FRESH = 10, 5_000
@@ -34,9 +34,7 @@ def alarm_levels(certificate):
         spared = trials - fired
         counts = Tally(successes=spared, trials=trials, upper_successes=spared, upper_trials=trials)
         observed = replace(certificate.observed, legacy=counts)
-        evidence = evidence_of(
-            certificate.settings, certificate.model, observed, certificate.parameters
-        )
+        evidence = stated_evidence(replace(certificate, observed=observed))
         return judge(evidence).retention.verdict == "refuted"
 
     sizes = range(ROWS_PER_LOOK, ROWS_PER_LOOK * LOOKS + 1, ROWS_PER_LOOK)
@@ -45,15 +43,10 @@ def alarm_levels(certificate):
     ]
 
 
-def monitoring(model, fresh, rng):
-    for name, monitor in (("plain `check` at each look", False), ("`--monitor`", True)):
-        levels = alarm_levels(recheck(model, fresh, monitor=monitor))
-        healthy, worn = (
-            rng.binomial(ROWS_PER_LOOK, share, (RUNS, LOOKS)).cumsum(axis=1) >= levels
-            for share in (0.01, 0.02)
-        )
-        delay = np.where(worn.any(axis=1), worn.argmax(axis=1) + 1, np.inf) * ROWS_PER_LOOK
-        yield name, f"{healthy.any(axis=1).mean():.1%}", f"{np.median(delay):,.0f}"
+def false_alarms(model, fresh, rng):
+    """How often plain checks of a growing sample ever refute a retention that is just met."""
+    fired = rng.binomial(ROWS_PER_LOOK, 0.01, (RUNS, LOOKS)).cumsum(axis=1)
+    return (fired >= alarm_levels(recheck(model, fresh))).any(axis=1).mean()
 
 
 def main(path):
@@ -70,7 +63,7 @@ def main(path):
         refuted.append(recheck(model, drifted(model, fresh, 0.98, rng)).verdict == "refuted")
     write_report(
         __file__,
-        "# Rechecks, drift and monitoring",
+        "# Rechecks and drift",
         f"`python reports/rechecks.py EMBEDDINGS.npz`. {CREDIT}",
         f"Each of {len(edge)} intents plays the new class, with {SHOTS} examples and the linear "
         f"kernel. The recheck is for a retention of 0.99, on {FRESH:,} legacy rows that `fit` did "
@@ -84,13 +77,10 @@ def main(path):
         ),
         f"With those rows reweighted so that the true retention is 0.98, a recheck on {FRESH:,} "
         f"draws was refuted for {sum(refuted)} of {len(refuted)} intents ({np.mean(refuted):.1%}).",
-        f"A monitor looks {LOOKS} times, with {ROWS_PER_LOOK} more rows each time. A verdict "
-        f"depends on the counts alone, so {RUNS:,} runs of binomial counts are put to the "
-        "verdict's own code.",
-        table(
-            ["", "false alarms at a retention of exactly 0.99", "median rows to an alarm at 0.98"],
-            monitoring(model, fresh, rng),
-        ),
+        f"Plain checks that look {LOOKS} times, with {ROWS_PER_LOOK} more rows each time, refuted "
+        f"a retention of exactly 0.99 in {false_alarms(model, fresh, rng):.1%} of {RUNS:,} runs of "
+        "binomial counts, put to the verdict's own code. [error_rates.md](error_rates.md) has the "
+        "same for `--monitor`, and its delay.",
     )
 
 

@@ -1,0 +1,91 @@
+"""Rows that were picked by score, or that taught a model, vouch for nothing."""
+
+import numpy as np
+import pytest
+from audit_logs import embedded, labelled, read, write
+
+import certify
+from certify import Columns, InputError
+from certify.files.log import open_log
+
+LOG, TRUTH = embedded(4_000)
+LOG["id"] = [f"m{n}" for n in range(len(LOG))]
+_TRAINING, _CLASSES = embedded(3_000, seed=1)
+_ROWS = np.stack(_TRAINING.embedding)
+EXAMPLES, LEGACY = _ROWS[_CLASSES == "c"][:10], _ROWS[_CLASSES != "c"]
+
+
+def taught(log, **options):
+    first = certify.fit(EXAMPLES, LEGACY, target="c")
+    lines = labelled(certify.sample(first, log=log, rows=60, **options), TRUTH)
+    return certify.fit(EXAMPLES, LEGACY, target="c", log=log, answers=lines, **options), lines
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return taught(LOG)
+
+
+def test_the_whole_prefix_is_left_out_however_the_log_comes_back(lesson):
+    model, lines = lesson
+    order = open_log(LOG, Columns()).order.first(len(LOG)).tolist()
+    after = set(LOG.id[order[order.index(lines[-1]["row"]) + 1 :]])
+    noisy = LOG.assign(embedding=[np.float16(row) for row in LOG.embedding])
+    for log in (LOG, LOG.sample(frac=1, random_state=0), noisy):
+        result = certify.audit(model, log=log)
+        assert result.observed.rows == len(after) < 3_000
+        assert result.log.left_out == {"taught_the_model": len(LOG) - len(after)}
+        assert {line["id"] for line in certify.sample(model, log=log, rows=500)} <= after
+
+
+def test_a_fresh_log_loses_nothing(lesson):
+    result = certify.audit(lesson[0], log=embedded(4_000, seed=2)[0].assign(id=LOG.id))
+    assert (result.observed.rows, result.log.left_out, result.warnings) == (4_000, {}, ())
+
+
+def test_the_same_rows_in_another_order_are_refused(lesson):
+    with pytest.raises(InputError, match="another order"):
+        certify.audit(lesson[0], log=LOG.drop(columns="id")[::-1])
+
+
+def test_the_sheet_that_taught_cannot_audit(lesson):
+    with pytest.raises(InputError, match="another model"):
+        certify.audit(lesson[0], log=LOG, answers=lesson[1])
+
+
+def test_no_group_both_makes_and_vouches():
+    log, columns = LOG.assign(user=np.arange(len(LOG)) // 2), Columns(group="user")
+    model, lines = taught(log, columns=columns)
+    later = certify.sample(model, log=log, columns=columns, rows=500)
+    assert len(later)
+    assert not {line["row"] // 2 for line in later} & {line["row"] // 2 for line in lines}
+    grouped = certify.fit(
+        EXAMPLES, LEGACY, target="c", legacy_groups=np.arange(len(LEGACY)) + 1_500
+    )
+    left_out = certify.audit(grouped, log=log, columns=columns).log.left_out
+    assert left_out == {"group_made_the_model": 1_000, "same_group": 1_500}
+
+
+def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LOG.drop(columns="old").to_parquet("log.parquet")
+    certify.fit(EXAMPLES, LEGACY, target="c").save("model.npz")
+    arguments = ("check", "model.npz", "--legacy", "log.parquet")
+    run(*arguments, "--suspects", "s.csv")
+    lines = labelled(read("s.csv"), TRUTH)
+    rows = [int(line["row"]) for line in lines]
+    assert [(line["text"], line["proposed"]) for line in lines] == [
+        (t, "c") for t in LOG.text[rows]
+    ]
+    write("s.csv", lines)
+    assert "would be lost" in run(*arguments, "--suspects", "s.csv").stderr
+    teaching = {"log": "log.parquet", "answers": "s.csv"}
+    assert certify.fit(EXAMPLES, LEGACY, target="c", **teaching).corrector.shots > 10
+    with pytest.raises(InputError, match="picked by its score"):
+        certify.audit("model.npz", **teaching)
+    np.save("found.npy", np.stack(LOG.embedding[rows]))
+    LOG.loc[rows, ["embedding"]].assign(tie=[a["tie"] for a in lines]).to_parquet("joined.parquet")
+    for given in ((*arguments[:2], "--new", "s.csv"), (*arguments, "--new", "found.npy")):
+        assert "picked by their score" in run(*given).stderr
+    with pytest.raises(InputError, match="picked by their score"):
+        certify.check("model.npz", new="joined.parquet")
