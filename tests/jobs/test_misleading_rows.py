@@ -174,7 +174,7 @@ def labelled_world(rng, classes, width=32):
     return {
         "support": new[:10],
         "kernel": "linear",
-        "theta": 8,
+        "theta": 6,
         "legacy": legacy,
         "legacy_labels": labels,
     }, new[10:]
