@@ -48,7 +48,7 @@ class Graph:
         """A float64 number or vector, to add to each row or to multiply it by."""
         array = np.asarray(values, np.float64)
         name = self.constant(role, array, slack)
-        # onnxruntime's optimisers read a lone constant as float32. They cannot see into a column.
+        # onnxruntime's optimiser reads a lone constant as float32. It cannot see into a column.
         return self.op("Expand", name, self.column) if array.size == 1 else name
 
     def integers(self, *values: int) -> str:

@@ -169,3 +169,11 @@ def test_the_runtime_is_as_accurate_as_the_proof_assumes():
     signal = rng.normal(size=4096)
     spectrum, exact = alone("DFT", signal[None, :, None], axis=1)[0] @ [1, 1j], np.fft.fft(signal)
     assert np.linalg.norm(spectrum - exact) <= 4 * 13 * ulp * np.linalg.norm(exact)
+
+
+def test_a_lone_constant_keeps_its_digits(path):
+    """onnxruntime's optimiser would take this factor for 1, and drop it."""
+    keys = {"scale_shift": [0.5], "scale_factors": [1 + 1e-9], "support": [[2.0], [3.0]]}
+    model = certify.load(keys | {"kernel": "gaussian", "gamma": 0.3, "theta": 0.5})
+    certify.export(model, path)
+    np.testing.assert_allclose(served(path, FRESH[:, :1])[1], model.score(FRESH[:, :1]), 1e-12)
