@@ -48,11 +48,11 @@ def page(content: Page, plots: Sequence[Plot] = (), detail_plots: Sequence[Plot]
 
 def _body(content: Page, plots: Sequence[Plot], detail_plots: Sequence[Plot]) -> Iterator[str]:
     yield f'<header class="{content.verdict}">'
-    yield f'<p class="kind">{_text(content.kind)}</p>'
+    mark = f'<span class="mark">{content.verdict.capitalize()}</span>'
+    yield f'<p class="kind">{_text(content.kind)} {mark}</p>'
     yield f"<h1>{_text(content.title)}</h1>"
     yield from (f'<p class="summary">{_text(line)}</p>' for line in content.summary)
-    mark = f'<span class="mark">{content.verdict.capitalize()}</span>'
-    yield f'<p class="headline">{mark} {_text(content.headline)}</p>'
+    yield f'<p class="headline">{_text(content.headline)}</p>'
     yield "</header>"
     for section in content.sections:
         yield from _section(section)
@@ -120,14 +120,15 @@ def _figure(plot: Plot) -> str:
 
 def _table(table: TextTable, kind: str) -> str:
     header = "".join(f'<th scope="col">{_text(cell)}</th>' for cell in table.header)
-    rows = "\n".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in table.rows)
+    rows = "\n".join(f"<tr>{''.join(map(_cell, row, table.header))}</tr>" for row in table.rows)
     notes = _list(table.notes, "quiet")
     return f'<div class="card {kind}"><table>\n<tr>{header}</tr>\n{rows}\n</table>{notes}</div>'
 
 
-def _cell(content: str) -> str:
+def _cell(content: str, column: str) -> str:
+    """On a phone the rows of a wrapped table are stacked, and each cell names its column."""
     kind = ' class="violated"' if content == "violated" else ""
-    return f"<td{kind}>{_text(content)}</td>"
+    return f'<td{kind} data-column="{escape(printable(column))}">{_text(content)}</td>'
 
 
 def _text(content: str) -> str:

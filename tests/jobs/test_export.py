@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from audit_logs import COLUMNS, embedded, patch, two_columns
 from certificate_kinds import build, classes, plain
 from exported import SPACES, edit_json, edit_onnx, in_space, mixed_stack
 
@@ -53,6 +54,16 @@ def test_from_the_command_line_to_a_verified_file(run, model, path, tmp_path):
     assert not certify.verify(certificate, plain(theta=3.3), export=path)
     assert run("verify", certificate, "--export", path).exit_code == 2
     assert run("verify", certificate, model, "--export", tmp_path / "no.json").exit_code == 2
+
+
+def test_an_audit_vouches_only_for_its_own_models_export(path):
+    audited = certify.audit(patch(), log=embedded()[0], prediction_column="old")
+    certify.export(patch(), path)
+    assert certify.verify(audited, patch(), export=path)
+    assert not certify.verify(certify.audit(log=two_columns()[0], **COLUMNS), patch(), export=path)
+    certify.export(other := patch(theta=4.5), path)
+    assert not certify.verify(audited, patch(), export=path)
+    assert not certify.verify(audited, other, export=path)
 
 
 def test_a_model_without_its_evidence_gives_the_same_file(model, path, tmp_path):
@@ -137,7 +148,7 @@ def test_a_graph_that_was_edited_and_sealed_again_fails(change, field, graph):
 )
 def test_weights_that_were_edited_and_sealed_again_fail(change, field, tmp_path):
     certify.export(classes(), path := tmp_path / "patch.json")
-    edit_json(path, lambda patch: patch["rules"][1].update(change))
+    edit_json(path, lambda file: file["rules"][1].update(change))
     assert differing(path, classes()) == [field]
 
 
@@ -148,7 +159,7 @@ def test_a_last_digit_passes_only_as_another_machine_writes_it(reseal, expected,
         edit_onnx(path, nudge("weights"), reseal=reseal)
     else:
         weights = np.nextafter(json.loads(path.read_text())["weights"], np.inf).tolist()
-        edit_json(path, lambda patch: patch.update(weights=weights), reseal=reseal)
+        edit_json(path, lambda file: file.update(weights=weights), reseal=reseal)
     assert differing(path, model) == expected
 
 
@@ -160,8 +171,8 @@ def test_a_file_of_another_kind_differs(content, path):
 
 @pytest.mark.parametrize("edit", [{"threshold": 1e-7}, {"offset": 1e-9}])
 def test_the_trial_refuses_a_file_that_is_slightly_wrong(edit, monkeypatch, tmp_path):
-    patch = json.loads(json_file.write([certify.load(plain())]))
-    wrong = json.dumps(patch | {key: patch[key] + by for key, by in edit.items()}).encode()
+    own = json.loads(json_file.write([certify.load(plain())]))
+    wrong = json.dumps(own | {key: own[key] + by for key, by in edit.items()}).encode()
     monkeypatch.setattr(json_file, "write", lambda models: wrong)
     (path := tmp_path / "patch.json").write_text("the file in service")
     with pytest.raises(certify.InputError, match="answers otherwise"):

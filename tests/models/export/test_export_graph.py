@@ -1,5 +1,6 @@
 """The ONNX graph against the model, and against 60-digit arithmetic."""
 
+import hashlib
 import json
 
 import mpmath
@@ -177,3 +178,14 @@ def test_a_lone_constant_keeps_its_digits(path):
     model = certify.load(keys | {"kernel": "gaussian", "gamma": 0.3, "theta": 0.5})
     certify.export(model, path)
     np.testing.assert_allclose(served(path, FRESH[:, :1])[1], model.score(FRESH[:, :1]), 1e-12)
+
+
+def test_the_nodes_of_format_1_never_change():
+    """`verify` compares nodes, so other nodes would fail every file in service. Add a format."""
+    from certify.models.export import onnx_file
+
+    digest = hashlib.sha256()
+    for models in (*([in_space(name)] for name in list(SPACES)[:15]), mixed_stack()):
+        for node in onnx.load_model_from_string(onnx_file.write(models)).graph.node:
+            digest.update(node.SerializeToString())
+    assert digest.hexdigest()[:16] == "PIN"
