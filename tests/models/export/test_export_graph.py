@@ -188,4 +188,4 @@ def test_the_nodes_of_format_1_never_change():
     for models in (*([in_space(name)] for name in list(SPACES)[:15]), mixed_stack()):
         for node in onnx.load_model_from_string(onnx_file.write(models)).graph.node:
             digest.update(node.SerializeToString())
-    assert digest.hexdigest()[:16] == "PIN"
+    assert digest.hexdigest()[:16] == "5b087f890c4b1d82"
