@@ -145,9 +145,13 @@ def read_grid(source: Any) -> Grid:
     return Grid("the answers", [names, *cells])
 
 
+def is_started(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
 def require_unanswered(path: str | os.PathLike[str]) -> None:
     """Only nothing, or a sheet on which no one has answered, may be written over."""
-    if not os.path.isfile(path) or not os.path.getsize(path):
+    if not is_started(path):
         return
     with reading(path), open(path, "rb") as file:
         if re.fullmatch(rb"row[\d\s]*", file.read(2**16)):

@@ -22,7 +22,7 @@ class Classes:
         self.names = set(names)
         self._by_form: dict[str, list[str]] = {}
         for name in sorted(self.names):
-            self._by_form.setdefault(_form(name), []).append(name)
+            self._by_form.setdefault(plain_form(name), []).append(name)
         self._meant: dict[str, str | None] = {}
 
     def spelt(self, text: str) -> str | None:
@@ -31,7 +31,7 @@ class Classes:
         >>> Classes(["card_arrival", "007"]).spelt("Card arrival"), Classes(["007"]).spelt("7")
         ('card_arrival', '007')
         """
-        alike = [text] if text in self.names else self._by_form.get(_form(text), [])
+        alike = [text] if text in self.names else self._by_form.get(plain_form(text), [])
         return alike[0] if len(alike) == 1 else None
 
     def meant(self, label: str | None, place: str) -> str | None:
@@ -41,7 +41,7 @@ class Classes:
         return None if label is None else self._meant[label]
 
     def _unknown(self, label: str, place: str) -> str | None:
-        form, word = _form(label), label.casefold()
+        form, word = plain_form(label), label.casefold()
         if word in BLANK:
             return None
         if word.strip("()") == NEITHER.strip("()"):
@@ -60,7 +60,7 @@ class Classes:
         return label_text(label)
 
 
-def _form(name: str) -> str:
+def plain_form(name: object) -> str:
     text = unicodedata.normalize("NFKC", label_text(name)).casefold()
     if text.isascii() and text.isdigit():
         return text.lstrip("0") or "0"  # spreadsheets drop the zeros

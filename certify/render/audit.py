@@ -20,7 +20,7 @@ _LEFT_OUT = {
 _TERMS = {
     "changed row": "A row of the log whose answer the change alters. Only these need labels.",
     "fixed, broken, neither": "The new answer is right; the old one was right; both are wrong. "
-    "A bare 'no' is listed as broken, and a skipped row counts against both bounds.",
+    "A wrong new answer is listed as broken unless the old one is known to be wrong too.",
     "net gain": "The rise in accuracy on all traffic: the share fixed, less the share broken.",
     "precision": "The share of changed rows that end up right.",
     "retention": "The share of traffic that is fixed or left alone.",
@@ -101,7 +101,7 @@ def _evidence(audit: Audit) -> Section:
     if not seen.counted:
         return Section("Labels", "none yet")
     parts = [f"{seen.fixed:,} fixed", f"{seen.broken:,} broken"]
-    parts[1] += f" ({bare:,} by a bare 'no')" if bare else ""
+    parts[1] += f" ({bare:,} of them perhaps wrong before too)" if bare else ""
     parts += [f"{seen.neither:,} wrong before and after"] * bool(seen.neither)
     parts += [f"{seen.skipped:,} skipped"] * bool(seen.skipped)
     covered = f" for {seen.counted:,} changed rows" if seen.counted != audit.labels else ""

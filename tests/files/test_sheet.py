@@ -151,6 +151,8 @@ def test_an_answer_is_never_written_over(lines, tmp_path):
     path = tmp_path / "s.csv"
     for _ in range(2):
         certify.sample(log=LOG, **COLUMNS, output=path)
+    with pytest.raises(InputError, match="is a CSV"):
+        certify.sample(log=LOG, **COLUMNS, output=tmp_path / "s.xlsx")
     for encoding in ("utf-8", "utf-16"):
         before = write(path, lines, encoding).read_bytes()
         with pytest.raises(InputError, match="would be lost"):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from certify.files.sheet_labels import NEITHER
+from certify.files.sheet_labels import NEITHER, plain_form
 from certify.jobs.audit.answers import Answers
 from certify.jobs.audit.changes import class_names
 from certify.jobs.audit.queue import COUNTED_ROWS, Question, Queue
@@ -26,6 +26,8 @@ def next_steps(judged: AuditJudgement, answers: Answers, outlook: Outlook | None
     skipped, later = answers.unanswered()
     if not judged.observed.changed:
         yield f"No row is altered, so the log has no more changed rows. {_LONGER_LOG}"
+    elif judged.observed.seen_changed == judged.observed.changed:
+        yield "Every changed row helped to make the model, so no label can help. Audit a fresh log."
     elif not later and judged.observed.changed > COUNTED_ROWS:
         yield f"An audit counts no more than {COUNTED_ROWS:,} changed rows, and these are counted."
     elif not later:
@@ -41,10 +43,10 @@ def next_steps(judged: AuditJudgement, answers: Answers, outlook: Outlook | None
             "each counts against both bounds."
         )
     if BARE_NO in answers.outcomes().lower() and judged.net_gain.upper > 0:
-        known = answers.queue.log.predictions is not None
+        column = "" if answers.queue.log.predictions else ", and --prediction-column"
         yield (
-            f"A bare 'no' cannot show harm, nor that a row was wrong before too. Fill in its "
-            f"`label`{'' if known else ', and give --prediction-column'}."
+            "A wrong row shows harm only if it is known to have been right before. For that, give "
+            f"its true class under `label`{column}."
         )
 
 
@@ -70,6 +72,17 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
             f"{settled:,} changed rows hold only {len(queue.asked):,} different messages. Each is "
             "asked once and counts as often as it was drawn, which is right for real repeats. "
             "Remove rows that were logged twice; for one user's retries, give --group-column."
+        )
+    if 4 * queue.traffic.seen_changed > queue.traffic.changed:
+        yield (
+            f"{queue.traffic.seen_changed:,} of the {queue.traffic.changed:,} changed rows made "
+            "the model, as its examples or legacy rows, so their labels cannot show a gain. Give a "
+            "log that `fit` did not have as --legacy."
+        )
+    if respelt := next((each for each in questions if _is_respelt(each)), None):
+        yield (
+            f"{respelt.current!r} and {respelt.proposed!r} count as two classes, so a change of "
+            "spelling could pass for a gain. If they are one, spell them alike."
         )
     if log.predictions is not None:
         for model, names in zip(queue.models, class_names(queue.models), strict=True):
@@ -101,6 +114,11 @@ def answer_warnings(answers: Answers) -> Iterator[str]:
         )
     if answers.by_topic and not answers.given:
         yield "The sheets have no answers yet. Write yes or no under `correct`, and save as CSV."
+
+
+def _is_respelt(question: Question) -> bool:
+    current, proposed = question.current, question.proposed
+    return current not in (None, proposed) and plain_form(current) == plain_form(proposed)
 
 
 def _how_many(outlook: Outlook, judged: AuditJudgement) -> str:

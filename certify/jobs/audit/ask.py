@@ -1,6 +1,5 @@
 """`audit --ask`: labelling in the terminal, one key a row. It talks on standard error."""
 
-import os
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ import click
 
 from certify.base.text import percent_down, percent_up, printable
 from certify.files.atomic import replacing
-from certify.files.sheet import Grid, inert, read_grid
+from certify.files.sheet import Grid, inert, is_started, read_grid
 from certify.files.sheet_answers import raw_lines
 from certify.files.sheet_labels import NEITHER
 from certify.gate.audit import judge_audit
@@ -35,7 +34,7 @@ def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettin
     given: list[Question] = []
     _say(f"Each answer is saved at once in {printable(path)}.", dim=True)
     while True:
-        answers = from_sheets(queue, raw_lines(sheets if os.path.lexists(path) else sheets[:-1]))
+        answers = from_sheets(queue, raw_lines(sheets if is_started(path) else sheets[:-1]))
         judged = judge_audit(queue.traffic, answers.outcomes(), settings)
         question = _next(answers, {each.topic for each in given})
         if judged.verdict != "undecided" or question is None:
@@ -75,7 +74,7 @@ def _answer(key: str, question: Question) -> dict[str, str]:
 def _write(queue: Queue, path: Any, question: Question, answer: dict[str, str]) -> None:
     """The sheet is read again, so that notes made on it meanwhile are kept."""
     blank = Grid(str(path), [[inert(name) for name in queue.header]])
-    grid = read_grid(path) if os.path.lexists(path) else blank
+    grid = read_grid(path) if is_started(path) else blank
     grid.put(queue.line(question), answer)
     with replacing(path) as file:
         file.write(grid.content())

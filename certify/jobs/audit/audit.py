@@ -3,16 +3,17 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
-from certify.files.sheet import Sheet, require_unanswered
+from certify.files.sheet import Sheet, is_started, require_unanswered
 from certify.files.sheet_answers import as_sheets, raw_lines
 from certify.jobs.audit.advice import queue_warnings
-from certify.jobs.audit.answers import Answers, from_label_column, from_sheets
+from certify.jobs.audit.answers import from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers
 from certify.jobs.audit.queue import COUNTED_ROWS, Queue, open_queue
 from certify.jobs.settings import require_count, resolve_audit
@@ -53,6 +54,8 @@ def sample(
     rows = require_count("rows", rows, 1)
     limits.require_at_most("rows", rows, COUNTED_ROWS, "A few dozen usually decide an audit.")
     if output is not None:
+        if Path(output).suffix.lower() not in ("", ".csv", ".txt"):
+            raise InputError(f"A sheet is a CSV file, but {output} is named otherwise. Use .csv.")
         require_unanswered(output)
     models, lines = load_models(model), list(raw_lines(answers))
     names = prediction_column, candidate_column, text_column, show
@@ -109,7 +112,7 @@ def audit(
             "--ask saves each answer on a sheet. Name one with --answers sheet.csv; it is made if "
             "it does not exist."
         )
-    unmade = ask and not os.path.lexists(sheets[-1])
+    unmade = ask and not is_started(sheets[-1])
     lines = list(raw_lines(sheets[:-1] if unmade else sheets))
     names = prediction_column, candidate_column, text_column, show
     queue = read_queue(models, log, *names, columns, workers)
@@ -117,7 +120,7 @@ def audit(
         from certify.jobs.audit.ask import ask_until_decided
 
         return certify_answers(ask_until_decided(queue, sheets, settings), settings)
-    given: Answers = from_sheets(queue, lines) if sheets else from_label_column(queue)
+    given = from_sheets(queue, lines) if sheets else from_label_column(queue)
     return certify_answers(given, settings)
 
 

@@ -175,6 +175,15 @@ def test_examples_in_the_log_do_not_vouch():
     model = patch() | {"support": examples, "support_labels": ["c"] * len(examples)}
     result = audited(model, log, truth)
     assert (result.outcomes, result.verdict) == ("F" * 30, "undecided")
+    assert "Audit a fresh log" in result.next_steps[0]
+    assert "cannot show a gain" in certify.sample(model, log=log).warnings[0]
+    rounded = log.assign(embedding=[row.round(4) for row in log.embedding])
+    assert audited(model, rounded, truth).outcomes == "F" * 30
+
+
+def test_a_change_of_spelling_is_pointed_out():
+    log = {"old": ["Card arrival", "a"], "new": ["card_arrival", "b"]}
+    assert "spell them alike" in certify.sample(log=log, **COLUMNS).warnings[0]
 
 
 def test_no_changed_rows():

@@ -28,7 +28,8 @@ def test_it_saves_resumes_and_stops_when_decided(ask, tmp_path):
     assert ask("n")[:2] == ("f" * 7, 0)
 
 
-def test_every_key(ask):
+def test_every_key(ask, tmp_path):
+    (tmp_path / "s.csv").touch()
     assert ask("uxycwnsyyuun")[0] == "fbnwsw"
     assert ask("y")[0] == "fbnwswf"  # a skipped row is not asked again while others wait
 
