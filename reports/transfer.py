@@ -26,7 +26,7 @@ from certify.transfer.bound import transfer_bound
 from certify.transfer.predict import outlook, predict
 
 ETA = Fraction(1, 20)
-SUPPORTS, SCREENED, GROUP, WORLDS = 40, 8, 5, 90
+SUPPORTS, SCREENED, GROUP, WORLDS = 40, 8, 10, 60
 SETS = {"Banking77": 1, "CLINC150": 3}  # the intents that are out at a time, in the first table
 HEADER = ["", "median recall", "median bound", "mean bound", "zero", "too high", "≥ 0.8", "≥ 0.9"]
 CREDIT = (
