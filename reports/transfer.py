@@ -23,11 +23,12 @@ from certify.training.contamination import find_suspects
 from certify.training.gain import class_curve
 from certify.transfer import calibration, conformal
 from certify.transfer.bound import transfer_bound
-from certify.transfer.predict import outlook, predict
+from certify.transfer.predict import outlook
 
 ETA = Fraction(1, 20)
-SUPPORTS, SCREENED, GROUP, WORLDS = 40, 8, 10, 60
-SETS = {"Banking77": 1, "CLINC150": 3}  # the intents that are out at a time, in the first table
+SUPPORTS, SCREENED, WORLDS = 40, 4, 45
+# The intents that are out at a time, in the first table and in the others.
+SETS, OTHERS = {"Banking77": 2, "CLINC150": 5}, {"Banking77": 10, "CLINC150": 15}
 HEADER = ["", "median recall", "median bound", "mean bound", "zero", "too high", "≥ 0.8", "≥ 0.9"]
 CREDIT = (
     "Data: all-MiniLM-L6-v2 embeddings of Banking77 (Casanueva et al., 2020, CC BY 4.0; collected "
@@ -74,7 +75,8 @@ class World:
         self.record, self.kernel = model.provenance.record, model.corrector.space.kernel
         self.model = model = replace(model, provenance=None) if by_hand else model
         self.transfer, self.stage, self.classes, history = replayed(model)
-        self.level, self.predict = history.anchor_level, history.predictor
+        self.level, self.calibrated = history.anchor_level, self.transfer.thresholds == "calibrated"
+        self.predict = history.predictor(model.corrector, calibrated=self.calibrated)
         self.typical = np.median([one.moments() for one in self.classes], axis=0)
         self.stored = model.legacy.load()
         self.points = self.stage.frame.place(self.stored)
@@ -94,7 +96,7 @@ class World:
         if share := self.record.prevalence:
             curves = map(class_curve, played.left_out[:, None], legacy, theta)
             theta = np.array([curve.best(share / (1 - share)) for curve in curves])
-        anchor = theta if self.transfer.thresholds == "calibrated" else played.anchor
+        anchor = theta if self.calibrated else played.anchor
         view = outlook(played.left_out, anchor, *self.typical)
         guesses = self.predict(view, theta[:, None])[:, 0]
         bounds = [lower(msgspec.structs.replace(self.transfer, prediction=z)) for z in guesses]
@@ -153,7 +155,7 @@ def overshoots(world, played, supports, theta, ties):
     gamma = conformal.detection(world.transfer.classes)
     limits = conformal.rate_limits(fires.sum(axis=1), (~fires).sum(axis=1), ties, gamma)
     view = outlook(played.left_out, theta, *world.typical)
-    return conformal.errors_upper(predict(view, view.anchor)[:, 0], limits)
+    return conformal.errors_upper(world.predict(view, view.anchor)[:, 0], limits)
 
 
 def instability(new: World, old: World, intent) -> tuple[float, float] | None:
@@ -199,7 +201,6 @@ RUNS = {
     "contrast, k = 20": {"kernel": "contrast", "shots": 20},
     "rivals": {"kernel": "rivals"},
     "linear": {"kernel": "linear"},
-    "linear, whitened": {"kernel": "linear", "whiten": True},
 }
 
 
@@ -207,13 +208,13 @@ def variations(data, rows, labels):
     main, stability, odd = [], [], {}
     for name, options in RUNS.items():
         bounds, recalls, gaps, before = [], [], [], None
-        for world, absent in worlds(rows, labels, GROUP, **options):
+        for world, absent in worlds(rows, labels, OTHERS[data], **options):
             for at, intent in enumerate(absent):
                 own = world.rng.permutation(rows[labels == intent])
                 results = world.play(own, world.supports(len(own)))
                 bounds.append(results.bound)
                 recalls.append(results.recall)
-                if before and name in ("contrast", "rivals", "linear", "linear, whitened"):
+                if before and name in ("contrast", "rivals", "linear"):
                     gaps += filter(None, [instability(world, before, intent)])
                 if (data, name) == ("CLINC150", "contrast"):
                     other = world.rng.permutation(rows[labels == absent[at - 1]])
@@ -314,7 +315,6 @@ def timings(rows, labels):
     spaces = {name: RUNS[name] for name in list(RUNS)[:2]} | {
         "linear": {},
         "Gaussian": {"kernel": "gaussian"},
-        "Laplacian, l1": {"kernel": "laplacian", "norm": "l1"},
     }
     for name, options in spaces.items():
         model = certify.fit(rows[new][:10], rows[~new], legacy_labels=labels[~new], **options)
@@ -354,8 +354,9 @@ def main(*paths: str) -> None:
         "The predictor's constants were chosen on the even-numbered intents, in sorted order. "
         f"Here each odd-numbered one plays the new class, with {SUPPORTS} supports of 10 examples, "
         "no held-out rows, `--kernel auto`, θ as `fit` sets it for 99% retention, and 95% "
-        "confidence. The legacy rows are those of all other intents; in CLINC150, "
-        f"{SETS['CLINC150']} are out at a time. Recall is measured on the intent's other rows, so "
+        "confidence. The legacy rows are those of the other intents, with "
+        f"{SETS['Banking77']} of Banking77's out at a time, and {SETS['CLINC150']} of CLINC150's. "
+        "Recall is measured on the intent's other rows, so "
         "it is noisy too. The first support of each world goes through `fit` and `check`, and must "
         "give the same bound as the study's batched path.",
         table(HEADER, first),
@@ -366,7 +367,7 @@ def main(*paths: str) -> None:
         "that these rows cannot tell from this one. "
         "[The proof](../docs/proofs/transfer.md#where-the-error-rate-goes) shows such a world.",
         "## Other spaces, thresholds and numbers of examples",
-        f"The same, with up to {GROUP} intents out at a time.",
+        "The same, with up to {} and {} intents out at a time.".format(*OTHERS.values()),
         table(HEADER, others),
         "## What the classes share",
         "The [proof](../docs/proofs/transfer.md) takes δ as 0. Here one intent plays the same 100 "

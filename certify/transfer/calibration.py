@@ -48,7 +48,7 @@ def replay_in_full(
     seed: int,
 ) -> tuple[Transfer, Stage | None, list[Credited]]:
     """The same with the stage and the episodes, so that a study can play more."""
-    labels, predict = history.legacy_labels, history.predictor
+    labels = history.legacy_labels
     rng = np.random.default_rng([seed, 0x7B])
     radius = copy_radius(sketches(traffic.rows)) / _NARROWER if history.format > 1 else None
     firsts, copies = distinct(identities(corrector.support, radius))
@@ -69,6 +69,7 @@ def replay_in_full(
 
     size = min(len(traffic.rows), _traffic_rows(corrector.space, corrector.support))
     level, calibrated = history.anchor_level, history.can_replay(theta, size)
+    predict = history.predictor(corrector, calibrated=calibrated)
     with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
         origin_codes = history.origin_codes(len(corrector.origin))
         names = {code: labels.names[code] for code in classes}

@@ -1,6 +1,7 @@
 """How a corrector and its θ were made, and so what its episodes may repeat. No score decides."""
 
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from certify.rates.binomial import calibration_rank
 from certify.record.fit import Calibration, FitRecord
 from certify.scoring.corrector import Corrector
 from certify.scoring.rivals import remoteness_of
-from certify.transfer.predict import Predictor, predict, predict_for_gain, predict_in_format_1
+from certify.transfer.predict import Predictor, predict_anywhere, predict_fitted
 
 _TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
 _DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
@@ -64,11 +65,10 @@ class History(NamedTuple):
         """Whether `fit` was asked to place θ for gain, wherever that ended."""
         return bool(self.score_digest and self.record and self.record.prevalence is not None)
 
-    @property
-    def predictor(self) -> Predictor:
-        if self.format == 1:
-            return predict_in_format_1
-        return predict_for_gain if self.for_gain else predict
+    def predictor(self, corrector: Corrector, *, calibrated: bool) -> Predictor:
+        if self.format == 1 or not (calibrated or self.for_gain):
+            return predict_anywhere
+        return partial(predict_fitted, rivals=remoteness_of(corrector.space) is not None)
 
     @property
     def anchor_level(self) -> float:

@@ -1,8 +1,8 @@
 """A guess at recall from the support alone. A poor guess loosens the bound but cannot break it.
 
-The constants were chosen on the even-numbered intents of two data sets, and reports/transfer.py
-reports on the odd ones. A margin is the mean score's height above a threshold, in standard
-deviations.
+The constants of `predict_fitted` were chosen on the even-numbered intents of two data sets, and
+reports/transfer.py reports on the odd ones. A margin is the mean score's height above a threshold,
+in standard deviations.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,11 @@ from certify.base.arrays import Floats
 
 _MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examples
 # A few examples overstate a wide margin, so the guess rises slowly, and past 3 hardly at all.
-_MARGINS, _PROBITS = (-12, 1, 3, 6), (-8, 0.45, 1.25, 1.3)
-_FALL, _SLACK = 1.3, 0.3  # for each deviation above the anchor, past a share of a wide margin
+_MARGINS = (-12, 1, 2.3, 3, 6)
+_PLAIN, _WITH_RIVALS = (-7.2, 0.6, 1.38, 1.38, 1.68), (-8, 0.45, 0.97, 1.25, 1.3)  # probits
+# A θ for gain lies above the anchor by about this share of the margin beyond a narrow one.
+_RAISED, _NARROW = 0.3, 0.5
+_FALL, _SAFE = 1.3, 4.0  # for each deviation higher still, once the margin left is below this
 _LOWEST = -8.0
 
 
@@ -39,26 +42,24 @@ def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> F
     return Forecast(centre[:, None], np.sqrt(spread)[:, None], anchor[:, None])
 
 
-def predict(view: Forecast, theta: Floats, wide: float = 3.0) -> Floats:
+def predict_fitted(view: Forecast, theta: Floats, *, rivals: bool = False) -> Floats:
     """Recall in probits at episodes × T thresholds. It is finite, and never rises with θ.
 
-    Guessing low away from the anchor leaves most of the error budget to thresholds near it. The
-    part of a margin that is beyond `wide` moves those thresholds up.
+    Guessing low above the θ that `fit` would choose leaves most of the error budget to that θ.
     """
     with np.errstate(all="ignore"):
         margin = (view.mean - view.anchor) / view.deviation
-        above = (theta - view.anchor) / view.deviation - _SLACK * np.maximum(margin - wide, 0)
-        z = np.interp(margin, _MARGINS, _PROBITS) - _FALL * np.maximum(above, 0)
-    return np.fmax(z, _LOWEST)
+        above = (theta - view.anchor) / view.deviation
+        excess = above - np.maximum(_RAISED * np.maximum(margin - _NARROW, 0), margin - _SAFE)
+        z = np.interp(margin, _MARGINS, _WITH_RIVALS if rivals else _PLAIN)
+        return np.fmax(z - _FALL * np.maximum(excess, 0), _LOWEST)
 
 
-def predict_for_gain(view: Forecast, theta: Floats) -> Floats:
-    """A θ that is placed for gain lies higher as the margin grows, even a narrow one."""
-    return predict(view, theta, wide=0.5)
+def predict_anywhere(view: Forecast, theta: Floats) -> Floats:
+    """The same for a θ that may lie far from the anchor.
 
-
-def predict_in_format_1(view: Forecast, theta: Floats) -> Floats:
-    """Stored certificates are recounted with it, so it never changes."""
+    Every certificate of format 1 is recounted with it, so it never changes.
+    """
     with np.errstate(all="ignore"):
         above = (theta - view.anchor) / view.deviation
         excess = np.maximum(above - 0.1, 0)

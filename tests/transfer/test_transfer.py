@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -19,13 +20,7 @@ from certify.transfer.bound import has_inputs, transfer_bound
 from certify.transfer.calibration import replay
 from certify.transfer.errors import Credited, class_errors
 from certify.transfer.history import History
-from certify.transfer.predict import (
-    Forecast,
-    outlook,
-    predict,
-    predict_for_gain,
-    predict_in_format_1,
-)
+from certify.transfer.predict import Forecast, outlook, predict_anywhere, predict_fitted
 from certify.transfer.rows import Labelled, choose_rows
 
 ETA = Fraction(1, 20)
@@ -110,7 +105,8 @@ def test_the_leave_one_out_trap_is_not_certified(jitter):
     assert lower(transfer) <= model.fires(draw(30, 2_000)).mean() < 0.4
 
 
-def test_the_error_for_any_threshold_covers_each_one():
+@pytest.mark.parametrize("predict", [predict_fitted, predict_anywhere])
+def test_the_error_for_any_threshold_covers_each_one(predict):
     rng = np.random.default_rng(0)
     scores, left_out = rng.normal(3, 1, (2, 4, 30)).round(1), rng.normal(3, 1, (2, 4, 5))
     credit, extra = np.ones((4, 30), int), rng.integers(0, 2, 30)
@@ -132,7 +128,7 @@ def test_the_error_for_any_threshold_covers_each_one():
 
 
 @given(
-    st.sampled_from([predict, predict_for_gain, predict_in_format_1]),
+    st.sampled_from([predict_fitted, partial(predict_fitted, rivals=True), predict_anywhere]),
     st.floats(-9, 9),
     st.floats(0, 9),
     st.floats(-9, 9),
@@ -271,6 +267,15 @@ def test_asking_for_gain_decides_the_thresholds_wherever_theta_ends():
     model = certify.fit(**world()[0])
     record = msgspec.structs.replace(model.provenance.record, prevalence=0.01)
     assert calibrated(model, record=record).thresholds == "any"
+
+
+def test_a_wide_margin_survives_a_high_threshold():
+    keys = world(noise=0.15)[0]
+    for_gain = certify.fit(**keys, prevalence=0.001)
+    assert for_gain.theta > for_gain.provenance.record.calibrated_theta
+    assert lower(calibrated(for_gain)) > 0.8
+    edited = replace(for_gain, provenance=None)
+    assert lower(calibrated(edited)) == lower(calibrated(edited, format=1))
 
 
 def test_examples_encoded_again_are_copies():
