@@ -14,6 +14,7 @@ from certify.files.log import Log, open_log
 from certify.files.opening import open_cells, open_rows, require_column_order, require_same_columns
 from certify.files.rows import Rows, naming_zero_rows
 from certify.files.sheet_answers import as_sheets
+from certify.jobs.audit.picked import require_not_picked
 from certify.jobs.settings import require_count, resolve
 from certify.models.about import read_about
 from certify.models.model import Model
@@ -169,6 +170,7 @@ def _open_samples(
     alike: dict[str, Any] = {"width": examples.width, "columns": columns}
     traffic, held_out = open_rows(role="legacy", **alike, **legacy), None
     if new["sources"] is not None:
+        require_not_picked(new["sources"], columns)
         held_out = open_rows(role="new", **alike, **new)
     elif new["groups"] is not None:
         raise InputError("There are groups for new rows, but no such rows. Give `new` too.")

@@ -9,7 +9,10 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.scoring.corrector import Corrector
+from certify.scoring.kernels import Linear
 from certify.scoring.left_out import gram, support_left_out, thinned
+from certify.scoring.rivals import remoteness_of
+from certify.scoring.space import Space
 
 MOST_SUSPECTS = 10_000
 _FEWEST_HIGH = 3  # rows at hand; fewer have no mean direction to speak of
@@ -29,6 +32,12 @@ def find_suspects(
     none = np.empty(0, np.int64)
     if not len(row_scores):
         return none
+    if remoteness_of(corrector.space):
+        # Legacy centres land on such rows and hide them, so they are counted without the centres.
+        plain = Corrector(Space(Linear(), corrector.space.steps[:-1]), corrector.support)
+        unmasked = plain.score(rows)
+        share = len(find_suspects(plain, unmasked, rows, unmasked, retention)) / len(rows)
+        return np.argsort(-scores, kind="stable")[: min(MOST_SUSPECTS, round(share * len(scores)))]
     bulk = float(np.median(row_scores))
     typical, high = _levels(corrector, bulk)
     count = np.count_nonzero(scores >= high)

@@ -17,7 +17,7 @@ from certify.training.aims import Aims, Threshold
 from certify.training.calibrate import answers_after, clearances, lost_to, threshold_sparing
 from certify.training.gain import Curve, error_curve
 from certify.training.split import Part, Split
-from certify.training.teaching import Lesson
+from certify.training.teaching import Lesson, rejected_left_out
 
 _USUAL_ODDS = 0.1  # errors for each right answer, where nothing measures them
 
@@ -32,14 +32,16 @@ def place_theta(
     scores[gate] = corrector.score(aside.rows[gate])
     # The support and the origin flatter their own scores, so each of their rows is left out.
     if len(corrector.origin):
-        scores[own], rejected = np.split(origin_left_out(corrector), [len(own)])
+        scores[own] = origin_left_out(corrector)[: len(own)]
     else:
-        scores[own], rejected = corrector.score(aside.rows[own]), scores[:0]
+        scores[own] = corrector.score(aside.rows[own])
         right &= np.isin(np.arange(len(aside)), own)  # the others shaped the space
     unreported = errors.copy()
     unreported[errors] = _unreported(model, aside.rows[errors])
     fixable = np.concatenate([support_left_out(corrector), scores[unreported]])
-    breakable = np.concatenate([scores[right] if right.any() else scores[own], rejected])
+    breakable = scores[right] if right.any() else scores[own]
+    if lesson is not None and len(lesson.rejected):
+        breakable = np.concatenate([breakable, rejected_left_out(corrector, lesson.rejected)])
     curve = error_curve(kernel.straighten(fixable), kernel.straighten(breakable))
 
     prevalence, others = _shares(model, curve, aside, earlier, aims, lesson)

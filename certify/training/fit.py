@@ -36,7 +36,7 @@ _NO_GAIN = (
     "No θ is expected to fix more rows than it breaks at this prevalence. Try --kernel auto, or "
     "more examples."
 )
-_ORIGIN_PER_REJECTED, _FEWEST_WITH_REJECTED = 4, 20
+_ORIGIN_PER_REJECTED, _FEWEST_WITH_REJECTED = 2, 20
 _DOUBTED_ROWS = 4_096
 
 

@@ -13,7 +13,7 @@ from certify.record.fit import Expected
 from certify.scoring.left_out import thinned
 
 _CUTS, _MOST_SCORES = 512, 1_000
-_PRIOR_SPREAD, _PRIOR_ROWS = 0.25, 4  # a class's spread, as a share of its lead over traffic
+_PRIOR_SPREAD, _PRIOR_ROWS = 0.2, 4  # a class's spread, as a share of its lead over traffic
 _TAIL_ROWS, _TAIL_SHARE = 16, 1 / 400  # the fewest scores that describe the tail
 _FIRST_GUESS = 0.01  # of the prevalence
 
@@ -30,6 +30,12 @@ class Curve(NamedTuple):
         gains = odds * self.caught - self.taken
         best = self.cuts[gains >= gains.max() - 1e-9 * odds]  # a wide gap leaves many
         return float(best[len(best) // 2])
+
+    def with_rejected(self, scores: Floats, among: int) -> "Curve":
+        """A log may hold rows that the legacy rows lack. These were unwanted, `among` so many."""
+        # Half a row is forgiven, so that one wrong answer does not place θ.
+        above = len(scores) - np.searchsorted(np.sort(scores), self.cuts) - 0.5
+        return self._replace(taken=np.maximum(self.taken, above / among))
 
     def at(self, cut: float) -> tuple[float, float]:
         caught, taken = (np.interp(cut, self.cuts, share) for share in (self.caught, self.taken))

@@ -15,7 +15,7 @@ from certify.training.calibrate import calibrate_theta, clear_of_earlier_classes
 from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects
 from certify.training.gain import class_curve, estimate_prevalence
 from certify.training.split import Split
-from certify.training.teaching import Lesson
+from certify.training.teaching import Lesson, rejected_left_out
 
 _LEFT_OUT = 256  # examples of each class
 _LONE_EXAMPLE = 0.55  # how far a class's scores lie from traffic's toward its one example's
@@ -68,6 +68,9 @@ def _for_gain(
     kernel, floor = corrector.space.kernel, found.theta
     least = float(kernel.straighten(np.array(floor)))
     curve = class_curve(list(map(kernel.straighten, left_out)), kernel.straighten(legacy), least)
+    if lesson is not None and len(lesson.rejected):
+        rejected = kernel.straighten(rejected_left_out(corrector, lesson.rejected))
+        curve = curve.with_rejected(rejected, lesson.spanned)
     prevalence, warnings = aims.prevalence, list(found.warnings)
     if prevalence is None:
         assert lesson is not None

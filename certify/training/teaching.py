@@ -1,7 +1,7 @@
 """What `fit` takes from a log: answered rows to learn from, and a sample to gauge prevalence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,12 @@ from certify.files.log_prefix import prefix_fields
 from certify.files.sheet import UNNAMED
 from certify.files.sheet_answers import Line, read_answers
 from certify.record.audit import Prefix
+from certify.scoring.corrector import Corrector
+from certify.scoring.left_out import origin_left_out
+from certify.scoring.rivals import remoteness_of
 
 _SHARE_SAMPLED, _MOST_SAMPLED, _MOST_VALUES = 4, 20_000, 2**23  # a quarter; the rest is for `audit`
-_MOST_REJECTED = 1_000
+_MOST_REJECTED, _FOLDS = 1_000, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Lesson:
     confirmed: Floats
     classes: tuple[str, ...]  # of the confirmed rows
     rejected: Floats
+    spanned: int  # how many rows of the log the answered ones were picked from
     groups: Integers | None  # of all the answered rows
     sample: Floats  # the start of the log, in its random order
     sample_predictions: Labels | None
@@ -70,6 +74,7 @@ def read_lesson(
         rows[is_confirmed & fresh],
         tuple(name for name, kept in zip(confirmed.values(), fresh, strict=False) if kept),
         rows[~is_confirmed & fresh],
+        _spanned(log, numbers),
         groups,
         sample,
         select_labels(log.predictions, start),
@@ -87,6 +92,33 @@ def require_apart(lesson: Lesson, legacy_prints: Integers) -> None:
             "which cannot both teach a patch and calibrate it. Give --legacy rows that are not "
             "part of the log."
         )
+
+
+def rejected_left_out(corrector: Corrector, rejected: Floats) -> Floats:
+    """About what the counter-examples would score had they not been taught.
+
+    They are the last of the space's centres, or else the last rows of the origin.
+    """
+    step, space = remoteness_of(corrector.space), corrector.space
+    if step is None and corrector.classes == 1 and len(corrector.origin) > 1:
+        return origin_left_out(corrector)[len(corrector.origin) - len(rejected) :]
+    scores = corrector.score(rejected)
+    for fold in range(0 if step is None else min(_FOLDS, len(rejected))):
+        assert step is not None
+        kept = np.ones(len(step.counts), bool)
+        kept[fold - len(rejected) :: _FOLDS] = False
+        fewer = replace(step, centres=step.centres[kept], counts=step.counts[kept], labels=())
+        without = replace(space, steps=(*space.steps[:-1], fewer))
+        untaught = Corrector(without, corrector.support, groups=corrector.groups)
+        scores[fold::_FOLDS] = untaught.score(rejected[fold::_FOLDS])
+    return scores
+
+
+def _spanned(log: Log, rows: Integers) -> int:
+    if not len(rows):
+        return 0
+    places = log.order.places(rows)
+    return int(log.order.through(places.max()).sum() - log.order.through(places.min()).sum()) + 1
 
 
 def _sorted(

@@ -47,6 +47,7 @@ def test_left_out_scores_are_those_of_a_corrector_built_without_the_row(kernel):
     [
         *((shots, {}) for shots in (3, 10, 300)),
         *((10, {"kernel": name}) for name in ("cosine", "polynomial", "gaussian", "laplacian")),
+        (10, {"kernel": "contrast"}),
         (10, {"whiten": True}),
         (10, {"legacy_labels": np.arange(2000) % 7}),
     ],
@@ -141,7 +142,9 @@ def test_both_commands_warn_and_check_exports(run, tmp_path, monkeypatch):
     check = run("check", "model.npz", "--suspects", "suspects.csv", "--episodes", 1)
     for result in (fit, check):
         assert contamination_warning(len(PLANTED)) in " ".join(result.stderr.split())
-    assert sorted(np.loadtxt("suspects.csv", skiprows=1)) == PLANTED.tolist()
+    assert (
+        sorted(np.loadtxt("suspects.csv", skiprows=1, delimiter=",", usecols=0)) == PLANTED.tolist()
+    )
 
 
 @pytest.mark.parametrize("name", ["model", "refuted", "undecided"])
