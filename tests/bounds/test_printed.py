@@ -1,12 +1,15 @@
 import math
 import runpy
+import threading
 from pathlib import Path
 
+import mpmath
 import paper_cases as cases
 import pytest
 from hypothesis import given
 
 from certify.bounds import Cap, lemma, printed, theorem
+from certify.rates.rounding import precision
 
 ROOT = Path(__file__).parents[2]
 ERRATA = runpy.run_path(str(ROOT / "reports" / "errata.py"))["CASES"]
@@ -65,3 +68,13 @@ def test_the_printed_forms_keep_their_mixed_units():
 
 def test_a_value_that_is_not_real_is_nan():
     assert math.isnan(printed.p_e(Cap(1, 51), 1.5))
+
+
+def test_another_threads_precision_changes_nothing():
+    cap, results = Cap(1, 200), []
+    thread = threading.Thread(target=lambda: results.append(printed.p_e(cap, 0.1)))
+    with precision(8), mpmath.workprec(8):
+        thread.start()
+        thread.join(0.1)
+    thread.join()
+    assert results == [printed.p_e(cap, 0.1)]

@@ -249,7 +249,6 @@ def test_rivals_under_other_names_have_no_bound():
 @pytest.mark.parametrize("kernel", ["rivals", "contrast"])
 @pytest.mark.parametrize("prevalence", [None, 0.02], ids=["calibrated", "for gain"])
 def test_coverage_in_a_space_with_rivals(kernel, prevalence):
-    """A class that stayed its own rival would play badly, and the bound would be low."""
     bounds, recalls = [], []
     for seed in range(10):
         keys = world(seed, classes=24, rows=120, shots=510, noise=0.7)[0]
