@@ -1,166 +1,312 @@
-"""Break the bounds one edit at a time, and see whether their tests notice.
+"""Break the gate and the bounds one edit at a time, and see whether their tests notice.
 
     python reports/mutation.py [--sample N] [MODULE ...]
 
-It edits a temporary copy. Naming modules prints their survivors and leaves the report alone.
+Every mutant of certify/gate and certify/rates is run, and N of each other module's. No file is
+edited. Naming modules, such as gate/judge, prints their survivors and leaves the report alone.
+mutation.toml says why each survivor is harmless.
 """
 
 import argparse
 import ast
 import gc
+import importlib
 import importlib.util
-import multiprocessing
+import mmap
 import os
 import random
 import resource
-import shutil
+import signal
 import sys
-import tempfile
+import time
+import tomllib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 from common import table, write_report
-from hypothesis import Phase, settings
+from hypothesis import HealthCheck, Phase, given, settings, strategies
 
-ROOT = Path(__file__).parents[1]
-CPU_SECONDS = 25
+ROOT = Path(__file__).resolve().parents[1]
+IN_FULL, SAMPLED = ("gate/*", "rates/*"), ("bounds/*", "transfer/conformal")
 TESTED_IN = {
-    "cap": ["cap", "lemma"],
-    "figure": ["figure", "comparison"],
-    "reference": ["theorem", "comparison"],
-    "vacuous": ["theorem"],
+    "bounds/cap": ["cap", "lemma"],
+    "bounds/figure": ["figure", "comparison"],
+    "bounds/reference": ["theorem", "comparison"],
+    "bounds/vacuous": ["theorem"],
 }
-PAIRS = [(ast.Add, ast.Sub), (ast.Mult, ast.Div), (ast.And, ast.Or), (ast.Eq, ast.NotEq)]
-PAIRS += [(ast.Lt, ast.GtE), (ast.Gt, ast.LtE)]
-PAIRS += [("min", "max"), ("lower", "upper"), ("floor", "ceil"), ("float_below", "float_above")]
-OPPOSITE = dict(PAIRS) | {right: left for left, right in PAIRS}
+SLOWDOWN, GRACE_SECONDS = 3, 1  # a test's time limit, from what it takes without a mutant
+IMPORT_SECONDS, MOST_BYTES = 20, 2**31
 
 
-def edits(node: ast.AST) -> Iterator[tuple[str, object]]:
-    """Each field of the node that can be made wrong, with its wrong value."""
+def both_ways(*pairs):
+    return dict(pairs) | {right: left for left, right in pairs}
+
+
+OPERATORS = both_ways((ast.Add, ast.Sub), (ast.Mult, ast.Div), (ast.BitAnd, ast.BitOr))
+OPERATORS |= both_ways((ast.And, ast.Or)) | {ast.FloorDiv: ast.Mult, ast.Pow: ast.Mult}
+REVERSED = both_ways((ast.Lt, ast.GtE), (ast.Gt, ast.LtE), (ast.Eq, ast.NotEq))
+REVERSED |= both_ways((ast.In, ast.NotIn), (ast.Is, ast.IsNot))
+SHIFTED = both_ways((ast.Lt, ast.LtE), (ast.Gt, ast.GtE))
+NAMES = both_ways(("min", "max"), ("minimum", "maximum"), ("argmin", "argmax"), ("any", "all"))
+NAMES |= both_ways(("floor", "ceil"), ("float_below", "float_above"), ("_below", "_above"))
+NAMES |= both_ways(("rate_lower", "rate_upper"), ("rounded_down", "rounded_up"))
+FIELDS = NAMES | both_ways(("lower", "upper"), ("fixed", "broken"))
+FIELDS |= {f"upper_{name}": name for name in ("successes", "trials", "fixed", "broken")}
+
+
+class Mutant(NamedTuple):
+    place: str  # the function or constant
+    edit: str
+    path: tuple  # the fields and positions that lead to the node
+    node: ast.AST
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.edit}"
+
+
+class Result(NamedTuple):
+    mutants: int
+    run: int
+    timed_out: int
+    survivors: list[Mutant]
+
+
+def edits(node: ast.AST) -> Iterator[ast.AST]:
+    """Each wrong node that can stand in for this one."""
+
+    def but(**fields: object) -> ast.AST:
+        return type(node)(**dict(ast.iter_fields(node)) | fields)
+
     match node:
-        case ast.BinOp(op=op) | ast.BoolOp(op=op) if type(op) in OPPOSITE:
-            yield "op", OPPOSITE[type(op)]()
-        case ast.UnaryOp(op=ast.USub()):
-            yield "op", ast.UAdd()
-        case ast.Compare(ops=[op, *rest]) if type(op) in OPPOSITE:
-            yield "ops", [OPPOSITE[type(op)](), *rest]
-        case ast.Constant(value=value) if type(value) in (int, float):
-            yield "value", value + 1
-        case ast.Name(id=name) if name in OPPOSITE:
-            yield "id", OPPOSITE[name]
-        case ast.Attribute(attr=name) if name in OPPOSITE:
-            yield "attr", OPPOSITE[name]
+        case ast.BinOp(op=op) | ast.BoolOp(op=op) | ast.AugAssign(op=op) if type(op) in OPERATORS:
+            yield but(op=OPERATORS[type(op)]())
+            if isinstance(node, ast.BoolOp):
+                yield from node.values
+            elif isinstance(node, ast.BinOp) and isinstance(op, ast.Div):
+                yield node.left  # as when an error rate is not shared
+        case ast.UnaryOp(operand=operand):
+            yield operand
+        case ast.IfExp(body=body, orelse=orelse):
+            yield from (body, orelse)
+        case ast.If():
+            yield but(test=ast.Constant(False))
+        case ast.Compare(ops=ops):
+            for at, op in enumerate(ops):
+                for wrong in filter(None, (REVERSED.get(type(op)), SHIFTED.get(type(op)))):
+                    yield but(ops=[*ops[:at], wrong(), *ops[at + 1 :]])
+        case ast.Constant(value=bool(value)):
+            yield ast.Constant(not value)
+        case ast.Constant(value=int(value) | float(value)):
+            yield ast.Constant(value + 1)
+        case ast.Name(id=name, ctx=ast.Load()) if name in NAMES:
+            yield but(id=NAMES[name])
+        case ast.Attribute(attr=name) if name in FIELDS:
+            yield but(attr=FIELDS[name])
 
 
-def mutants(source: str) -> Iterator[tuple[str, str]]:
-    """A description and the whole source of each mutant."""
-    tree = ast.parse(source)
-    # A swapped rounding must fail for its direction, not for a missing import.
-    roundings = "\nfrom certify.bounds.rounding import float_above, float_below\n"
-    suffix = "" if "def float_below" in source else roundings
-    for statement in [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]:
-        for node in ast.walk(statement):
-            for field, wrong in edits(node):
-                right, before = getattr(node, field), ast.unparse(node)
-                if isinstance(node, ast.Name) and right in ("lower", "upper"):
-                    continue  # a local variable
-                setattr(node, field, wrong)
-                change = f"`{before[:50]}` → `{ast.unparse(node)[:50]}`"
-                yield f"`{statement.name}`: {change}", ast.unparse(tree) + suffix
-                setattr(node, field, right)
+def mutants(node: ast.AST, path: tuple = (), place: str = "", around: str = "") -> Iterator[Mutant]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        place = f"{place}.{node.name}".lstrip(".")
+    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and not place:
+        place = ast.unparse(node).split()[0].strip(":,")
+    for wrong in edits(node):
+        # A bare name or number is shown with what is around it.
+        context = f" in `{around}`" if isinstance(node, ast.Name | ast.Constant) else ""
+        yield Mutant(place, f"`{_line(node)}` → `{_line(wrong)}`{context}", path, wrong)
+    around = _line(node) if not isinstance(node, ast.UnaryOp | ast.arguments) else around
+    for field, value in ast.iter_fields(node):
+        if field in ("annotation", "returns"):
+            continue
+        for at, child in enumerate(value) if isinstance(value, list) else [(None, value)]:
+            if isinstance(child, ast.AST):
+                yield from mutants(child, (*path, (field, at)), place, around)
 
 
-def _test(copy: Path, paths: list[Path]) -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+def _line(node: ast.AST) -> str:
+    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+        return "the signature"
+    return ast.unparse(node).partition("\n")[0].rstrip(":")
+
+
+def apply(mutant: Mutant, tree: ast.Module) -> None:
+    *steps, (field, at) = mutant.path
+    parent = tree
+    for name, index in steps:
+        parent = getattr(parent, name) if index is None else getattr(parent, name)[index]
+    if at is None:
+        setattr(parent, field, mutant.node)
+    else:
+        getattr(parent, field)[at] = mutant.node
+
+
+def install(module: str, tree: ast.Module) -> None:
+    """Import the module from this tree, and not from its file."""
+    name = f"certify.{module.replace('/', '.')}"
+    spec = importlib.util.find_spec(name)
+    made = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # A swapped name must fail for what it does, not for a missing import.
+    for statement in tree.body:
+        if isinstance(statement, ast.ImportFrom):
+            known = vars(importlib.import_module(statement.module))
+            vars(made).update({key: known[key] for key in NAMES if key in known})
+    exec(compile(ast.fix_missing_locations(tree), spec.origin, "exec"), vars(made))
+    setattr(sys.modules[spec.parent], name.rpartition(".")[2], made)
+
+
+class Study:
+    """A pytest plugin. It forks for each mutant just before the tests are imported."""
+
+    def __init__(self, module: str, sample: int | None):
+        self.module, self.sample = module, sample
+        self.tree = ast.parse((ROOT / "certify" / f"{module}.py").read_text(encoding="utf-8"))
+        # Shared with the forks: the tests that have lately killed, and the quick ones, go first.
+        self.seconds, self.kills = np.frombuffer(mmap.mmap(-1, 2**17)).reshape(2, -1)
+
+    def chosen(self, every: list[Mutant]) -> list[Mutant]:
+        return (
+            random.Random(0).sample(every, min(self.sample, len(every))) if self.sample else every
+        )
+
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        if f"certify.{self.module.replace('/', '.')}" in sys.modules:
+            sys.exit(f"{self.module} was imported too early to be replaced.")
+        if self.outcome(session, None) != "survived":
+            sys.exit(f"The tests of {self.module} fail before any mutation.")
+        every, found = list(mutants(self.tree)), defaultdict(list)
+        for mutant in (chosen := self.chosen(every)):
+            self.kills *= 0.7
+            found[self.outcome(session, mutant)].append(mutant)
+        self.result = Result(len(every), len(chosen), len(found["timed out"]), found["survived"])
+        return True
+
+    def outcome(self, session: pytest.Session, mutant: Mutant | None) -> str:
+        if child := os.fork():
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            return {0: "survived", -signal.SIGPROF: "timed out"}.get(code, "failed")
+        try:
+            resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+            if mutant:
+                signal.setitimer(signal.ITIMER_PROF, IMPORT_SECONDS)
+                apply(mutant, self.tree)
+            install(self.module, self.tree)
+            os._exit(not self.passes(session, timed=not mutant))
+        finally:
+            os._exit(1)
+
+    def passes(self, session: pytest.Session, *, timed: bool) -> bool:
+        tests = session.perform_collect()
+        order = np.argsort(self.seconds[: len(tests)] / (0.02 + self.kills[: len(tests)]))
+        for at, following in zip(order, [*(tests[at] for at in order[1:]), None], strict=True):
+            self.running, start = at, time.process_time()
+            if not timed:
+                signal.setitimer(signal.ITIMER_PROF, SLOWDOWN * self.seconds[at] + GRACE_SECONDS)
+            session.ihook.pytest_runtest_protocol(item=tests[at], nextitem=following)
+            if timed:
+                self.seconds[at] = time.process_time() - start
+        return bool(tests) and not session.testsfailed
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo) -> None:
+        if call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception):
+            self.kills[self.running] += 1
+            os._exit(1)
+
+
+def tests_of(module: str) -> list[str]:
+    package, name = module.split("/")
+    folder = ROOT / "tests" / package
+    paths = [folder / f"test_{each}.py" for each in TESTED_IN.get(module, [name])]
+    return [str(path) for path in (*paths, *sorted(folder.glob(f"test_{name}_*.py")))]
+
+
+def run(study: Study) -> Result:
+    options = ["--assert=plain", "--noconftest", "--disable-plugin-autoload", "-o", "addopts="]
+    options += ["--import-mode=importlib", "-p", "no:terminal", "-p", "no:cacheprovider"]
+    pytest.main([*options, *tests_of(study.module)], plugins=[study])
+    _, tried, _, survivors = study.result
+    print(f"{study.module}: {len(survivors)} of {tried} survived", file=sys.stderr)
+    for mutant in survivors:
+        if not reason(study.module, mutant):
+            print(f"  {mutant}", file=sys.stderr)
+    return study.result
+
+
+def reason(module: str, mutant: Mutant) -> str | None:
+    known = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return next((e["why"] for e in known.get(module, []) if str(mutant) in e["edits"]), None)
+
+
+def prepare() -> None:
+    """Load once whatever does not depend on a mutant."""
+    sys.path.insert(0, str(ROOT))
     sys.dont_write_bytecode = False
-    os.chdir(copy)
-    os.environ["PYTHONPATH"] = str(copy)
-    sys.path.insert(0, str(copy))
-    for stream in 1, 2:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    options = ["-x", "--tb=no", "--assert=plain", "--hypothesis-profile=mutation"]
-    options += ["--disable-plugin-autoload", "-p", "_hypothesis_pytestplugin"]
-    os._exit(pytest.main([*options, *map(str, paths)]))
+    for library in "flint", "mpmath", "scipy.stats", "certify.record.claims":
+        importlib.import_module(library)
+    for name in "observed", "settings", "audit":
+        importlib.import_module(f"certify.record.{name}")
+    importlib.import_module("threadpoolctl").threadpool_limits(1)
+    profile = {"derandomize": True, "deadline": None, "database": None, "max_examples": 50}
+    profile["suppress_health_check"] = list(HealthCheck)  # a busy machine must not kill a mutant
+    settings.register_profile("mutation", phases=[Phase.explicit, Phase.generate], **profile)
+    settings.load_profile("mutation")
+    given(strategies.floats(), strategies.text("ab"))(lambda number, text: None)()
+    gc.freeze()  # or each fork's collector copies the whole heap
 
 
-def passes(copy: Path, paths: list[Path]) -> bool:
-    # A fork keeps the libraries loaded, and imports certify afresh from the copy.
-    child = multiprocessing.get_context("fork").Process(target=_test, args=(copy, paths))
-    child.start()
-    child.join()
-    return child.exitcode == 0
-
-
-def rewrite(path: Path, source: str) -> None:
-    path.write_text(source, encoding="utf-8")
-    # Bytecode is matched by size and second, which two mutants can share.
-    Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
-
-
-def study(copy: Path, module: str, sample: int | None) -> tuple[int, int, list[str]]:
-    """How many mutants the module has, how many were run, and which survived."""
-    path = copy / "certify" / "bounds" / f"{module}.py"
-    tests = [
-        copy / "tests" / "bounds" / f"test_{name}.py" for name in TESTED_IN.get(module, [module])
-    ]
-    source = path.read_text(encoding="utf-8")
-    if not passes(copy, tests):
-        sys.exit(f"The tests of {module} fail before any mutation.")
-    every = list(mutants(source))
-    chosen = random.Random(0).sample(every, min(sample or len(every), len(every)))
-    survivors = []
-    for description, mutant in chosen:
-        rewrite(path, mutant)
-        if passes(copy, tests):
-            survivors.append(description)
-            print(module, description, file=sys.stderr)
-    rewrite(path, source)
-    print(f"{module}: {len(survivors)} of {len(chosen)} survived", file=sys.stderr)
-    return len(every), len(chosen), sorted(survivors)
+def modules_in(patterns: tuple[str, ...]) -> list[str]:
+    paths = [path for each in patterns for path in sorted(ROOT.glob(f"certify/{each}.py"))]
+    return [f"{path.parent.name}/{path.stem}" for path in paths if path.stem != "__init__"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*")
-    parser.add_argument("--sample", type=int, help="at most this many mutants of each module")
+    parser.add_argument("--sample", type=int, default=0, help="mutants of each other module")
     arguments = parser.parse_args()
-    for library in "flint", "mpmath", "scipy.stats", "rich.table", "click.testing":
-        importlib.import_module(library)
-    settings.register_profile(
-        "mutation", derandomize=True, deadline=None, max_examples=50, phases=[Phase.generate]
-    )
-    gc.freeze()  # or each fork's collector copies the whole heap
-    sources = sorted((ROOT / "certify" / "bounds").glob("[a-z]*.py"))
-    names = [path.stem for path in sources]
-    tested = [n for n in names if n in TESTED_IN or (ROOT / f"tests/bounds/test_{n}.py").exists()]
-    with tempfile.TemporaryDirectory() as directory:
-        copy = Path(directory)
-        for name in "certify", "tests", "reports":
-            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copy(ROOT / "pyproject.toml", copy)
-        results = {
-            name: study(copy, name, arguments.sample) for name in arguments.modules or tested
-        }
+    prepare()
+    whole = modules_in(IN_FULL)
+    modules = arguments.modules or whole + (modules_in(SAMPLED) if arguments.sample else [])
+    results = {m: run(Study(m, None if m in whole else arguments.sample)) for m in modules}
     if not arguments.modules:
-        report(results, sorted(set(names) - set(tested)))
+        report(results, whole)
 
 
-def report(results: dict[str, tuple[int, int, list[str]]], left_out: list[str]) -> None:
-    rows = [[name, every, run, run - len(alive)] for name, (every, run, alive) in results.items()]
-    rows.append(["all", *(sum(row[column] for row in rows) for column in (1, 2, 3))])
+def report(results: dict[str, Result], whole: list[str]) -> None:
+    sampled = {module: result for module, result in results.items() if module not in whole}
     write_report(
         __file__,
-        "# Mutation run over the bounds",
-        f"Command: `{' '.join(['python reports/mutation.py', *sys.argv[1:]])}`",
-        "A mutant makes one edit inside a function of `certify/bounds`: it swaps an operator, "
-        "reverses a comparison, a sign or a rounding, or adds 1 to a number. It is killed if that "
-        f"module's own tests fail, or take over {CPU_SECONDS} s of CPU. The sample is seeded."
-        + (f" Left out, having no test file of their own: {', '.join(left_out)}." * bool(left_out)),
-        table(["module", "mutants", "run", "killed"], rows),
-        "## Survivors",
-        "\n".join(f"- {name}, {text}" for name, (*_, alive) in results.items() for text in alive),
+        "# Mutation run over the gate and the bounds",
+        f"Command: `{' '.join(['python reports/mutation.py', *sys.argv[1:]])}`, which took "
+        f"{sum(os.times()[:4]) / 60:.0f} minutes of CPU time.",
+        "A mutant makes one edit to a module. It swaps an operator, reverses a comparison or moves "
+        "its boundary, drops a sign, a negation, a divisor, a condition or a branch, adds 1 to a "
+        "number, flips a flag, or exchanges a name for its opposite, such as `lower` for `upper`. "
+        "Only that module's own tests are run. They kill the mutant if one fails, or if one takes "
+        f"{SLOWDOWN} times its usual CPU time and {GRACE_SECONDS} s more.",
+        "## Every mutant of the gate and the rates",
+        *_section({module: results[module] for module in whole}),
+        *(["## A seeded sample of the other bounds", *_section(sampled)] if sampled else []),
+    )
+
+
+def _section(results: dict[str, Result]) -> Iterator[str]:
+    rows, survivors = [], defaultdict(list)
+    for module, (every, tried, timed_out, alive) in results.items():
+        whys = [reason(module, mutant) for mutant in alive]
+        failed = tried - timed_out - len(alive)
+        rows.append([module, every, tried, failed, timed_out, len(alive), whys.count(None)])
+        for mutant, why in zip(alive, whys, strict=True):
+            survivors[module, why or "Not explained."].append(f"  - {mutant}")
+    rows.append(["all", *np.sum([row[1:] for row in rows], axis=0)])
+    yield table(
+        ["module", "mutants", "run", "failed", "timed out", "survived", "unexplained"], rows
+    )
+    yield "\n".join(
+        "\n".join([f"- **{module}.** {why}", *lines]) for (module, why), lines in survivors.items()
     )
 
 

@@ -61,7 +61,7 @@ def wealth(successes, trials, rate, design_rate):
 
 def is_sequential_lower(bound, successes, trials, eta, design_rate):
     """Whether the wealth crosses 1/η just above `bound`."""
-    at, above = (wealth(successes, trials, bound + step, design_rate) for step in (0, 1e-7))
+    at, above = (wealth(successes, trials, bound + step, design_rate) for step in (0, 1e-9))
     return above < float(1 / eta) <= at
 
 

@@ -104,7 +104,7 @@ def test_no_score_moves_a_share(version):
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_accepted_bounds_never_spend_more_than_eta(version):
     needs = (0, ETA / 3, ETA / 2, ETA, 1)
-    for paper, least, seen, kinds in product((0, 1), needs, (None, tally(45, 50)), range(8)):
+    for paper, least, seen, kinds in product(needs, needs, (None, tally(45, 50)), range(8)):
         accept = [basis for at, basis in enumerate(ALL) if kinds >> at & 1]
         some = bases(seen, least=least)
         some |= {name: Premise(0.5, least=paper) for name in ("theorem", "sharp")}

@@ -97,11 +97,12 @@ def test_numpy_counts_and_the_callers_precision():
         assert ctx.prec == 17
 
 
-@pytest.mark.parametrize("rate", [0.3, 0.8, 0.97])
-def test_bounds_miss_at_most_eta_of_the_time(rate):
-    draws = np.random.default_rng(0).binomial(140, rate, 20_000).tolist()
-    assert 0.01 < np.mean([rate_lower(s, 140, ETA) > rate for s in draws]) <= 0.054
-    assert 0.01 < np.mean([rate_upper(s, 140, ETA) < rate for s in draws]) <= 0.054
+def test_bounds_miss_at_most_eta_of_the_time():
+    rates = np.linspace(0, 1, 1001)[:, None]
+    mass = stats.binom.pmf(np.arange(141), 140, rates)
+    lower, upper = ([bound(s, 140, ETA) for s in range(141)] for bound in (rate_lower, rate_upper))
+    for wrong in rates < lower, rates > upper:
+        assert 0.049 < (mass * wrong).sum(axis=1).max() <= 0.05
 
 
 @given(st.integers(0, 150), st.sampled_from(["0.07", "0.51", "0.8", "0.93", "0.99"]))
@@ -132,3 +133,65 @@ def test_bands_cover_every_threshold_where_plain_bounds_do_not():
 
     assert all(0.02 < m <= 0.05 for m in miss(rate_lower_any_threshold, rate_upper_any_threshold))
     assert min(miss(rate_lower, rate_upper)) > 0.3
+
+
+@given(counts)
+def test_bounds_for_any_threshold_take_the_share_of_their_count(count):
+    successes, trials = count
+    failures = trials - successes
+    lower = stats.beta.ppf(0.05 / (failures + 1) / (failures + 2), successes, failures + 1)
+    assert rate_lower_any_threshold(*count, ETA) == pytest.approx(lower, abs=1e-10)
+    upper = stats.beta.isf(0.05 / (failures + 1) / (failures + 2), successes, failures + 1)
+    assert rate_upper_any_threshold(successes - 1, trials, ETA) == pytest.approx(upper, abs=1e-10)
+
+
+@pytest.mark.parametrize("eta", [TINY, ETA, Fraction(1, 2), Fraction(9, 10), 1 - TINY])
+def test_the_first_proposal_is_proved(eta, monkeypatch):
+    proposals, propose = [], binomial.last_rate
+    monkeypatch.setattr(binomial, "last_rate", lambda f: proposals.append(propose(f)) or propose(f))
+    found = [rate_lower.__wrapped__(successes, 90, eta) for successes in range(1, 80, 7)]
+    assert found == proposals
+
+
+@pytest.mark.parametrize("guess", [0.0, 1.0])
+@pytest.mark.parametrize(("trials", "rate"), [(20, 0.001), (20, 0.5), (14, 0.8), (13, 0.8)])
+def test_a_rank_does_not_rest_on_its_first_guess(trials, rate, guess, monkeypatch):
+    expected = next((j for j in range(trials + 1) if rational_tail(j, trials, rate) <= ETA), None)
+    monkeypatch.setattr(binomial, "bisect_left", lambda ranks, *_, key: int(guess * len(ranks)))
+    assert calibration_rank(trials, rate, ETA) == expected
+
+
+def test_a_good_first_guess_needs_two_proofs(monkeypatch):
+    proved = []
+    monkeypatch.setattr(binomial, "rate_lower", lambda *a: proved.append(a[0]) or rate_lower(*a))
+    assert calibration_rank(5000, 0.99, ETA) == 4962
+    assert proved == [4961, 4962]
+
+
+@pytest.mark.parametrize("guess", [0, 20])
+def test_a_bound_that_equals_the_rate_certifies_it(guess, monkeypatch):
+    assert rows_needed(rate_lower(20, 20, ETA), ETA) == 20
+    monkeypatch.setattr(binomial, "bisect_left", lambda *_, key: guess)
+    assert calibration_rank(20, rate_lower(15, 20, ETA), ETA) == 15
+
+
+@pytest.mark.parametrize("eta", [TINY, ETA, 1 - TINY])
+@pytest.mark.parametrize("rate", [1e-9, 0.3, 0.999])
+def test_rows_needed_is_the_first_power_below_eta(rate, eta):
+    rows = rows_needed(rate, eta)
+    assert Fraction(rate) ** rows <= eta < Fraction(rate) ** (rows - 1)
+    assert rows_needed(0, eta) == 0
+
+
+def test_rows_needed_still_suffice_where_floats_are_coarse():
+    rows = rows_needed(1 - 2**-51, ETA)
+    assert rate_lower(rows - 1, rows - 1, ETA) < 1 - 2**-51 <= rate_lower(rows, rows, ETA)
+
+
+@pytest.mark.parametrize("successes", [0, 1, 299, 300, 301, 340, 999, 1000, 1001])
+def test_a_summed_tail_is_tight_and_holds_the_terms_that_it_leaves_out(successes):
+    with precision(400):
+        ball = binomial.tail(successes, 1000, Fraction(3, 10))
+    with precision(4000):
+        assert ball.contains(exact(rational_tail(successes, 1000, "0.3")))
+        assert ball.rad() <= ball.mid() / 2**60

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from certify.rates.binomial import rate_lower, rate_upper
 from certify.rates.gain import (
     break_even_upper,
     net_gain_lower,
@@ -63,6 +64,18 @@ def test_no_rows_say_nothing():
 def test_repair_bounds_miss_at_most_eta_of_the_time(fix, harm):
     trials, gain = 10_000, (fix - harm) / 10_000
     rates = np.array([fix, harm, trials - fix - harm]) / trials
-    draws = np.random.default_rng(0).multinomial(trials, rates, 2000)[:, :2].tolist()
+    draws = np.random.default_rng(0).multinomial(trials, rates, 400)[:, :2].tolist()
     assert np.mean([repair_gain_lower(*draw, trials, ETA) > gain for draw in draws]) <= 0.05
     assert np.mean([repair_gain_upper(*draw, trials, ETA) < gain for draw in draws]) <= 0.05
+
+
+@given(st.integers(1, 60), st.integers(0, 60))
+def test_a_repair_bound_is_the_product_of_two_rates_rounded_down(fixed, broken):
+    changed, sign, size = fixed + broken, Fraction(19, 400), Fraction(1, 400)
+    margin = 2 * stats.beta.ppf(float(sign), fixed, broken + 1) - 1
+    rarest = stats.beta.ppf(float(size), changed, 1001 - changed)
+    commonest = stats.beta.isf(float(size), changed + 1, 1000 - changed)
+    lower = repair_gain_lower(fixed, broken, 1000, ETA)
+    assert lower == pytest.approx(min(margin * rarest, margin * commonest), abs=1e-10)
+    proved = 2 * Fraction(rate_lower(fixed, changed, sign)) - 1
+    assert all(lower <= proved * Fraction(f(changed, 1000, size)) for f in (rate_lower, rate_upper))

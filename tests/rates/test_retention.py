@@ -66,3 +66,19 @@ def test_the_bounds_cover_thresholds_that_are_chosen_to_break_them():
     # Treating the rows as fresh would be wrong most of the time.
     assert np.mean(worst < retention_lower(successes, rows, ETA, 0)) > 0.5
     assert np.mean(best > retention_upper(successes, rows, ETA, 0)) > 0.5
+
+
+def test_without_a_chosen_threshold_the_bounds_are_clopper_pearson():
+    assert retention_lower(45, 50, ETA, 0) == pytest.approx(beta.ppf(0.2, 45, 6))
+    assert retention_upper(45, 50, ETA, 0) == pytest.approx(beta.isf(0.2, 46, 5))
+
+
+@pytest.mark.parametrize("thresholds", [1, 2, 3])
+def test_a_joint_rank_first_exists_where_it_spares_every_row(thresholds):
+    def enough(rows):
+        return beta.ppf(0.2, rows + 1 - thresholds, thresholds) >= 0.9
+
+    ranks = {rows: joint_rank(rows, 0.9, ETA, thresholds) for rows in range(1, 90)}
+    assert all(rank <= rows and enough(rows) for rows, rank in ranks.items() if rank)
+    fewest = min(rows for rows, rank in ranks.items() if rank)
+    assert ranks[fewest] == fewest

@@ -1,9 +1,9 @@
 from bisect import bisect_left
 from fractions import Fraction
 
-import mpmath
 import numpy as np
 import pytest
+from counts import is_sequential_lower, is_sequential_upper, wealth
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,23 +13,33 @@ ETA = Fraction(1, 20)
 counts = st.integers(0, 10**9).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 
 
-def likelihood_ratio(successes, trials, rate):
-    """The mixture from its definition: each bet is an alternative rate against `rate`."""
-    with mpmath.workdps(60):
-        p, weights = mpmath.mpf(rate), sequential._weights(0.99).tolist()
-        rivals = [1 / (1 + (1 - p) / p / mpmath.exp(bet)) for bet in sequential._BETS.tolist()]
-        ratios = [
-            (q / p) ** successes * ((1 - q) / (1 - p)) ** (trials - successes) for q in rivals
-        ]
-        return mpmath.fdot(weights, ratios) / mpmath.fsum(weights)
-
-
 @given(counts)
 def test_the_bound_is_where_the_mixture_reaches_one_over_eta(count):
     lower = sequential.rate_lower(*count, ETA, 0.99)
     if lower > 0:
-        assert likelihood_ratio(*count, lower) >= 20
-    assert likelihood_ratio(*count, min(lower + 1e-7, 1 - 1e-16)) < 20
+        assert wealth(*count, lower, 0.99) >= 20
+    assert wealth(*count, min(lower + 1e-7, 1 - 1e-16), 0.99) < 20
+
+
+@pytest.mark.parametrize("design_rate", [0, 0.3, 0.99, 1 - 1e-7])
+@pytest.mark.parametrize("count", [(30, 40), (4950, 5000), (5 * 10**8, 10**9)])
+def test_the_bets_and_their_weights_are_those_of_the_proof(count, design_rate):
+    """A stored certificate is verified by working these bounds out again, so they may not move."""
+    lower, upper = (
+        bound(*count, ETA, design_rate) for bound in (sequential.rate_lower, sequential.rate_upper)
+    )
+    assert is_sequential_lower(lower, *count, ETA, design_rate)
+    assert is_sequential_upper(upper, *count, ETA, design_rate)
+
+
+def test_an_optimistic_proposal_is_not_believed(monkeypatch):
+    monkeypatch.setattr(sequential, "last_rate", lambda _: 0.65)
+    assert wealth(70, 100, sequential.rate_lower(70, 100, ETA, 0.8), 0.8) >= 20
+
+
+def test_impossible_counts_give_no_bound():
+    with pytest.raises(ValueError, match="No bound"):
+        sequential.rate_lower(5, 4, ETA, 0.8)
 
 
 @pytest.mark.parametrize("count", [(0, 0), (0, 50), (137, 140), (4950, 5000), (10**9, 10**9)])
@@ -41,9 +51,11 @@ def test_looking_again_is_never_free(count):
 def share_of_runs_that_fire(fires, event_rate, looks, rows):
     """`fires(events, trials)` must stay true as the events grow."""
     sizes = rows * np.arange(1, looks + 1)
-    least = [
-        bisect_left(range(n + 1), True, key=lambda e, n=n: fires(e, n)) for n in sizes.tolist()
-    ]
+    least = []
+    for n in sizes.tolist():
+        low = least[-1] if least else 0  # more rows never need fewer events
+        high = min(n + 1, low + 63) if least else n + 1  # to stop short only makes it fire more
+        least.append(bisect_left(range(n), True, low, high, key=lambda e, n=n: fires(e, n)))
     events = np.random.default_rng(0).binomial(rows, event_rate, (10_000, looks)).cumsum(axis=1)
     return (events >= least).any(axis=1).mean()
 
