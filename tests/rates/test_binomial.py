@@ -117,10 +117,6 @@ def test_rows_needed_is_where_a_rank_first_exists(rate, rows):
     assert calibration_rank(rows - 1, rate, ETA) is None
 
 
-def test_the_strictest_requirement_a_float_can_hold_has_an_answer():
-    assert rows_needed(1 - 2**-53, ETA) > 10**16
-
-
 def test_bands_cover_every_threshold_where_plain_bounds_do_not():
     trials = 100
     scores = np.sort(np.random.default_rng(1).random((20_000, trials)))
@@ -183,9 +179,10 @@ def test_rows_needed_is_the_first_power_below_eta(rate, eta):
     assert rows_needed(0, eta) == 0
 
 
-def test_rows_needed_still_suffice_where_floats_are_coarse():
-    rows = rows_needed(1 - 2**-51, ETA)
-    assert rate_lower(rows - 1, rows - 1, ETA) < 1 - 2**-51 <= rate_lower(rows, rows, ETA)
+@pytest.mark.parametrize("rate", [1 - 2**-53, 1 - 2**-52, 1 - 2**-51])
+def test_rows_needed_still_suffice_where_floats_are_coarse(rate):
+    rows = rows_needed(rate, ETA)
+    assert rate_lower(rows - 1, rows - 1, ETA) < rate <= rate_lower(rows, rows, ETA)
 
 
 @pytest.mark.parametrize("successes", [0, 1, 299, 300, 301, 340, 999, 1000, 1001])
@@ -195,3 +192,11 @@ def test_a_summed_tail_is_tight_and_holds_the_terms_that_it_leaves_out(successes
     with precision(4000):
         assert ball.contains(exact(rational_tail(successes, 1000, "0.3")))
         assert ball.rad() <= ball.mid() / 2**60
+
+
+def test_a_rank_names_a_row_even_if_nothing_is_required():
+    assert calibration_rank(20, 0.0, ETA) == 1
+
+
+def test_an_upper_bound_is_never_rounded_past_one():
+    assert binomial.complement_above(1e-300) == 1

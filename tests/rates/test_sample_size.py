@@ -1,4 +1,5 @@
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -6,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from certify.base.limits import SAMPLE_ROWS
 from certify.rates.binomial import calibration_rank, rate_lower, rate_upper
 from certify.rates.sample_size import (
+    _chance_below,
+    _past_last_dip,
     advise_holdout,
     chance_to_pass,
     headroom_rank,
@@ -101,3 +105,43 @@ def test_an_uncertain_rate_is_planned_for_on_average():
     mean_power = power(rates[:, None], 0.8, sizes).mean(axis=0)
     assert rows_to_pass(rates, 0.8, ETA, 0.9) == sizes[mean_power < 0.9].max() + 1
     assert rows_to_pass(rates, 0.8, ETA, 0.96) is None
+
+
+def test_a_chance_that_is_just_reached_is_enough():
+    assert rows_to_pass(np.array([0.0, *[1.0] * 9]), 0.8, ETA, 0.9) == 14
+
+
+@pytest.mark.parametrize("fewest", [1, 511, 512, 123_457, SAMPLE_ROWS, SAMPLE_ROWS + 1, 2**62])
+def test_the_search_finds_any_size_up_to_the_limit(fewest):
+    found = _past_last_dip(lambda rows: rows >= fewest)
+    assert found == (fewest if fewest <= SAMPLE_ROWS else None)
+
+
+def test_the_search_goes_on_while_it_sees_dips():
+    assert _past_last_dip(lambda rows: (rows > 900) | (rows % 100 > 50)) == 901
+    assert _past_last_dip(lambda rows: rows < 0) is None
+
+
+@pytest.mark.parametrize("required", [0.01, 0.5, 0.8])
+def test_advised_holdout_against_trying_every_size(required):
+    sizes = np.arange(130)
+    forgiven = sizes - 1 - stats.binom.isf(0.05, sizes, required)
+    fewest = int(np.argmax(forgiven >= 0))
+    for examples in [*range(fewest + 3, fewest + 25), *range(50, 130, 3)]:
+        spare = max(fewest, min(examples - 10, examples - examples // 5))
+        best = int(np.argmax(forgiven[: spare + 1])) if examples - fewest >= 5 else None
+        assert advise_holdout(examples, required, ETA) == best
+    assert misses_allowed(fewest - 1, required, ETA) == -1
+
+
+@pytest.mark.parametrize(("trials", "fresh"), [(1, 1), (3, 40), (40, 3), (900, 2), (5000, 4000)])
+def test_the_chance_of_a_recheck_is_beta_binomial(trials, fresh):
+    for rank, needed in product((1, trials // 2 + 1, trials), (1, fresh // 2 + 1, fresh)):
+        expected = stats.betabinom.sf(needed - 1, fresh, rank, trials - rank + 1)
+        assert _chance_below(rank, trials, needed, fresh) == pytest.approx(expected, abs=1e-9)
+
+
+def test_headroom_may_take_the_very_last_rank():
+    # One score in two is the larger, so the chance is exactly a half.
+    assert headroom_rank(1, 0.01, ETA, 1, 0.5) == 1
+    assert headroom_rank(1, 0.01, ETA, 1, 0.51) is None
