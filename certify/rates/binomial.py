@@ -95,8 +95,6 @@ def rows_needed(rate: float, eta: Fraction) -> int:
     if rate <= 0:
         return 0
     enough = 2 * math.ceil(math.log(eta) / math.log(rate)) + 2
-    while rate < 1 - 2**-52 and rate_lower(enough, enough, eta) < rate:
-        enough *= 2
     return bisect_left(range(enough), True, key=lambda rows: rate_lower(rows, rows, eta) >= rate)
 
 

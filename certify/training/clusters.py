@@ -15,11 +15,17 @@ _PROBES, _NEIGHBOURS, _LARGEST_CLUMP = 128, 48, 32
 _LAG = 12
 
 
-def in_clumps(rows: Floats) -> bool:
+def in_clumps(rows: Floats, classes: Integers | None = None) -> bool:
     """Whether most rows have a few near neighbours, and then a gap. Their order plays no part.
 
     Among draws of their own, j·log(distance j+1 / distance j) has about the same law for each j.
+    A small class is a clump too, so each row is taken from the mean of its class, if known.
     """
+    if classes is not None and len(rows) and np.ptp(classes):
+        codes = np.unique(classes, return_inverse=True)[1]
+        sums = np.zeros((codes.max() + 1, rows.shape[1]))
+        np.add.at(sums, codes, rows)
+        rows = rows - (sums / np.bincount(codes)[:, None]).astype(rows.dtype)[codes]
     if len(rows) < _FEWEST_ROWS or not (near := _centred(rows)).any():
         return False
     probes, squares = near[:: max(1, len(near) // _PROBES)], squared_norms(near)

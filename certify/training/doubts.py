@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Integers
 from certify.base.matching import repeats_earlier
 from certify.files.fingerprints import fingerprints
 from certify.record.parts import Doubt
@@ -31,13 +31,20 @@ class _Size(NamedTuple):
 
 
 def doubts(
-    corrector: Corrector, samples: Mapping[str, Floats], grouped: Collection[str] = ()
+    corrector: Corrector,
+    samples: Mapping[str, Floats],
+    grouped: Collection[str] = (),
+    classes: Mapping[str, Integers] | None = None,
 ) -> dict[Doubt, str]:
     """`samples` holds rows by role, each in its file's order; the `grouped` roles have groups."""
     found = mismatches(corrector, samples)
     for role in ("new", "legacy"):
-        rows = samples.get(role)
-        if rows is not None and role not in grouped and (in_clumps(rows) or in_runs(rows)):
+        rows, own = samples.get(role), (classes or {}).get(role)
+        if (
+            rows is not None
+            and role not in grouped
+            and (in_clumps(rows, own) or in_runs(rows, own))
+        ):
             found.setdefault("clustered", clustered_warning(role))
     return found
 

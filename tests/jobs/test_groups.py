@@ -154,3 +154,10 @@ def test_no_group_both_chooses_and_vouches(rng):
     assert theirs.observed.new_thresholds_chosen == 1
     assert theirs.recall.lower < 0.05 ** (1 / 60)
     assert check(model, new=new).doubts == ("clustered",)
+
+
+def test_small_classes_are_not_taken_for_groups_where_their_labels_are_known(rng):
+    legacy, labels = users(rng, [10] * 60, width=32)
+    model = {"support": 5 * np.eye(32)[:1], "kernel": "linear", "theta": 3}
+    assert check(model, legacy=legacy, legacy_labels=labels).doubts == ()
+    assert check(model, legacy=legacy, legacy_labels=labels % 3).doubts == ("clustered",)

@@ -33,10 +33,13 @@ def find_doubts(models: Sequence[Model], samples: Samples, legacy: LegacyRows) -
         found = mismatches(corrector, rows | {"new": new}) | found
         if sample and _ungrouped(sample):
             classes = sample.labels.codes[: len(new)] if sample.labels else None
-            clusters += _signs("new", sample, in_clumps(new) or in_runs(new, classes), grouped)
+            clusters += _signs(
+                "new", sample, in_clumps(new, classes) or in_runs(new, classes), grouped
+            )
     if samples.legacy and _ungrouped(samples.legacy):
-        alike = in_runs(*legacy.first) or in_clumps(legacy.sampled)
-        alike = alike or (samples.legacy.count > SAMPLED_ROWS and in_clumps(legacy.first.rows))
+        classes = legacy.labelled[1].codes if legacy.labelled else None
+        alike = in_runs(*legacy.first) or in_clumps(legacy.sampled, classes)
+        alike = alike or (samples.legacy.count > SAMPLED_ROWS and in_clumps(*legacy.first))
         clusters += _signs("legacy", samples.legacy, alike, grouped)
     if clusters:
         found["clustered"] = clusters[0]
