@@ -66,8 +66,11 @@ class Rows:
         ascending = wanted[order]
         for shard in self.shards:
             first, last = np.searchsorted(ascending, [start, start + shard.count])
-            if first < last:
-                rows[order[first:last]] = shard.take(ascending[first:last] - start)
+            places, own = order[first:last], ascending[first:last] - start
+            if 4 * len(own) > shard.count:  # too many to hold twice
+                shard.take_into(rows, places, own)
+            elif len(own):
+                rows[places] = shard.take(own)
             start += shard.count
         return rows
 

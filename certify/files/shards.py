@@ -59,12 +59,16 @@ class Shard(ABC):
     def take(self, indices: Integers) -> Floats:
         """The rows at these ascending indices."""
         taken = np.empty((len(indices), self.width), float_type(self.dtype))
+        self.take_into(taken, np.arange(len(indices)), indices)
+        return taken
+
+    def take_into(self, target: Floats, places: Integers, indices: Integers) -> None:
+        """The same, put at these places in one pass over all the rows, with no copy between."""
         start = 0
         for rows in self.blocks(0, self.count):
             first, last = np.searchsorted(indices, [start, start + len(rows)])
-            taken[first:last] = rows[indices[first:last] - start]
+            target[places[first:last]] = rows[indices[first:last] - start]
             start += len(rows)
-        return taken
 
     def checked(self, taken: np.ndarray) -> Floats:
         """Rows picked from this shard, as floats. A bad one is reported as a full pass would."""
