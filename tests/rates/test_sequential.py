@@ -3,11 +3,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from counts import is_sequential_lower, is_sequential_upper, wealth
+from counts import bets, is_sequential_lower, is_sequential_upper, wealth
 from hypothesis import given
 from hypothesis import strategies as st
 
 from certify.rates import binomial, sequential
+from certify.rates.rounding import precision
 
 ETA = Fraction(1, 20)
 counts = st.integers(0, 10**9).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
@@ -81,3 +82,10 @@ def test_topping_up_rarely_passes_a_rate_that_falls_short():
 
 def test_a_doubled_failure_rate_is_caught_within_5000_rows():
     assert share_of_runs_that_fire(alarm, 0.02, looks=1, rows=5000) > 0.95
+
+
+@pytest.mark.parametrize("count", [(0, 0), (70, 100), (4950, 5000)])
+def test_the_wealth_in_arb_is_the_mixture(count):
+    with precision(192):
+        ball = sequential._wealth(count[1] - count[0], count[1], Fraction(63, 64), bets(0.8)[1])
+    assert float(ball) == pytest.approx(float(wealth(*count, 63 / 64, 0.8)), rel=1e-9, abs=0)
