@@ -112,6 +112,13 @@ def test_rows_that_stay_on_disk_give_the_same_result(run, data, monkeypatch, nam
     assert json.loads(run(*arguments, "--format", "json").stdout) == json.loads(held.stdout)
 
 
+def test_check_reads_the_rows_that_fit_stored(run, data, monkeypatch):
+    arguments = ("backtest", data, *QUICK, "--kernel", "rivals", "--format", "json")
+    from_the_data = json.loads(run(*arguments).stdout)
+    monkeypatch.setattr(backtest, "_without_a_copy", lambda model, *rest: model)
+    assert json.loads(run(*arguments).stdout) == from_the_data
+
+
 def test_a_row_of_zeros_is_named_by_its_place_in_the_file(run, data):
     rows = np.load(path := data.with_name("rows.npy"))
     rows[1_000] = 0

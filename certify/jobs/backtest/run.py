@@ -22,6 +22,7 @@ from certify.jobs.backtest.roles import UNSEEN_ROWS, class_sizes, deal
 from certify.jobs.check.check import check
 from certify.jobs.fit import fit
 from certify.jobs.views import quick_to_read, view
+from certify.models.model import Model
 from certify.rates.binomial import rate_upper
 from certify.record.backtest import Backtest, BoundRecord, ClassTrial, Measured
 from certify.record.certificate import Certificate
@@ -150,6 +151,7 @@ def _trial(
             **design.space,
             **shared,
         )
+        model = _without_a_copy(model, rows, roles.legacy)
         certificate = check(model, accept=["iid"], **shared)  # so each bound has the whole of η
     except InputError as error:
         if isinstance(cause := error.__cause__ or error, ZeroRowError):
@@ -164,6 +166,16 @@ def _trial(
         retention=_outcome(certificate.retention, ~model.fires(rows.take(roles.traffic))),
     )
     return trial, certificate
+
+
+def _without_a_copy(model: Model, rows: Rows, given: Integers) -> Model:
+    """The same model, reading its legacy rows from the data, which leaves `check` their memory."""
+    assert model.legacy is not None
+    assert model.provenance is not None
+    stored = view(rows, given[model.provenance.rows[model.provenance.stored]])
+    return dataclasses.replace(
+        model, legacy=dataclasses.replace(model.legacy, shards=stored.shards)
+    )
 
 
 def _outcome(claim: Claim, successes: Flags) -> Measured:
