@@ -24,7 +24,7 @@ def sketches(rows: Floats, size: int = SIZE) -> Floats:
     weights = _weights(rows.shape[1])[:, :size]
     with np.errstate(all="ignore"):
         found = rows @ weights.astype(rows.dtype)
-    return np.nan_to_num(found.astype(np.float64), posinf=0, neginf=0)
+    return np.where(np.isfinite(found), found, 0).astype(np.float64)
 
 
 def copy_radius(points: Floats) -> float:

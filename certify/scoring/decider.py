@@ -102,6 +102,8 @@ class Stack:
         return tuple(name for patch in self.patches for name in patch.outputs)
 
     def decide(self, batch: Batch) -> Decision:
+        if len(self.patches) == 1:
+            return self.patches[0].decide(batch)
         none = np.zeros(len(batch.rows), bool)
         found, first = Decision(none, none, ~none, np.full(len(none), -1), np.empty(0)), 0
         for patch in self.patches:

@@ -7,7 +7,6 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.labels import Labels, select_labels
-from certify.base.mixing import scrambled
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.copies import KnownRows, sketches
@@ -17,7 +16,7 @@ from certify.scoring.decider import Batch, Stack
 
 IN_DOUBT = -2
 _NONE = np.empty(0, np.int64)
-_LOOKALIKES = 8_192
+_LOOKALIKES, _GOLDEN = 8_192, np.uint32(0x9E3779B1)
 
 
 class Scan(NamedTuple):
@@ -57,6 +56,7 @@ class Scanner:
             noisy = noisy[~self.stack.exact().decide(near).possible]
         with np.errstate(over="ignore"):
             scores = np.nextafter(found.scores.astype(np.float32), np.float32(np.inf))
+            lookalikes = self._lookalikes(rows, scores)
         originals = self.known.find(sketches(rows)) if self.known else _NONE
         copies = np.flatnonzero(originals >= 0)
         first, last = np.searchsorted(self.wanted, [start, start + len(rows)])
@@ -68,18 +68,15 @@ class Scanner:
             scores,
             fingerprints(rows) if self.prints else np.empty(0, np.uint64),
             np.column_stack([start + copies, originals[copies]]).astype(np.int32),
-            sketches(rows[self._lookalikes(rows, scores)]),
+            lookalikes,
             rows[self.wanted[first:last] - start],
         )
 
-    def _lookalikes(self, rows: Floats, scores: Floats) -> Integers:
-        """Rows picked by the leading digits of two values, which a row shares with its copies."""
+    def _lookalikes(self, rows: Floats, scores: Floats) -> Floats:
+        """Rows are picked by the leading digits of two values, which they share with any copy."""
         stride = self.total // _LOOKALIKES + 1
-        with np.errstate(over="ignore"):
-            middle = rows[:, rows.shape[1] // 2].astype(np.float32)
-        keys = (middle.view(np.uint32) >> 16).astype(np.uint64) << np.uint64(32)
+        keys = rows[:, rows.shape[1] // 2].astype(np.float32).view(np.uint32) >> 16 << 16
         if len(scores):
-            keys += scores.view(np.uint32) >> 14
-        return np.flatnonzero(scrambled(keys) % np.uint64(stride) == 0)[
-            : 16 * len(rows) // stride + 8
-        ]
+            keys ^= scores.view(np.uint32) >> 14
+        picked = np.flatnonzero(keys * _GOLDEN <= (2**32 - 1) // stride)  # a multiplicative hash
+        return sketches(rows[picked[: 16 * len(rows) // stride + 8]])
