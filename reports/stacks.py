@@ -7,26 +7,24 @@ from common import CREDIT, load_embeddings, table, write_report
 
 import certify
 
-EPISODES, SHOTS, UNSEEN, REQUIRED = 120, 10, 8_000, 0.99
+EPISODES, SHOTS, UNSEEN, REQUIRED = 40, 10, 8_000, 0.99
 PLANS = {
-    "each alone at 0.99": ((0.99, 0.99, 0.99), False),
-    "`--after`, at 0.997, 0.9935 and 0.99": ((0.997, 0.9935, 0.99), True),
+    "each alone at 0.99": ((0.99, 0.99, 0.99), False, None),
+    "`--after`, at 0.997, 0.9935 and 0.99": ((0.997, 0.9935, 0.99), True, None),
+    "`--after` and `--prevalence 0.01`, each at 0.99": ((0.99, 0.99, 0.99), True, 0.01),
 }
 
 
-def run_episode(rows, labels, seed, budgets, stacked):
+def run_episode(rows, labels, seed, budgets, stacked, prevalence):
     rng = np.random.default_rng(seed)
     chosen = rng.choice(np.unique(labels), 3, replace=False)
     legacy = rng.permutation(rows[~np.isin(labels, chosen)])
     unseen, patches = legacy[:UNSEEN], []
     for label, budget in zip(chosen, budgets, strict=True):
         own = rng.permutation(rows[labels == label])
+        options = {"min_retention": budget, "prevalence": prevalence, "new": own[SHOTS:]}
         after = patches if stacked else ()
-        patches.append(
-            certify.fit(
-                own[:SHOTS], legacy[UNSEEN:], new=own[SHOTS:], min_retention=budget, after=after
-            )
-        )
+        patches.append(certify.fit(own[:SHOTS], legacy[UNSEEN:], after=after, **options))
     certificate = certify.check(patches, min_retention=REQUIRED)
     retention = 1 - np.any([patch.fires(unseen) for patch in patches], axis=0).mean()
     first = patches[0].new.load()

@@ -32,6 +32,10 @@ _NO_ORIGIN = (
     "Calibration takes nearly all the legacy rows, so the origin stays at zero. "
     "More rows would probably raise recall."
 )
+_NO_FREE_GROUPS = (
+    "Nearly every legacy group calibrates θ or has held-out new rows, so the origin stays at zero. "
+    "More groups would probably raise recall."
+)
 _NO_GAIN = (
     "No θ is expected to fix more rows than it breaks at this prevalence. Try --kernel auto, or "
     "more examples."
@@ -67,8 +71,9 @@ def train(
     threshold = place_theta(model, split, earlier, aims, lesson)
     record = _record(model, learned, threshold, aims, lesson, traffic, split.stored)
     provenance = _provenance(record, split, chose, lesson)
+    no_origin = _NO_ORIGIN if traffic.groups is None else _NO_FREE_GROUPS
     notes = [
-        *([_NO_ORIGIN] if learned.origin and not len(model.corrector.origin) else []),
+        *([no_origin] if learned.origin and not len(model.corrector.origin) else []),
         *(known_class_warnings(model.classes, traffic) if confused is None else []),
         *_doubts(model, split, lesson),
         *learned.warnings,
@@ -207,13 +212,18 @@ def _as_evidence(stored: Part) -> Rows | None:
 def _doubts(model: Model, split: Split, lesson: Lesson | None) -> list[str]:
     legacy = split.stored if len(split.stored) else split.aside
     samples = {"support": model.corrector.support, "legacy": legacy.rows[:_DOUBTED_ROWS]}
-    grouped = {"legacy"} if legacy.groups is not None or not len(split.stored) else set()
     if model.new is not None:
         samples["new"] = model.new.take(np.arange(min(model.new.count, _DOUBTED_ROWS)))
-        grouped |= set() if model.new.groups is None else {"new"}
     if lesson is not None:
         samples["log"] = np.concatenate([lesson.rows, lesson.sample[:_DOUBTED_ROWS]])
-    return list(doubts(model.corrector, samples, grouped).values())
+    given = {role: rows for role, rows in (("legacy", legacy), ("new", model.new)) if rows}
+    classes = {
+        role: rows.labels.codes[:_DOUBTED_ROWS] for role, rows in given.items() if rows.labels
+    }
+    grouped = {role for role, rows in given.items() if rows.groups is not None}
+    if not len(split.stored):
+        grouped.add("legacy")  # training rows vouch for nothing, so their clusters do no harm
+    return list(doubts(model.corrector, samples, grouped, classes).values())
 
 
 def _joined(*keys: Integers | None) -> Integers:

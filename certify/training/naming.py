@@ -41,6 +41,8 @@ def known_class_warnings(classes: tuple[str, ...], traffic: Rows) -> list[str]:
 
 
 def _text(label: Any, flag: str) -> str | None:
+    if isinstance(label, str) and not label.strip():
+        raise InputError(f"{flag} is empty. Give a class's name, or leave the flag out.")
     return None if label is None else as_labels(label, flag, 1).names[0]
 
 

@@ -47,13 +47,12 @@ def place_theta(
             "error patches. `certify audit` judges the whole stack on a log."
         )
     after = tuple(patch.digest for patch in counted)
-    found = Threshold(floor, warnings, after, calibration, suspects=tuple(suspects.tolist()))
+    theta = clear_of_earlier_classes(corrector, floor, earlier)
+    found = Threshold(theta, warnings, after, calibration, suspects=tuple(suspects.tolist()))
     if aims.prevalence is not None or lesson is not None:
         found = _for_gain(found, corrector, left_out, scores.max(axis=1), aims, lesson)
-    theta = clear_of_earlier_classes(corrector, found.theta, earlier)
-    return found._replace(
-        theta=theta, warnings=[*found.warnings, *_overrides(model, theta, earlier)]
-    )
+        found = found._replace(calibrated_theta=floor)
+    return found._replace(warnings=[*found.warnings, *_overrides(model, found.theta, earlier)])
 
 
 def _for_gain(
@@ -77,14 +76,13 @@ def _for_gain(
         prevalence = estimate_prevalence(curve, kernel.straighten(corrector.score(lesson.sample)))
         if prevalence * len(lesson.sample) < 5:
             warnings.append(
-                f"The {len(lesson.sample):,} rows that were read of the log show too little of the "
-                "new class to gauge its share. Give --prevalence, or a longer log."
+                f"The part of the log that was read ({len(lesson.sample):,} of its rows) shows too "
+                "little of the new class to gauge its share. Give --prevalence, or a longer log."
             )
     cut = curve.best(prevalence / (1 - prevalence))
     expected = curve.expected(cut, prevalence, 1 - prevalence)
     return found._replace(
         theta=max(floor, float(kernel.unstraighten(np.array(cut)))) if cut > least else floor,
-        calibrated_theta=floor,
         prevalence=prevalence,
         expected=expected,
         warnings=warnings,

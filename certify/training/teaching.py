@@ -155,12 +155,12 @@ def _notes(log: Log, used: Integers, unused: int) -> tuple[str, ...]:
     left = log.count - int(log.order.through(log.order.places(used).max()).sum())
     if left < log.count / 4:
         notes.append(
-            f"`audit` leaves out the log as far as the last row on a sheet, and only {left:,} of "
-            f"its {log.count:,} rows come after that. Audit this model on a later log."
+            f"`audit` leaves out the log as far as the last row that `fit` used or a sheet showed, "
+            f"and only {left:,} of {log.count:,} come after that. Audit this model on a later log."
         )
     if unused:
         notes.append(
-            f"{unused:,} answered rows taught nothing: they repeat an example or one another, are "
-            f"about another patch, or come after the first {_MOST_REJECTED:,} counter-examples."
+            f"Answers that taught nothing: {unused:,}. Such a row repeats an example or another "
+            f"answer, is about another patch, or comes after {_MOST_REJECTED:,} counter-examples."
         )
     return tuple(notes)

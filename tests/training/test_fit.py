@@ -146,6 +146,7 @@ def test_headroom_lets_rechecks_pass(rng):
         ({"recheck_rows": 0}, "recheck_rows"),
         ({"when_predicted": "a"}, "both --when-predicted"),
         ({"target": "a", "support_labels": ["b"] * 10}, "not all 'a'"),
+        ({"target": " "}, "--target is empty"),
         ({"answers": "sheet.csv"}, "--log"),
         ({"log": np.zeros((9, WIDTH)), "prevalence": 0.1}, "one of them"),
         ({"when_predicted": "a", "target": "b"}, "--legacy-labels"),

@@ -101,6 +101,17 @@ def test_the_flag_and_the_estimator_take_groups(run, rng, tmp_path):
     assert patched.model_.theta == model.theta
 
 
+def test_the_estimator_reads_whole_groups_for_an_error_patch(rng):
+    y, groups = rng.integers(0, 2, 3000), np.arange(3000) // 3
+    rows = traffic(rng, 3000) + 3 * np.outer(y, np.eye(WIDTH)[0])
+    frozen = DummyClassifier(strategy="constant", constant=0).fit(rows, y)
+    patched = certify.PatchedClassifier(frozen, when_predicted=0, target=1, prevalence=0.5)
+    model = patched.fit(rows, y, groups=groups).model_
+    assert model.provenance.record.prevalence == 0.5
+    assert set(model.support_groups) < set(model.provenance.chose_groups)
+    assert not set(model.legacy.groups) & set(model.provenance.chose_groups)
+
+
 def test_a_class_without_a_stored_row_is_recorded(rng):
     support, legacy = traffic(rng, 10, axis=0), traffic(rng, 600)
     source = certify.fit(support, legacy).provenance

@@ -1,0 +1,293 @@
+"""Gain beside retraining: python reports/gain.py BANKING77.npz CLINC150.npz OTHER.npz...
+
+Each file holds `X` and `y`. Only odd-numbered classes play the new one; the even ones chose the
+constants, the peers' among them.
+"""
+
+import sys
+import time
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from common import hardware, load_embeddings, table, write_report
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from spaces import CREDITS, timed
+
+import certify
+
+SHOTS, PREVALENCE, LABELS = 10, 0.01, 40
+TRAINING_SHARE, MOST_TRAINING = 0.62, 12_000
+EPISODES, OTHER_EPISODES, TAUGHT_EPISODES = 50, 10, 13  # at most; each retrains the heads
+TIMED_EPISODES, TIMED_ROWS = 3, 2_000
+HEADS = {"head, balanced": {"C": 10, "class_weight": "balanced"}, "head, plain": {"C": 100}}
+PATCH, PEERS = "patch", (*HEADS, "nearest prototype", "1-NN")
+ERROR_TRAINING, FEWEST_MISTAKES, ERROR_CLASSIFIERS = 10, 15, 3
+
+
+class Data:
+    """One split of a data set into training rows and unseen ones."""
+
+    def __init__(self, path):
+        rows, names = load_embeddings(path)
+        order = np.random.default_rng(0).permutation(len(rows))
+        self.name, self.rows = Path(path).stem, rows[order]
+        self.labels = np.unique(names, return_inverse=True)[1][order]
+        self.training = np.arange(len(rows)) < min(MOST_TRAINING, TRAINING_SHARE * len(rows))
+        own = [self.rows[self.training & (self.labels == c)] for c in np.unique(self.labels)]
+        self.to_rows = np.stack([self.distances(each) for each in own], axis=1)
+        self.to_means = np.stack([self.distances(each.mean(0)[None]) for each in own], axis=1)
+        # The heads' C suits rows of unit length.
+        self.unit = self.rows / np.sqrt(np.square(self.rows).sum(axis=1).mean())
+
+    def distances(self, anchors):
+        """From each row to the nearest anchor, squared, and less the row's own square."""
+        return (np.square(anchors).sum(axis=1) - 2 * self.rows @ anchors.T).min(axis=1)
+
+    def episodes(self, most):
+        """Evenly spaced odd classes. Where they are few, each plays twice."""
+        odd = range(1, self.labels.max() + 1, 2)
+        pairs = [(label, seed) for seed in range(1 + (len(odd) < 10)) for label in odd]
+        chosen = np.linspace(0, len(pairs) - 1, min(most, len(pairs))).round().astype(int)
+        return [Episode(self, *pairs[at]) for at in chosen]
+
+
+class Episode:
+    def __init__(self, data, label, seed):
+        self.data, self.label = data, label
+        own = np.random.default_rng([label, seed]).permutation(np.flatnonzero(data.labels == label))
+        self.support, self.new = own[:SHOTS], own[SHOTS:]
+        others = data.labels != label
+        self.legacy = np.flatnonzero(others & data.training)
+        self.unseen = np.flatnonzero(others & ~data.training)
+
+    def patch(self, **options):
+        rows, labels = self.data.rows, self.data.labels[self.legacy]
+        options = {"kernel": "auto", "target": "new", "prevalence": PREVALENCE} | options
+        return certify.fit(rows[self.support], rows[self.legacy], legacy_labels=labels, **options)
+
+    def head(self, name, more=()):
+        at = np.concatenate([self.support, self.legacy, more]).astype(int)
+        head = LogisticRegression(max_iter=300, **HEADS[name])
+        return head.fit(self.data.unit[at], self.data.labels[at])
+
+    def nearest(self, anchors, to_others):
+        return self.data.distances(anchors) < np.delete(to_others, self.label, axis=1).min(axis=1)
+
+    def gain(self, fires, new=None, unseen=None):
+        """As a share of the prevalence."""
+        new, unseen = (self.new, self.unseen) if new is None else (new, unseen)
+        return fires[new].mean() - (1 - PREVALENCE) / PREVALENCE * fires[unseen].mean()
+
+    def answered(self, model, log):
+        sheet = certify.sample(model, log=self.data.rows[log], rows=LABELS)
+        for line in sheet:
+            line["correct"] = "yes" if self.data.labels[log[line["row"]]] == self.label else "no"
+        return sheet
+
+    def log(self, new, unseen, share):
+        """Rows that nothing has seen, each once, with the new class at this share."""
+        count = min(len(new), round(share / (1 - share) * len(unseen)))
+        return np.sort(np.r_[new[:count], unseen[: round(count * (1 - share) / share)]])
+
+
+def play(episode, found, *, teach, clock):
+    data, rows = episode.data, episode.data.rows
+    model, seconds = timed(episode.patch)
+    scores, record = model.score(rows), model.provenance.record
+    fires = {PATCH: scores >= model.theta}
+    found["fit seconds"].append(seconds)
+    for name in HEADS:
+        head, seconds = timed(episode.head, name)
+        fires[name] = head.predict(data.unit) == episode.label
+        found[name, "seconds"].append(seconds)
+    fires["nearest prototype"] = episode.nearest(rows[episode.support].mean(0)[None], data.to_means)
+    fires["1-NN"] = episode.nearest(rows[episode.support], data.to_rows)
+    for name, flags in fires.items():
+        found[name].append(episode.gain(flags))
+    found["expected"].append(record.expected.gain / PREVALENCE)
+    found["recall"].append((scores[episode.new] >= record.calibrated_theta).mean())
+    found["retention"].append((scores[episode.unseen] < record.calibrated_theta).mean())
+    found["exact"].append((scores[episode.new] > np.quantile(scores[episode.unseen], 0.99)).mean())
+
+    log = episode.log(episode.new, episode.unseen, PREVALENCE)
+    audit = certify.audit(model, log=rows[log], answers=episode.answered(model, log))
+    found["certified"].append(audit.verdict == "certified")
+    found["log"].append(len(log))
+    found["labels"].append(audit.labels)
+    if teach:
+        teach_both(episode, model, fires, found)
+    if clock:
+        at, batch = np.r_[episode.support, episode.legacy], rows[episode.unseen[:TIMED_ROWS]]
+        neighbours = KNeighborsClassifier(1, n_jobs=1).fit(rows[at], data.labels[at])
+        found["fires rate"].append(len(batch) / timed(model.fires, batch)[1])
+        found["1-NN rate"].append(len(batch) / timed(neighbours.predict, batch)[1])
+
+
+def teach_both(episode, model, fires, found):
+    """Half of the unseen rows are the log that teaches, and the other half judge."""
+    data = episode.data
+    (new, *judges), (unseen, other) = (np.array_split(a, 2) for a in (episode.new, episode.unseen))
+    judges.append(other)
+    log = episode.log(new, unseen, 2 * PREVALENCE)
+    sheet = episode.answered(model, log)
+    shown = log[[line["row"] for line in sheet]]
+    taught = episode.patch(log=data.rows[log], answers=sheet) if len(sheet) else model
+    found["before", PATCH].append(episode.gain(fires[PATCH], *judges))
+    found["after", PATCH].append(episode.gain(taught.fires(data.rows), *judges))
+    for name in HEADS:
+        after = episode.head(name, shown).predict(data.unit) == episode.label
+        found["before", name].append(episode.gain(fires[name], *judges))
+        found["after", name].append(episode.gain(after, *judges))
+    found["shown"].append(len(shown))
+
+
+def mend_errors(data):
+    """For each frequent confusion, the rows fixed less the rows broken by each remedy."""
+    found, rows, labels = defaultdict(list), data.rows, data.labels
+    for seed in range(ERROR_CLASSIFIERS):
+        order = np.random.default_rng([seed, 1]).permutation(len(rows))
+        train = np.concatenate([order[labels[order] == c][:ERROR_TRAINING] for c in set(labels)])
+        rest = np.setdiff1d(order, train, assume_unique=True)
+        old = LogisticRegression(C=10).fit(rows[train], labels[train]).predict(rows)
+        pairs, sizes = np.unique(np.c_[labels, old][rest], axis=0, return_counts=True)
+        for target, confused in pairs[sizes >= FEWEST_MISTAKES].tolist():
+            if target == confused or not target % 2:
+                continue
+            mistakes = rest[(labels[rest] == target) & (old[rest] == confused)]
+            reported, both = mistakes[:SHOTS], np.r_[train, mistakes[:SHOTS]]
+            unseen = np.setdiff1d(rest, reported)
+            names = {"when_predicted": confused, "target": target, "legacy_labels": labels[train]}
+            patch = certify.fit(rows[reported], rows[train], **names)
+            answers = {
+                PATCH: np.where(patch.fires(rows, old), target, old),
+                "retrained": LogisticRegression(C=10).fit(rows[both], labels[both]).predict(rows),
+            }
+            found["errors"].append(len(mistakes) - SHOTS)
+            for name, new in answers.items():
+                was, now = (old == labels)[unseen], (new == labels)[unseen]
+                found[name].append(((now & ~was).sum(), (was & ~now).sum()))
+    return found
+
+
+def mean(values, digits=3):
+    return f"{np.mean(values):.{digits}f}"
+
+
+def share(flags):
+    return f"{np.sum(flags)} of {len(flags)} ({np.mean(flags):.0%})"
+
+
+def lead(found):
+    best = max(PEERS, key=lambda name: np.mean(found[name]))
+    gaps = np.subtract(found[PATCH], found[best])
+    return f"{gaps.mean():+.3f} ± {gaps.std(ddof=1) / np.sqrt(len(gaps)):.3f}"
+
+
+def columns(results, lines):
+    cells = ([title, *(cell(found) for found in results.values())] for title, cell in lines.items())
+    return table(["", *results], cells)
+
+
+def gain_lines():
+    lines = {"episodes": lambda f: len(f[PATCH])}
+    lines |= {f"gain: {name}": lambda f, name=name: mean(f[name]) for name in (PATCH, *PEERS)}
+    lines["patch less the best peer, ± standard error"] = lead
+    lines["gain that `fit` expected"] = lambda f: mean(f["expected"])
+    for name in (PATCH, *PEERS):
+        lines[f"harm: {name}"] = lambda f, name=name: share(np.less(f[name], 0))
+    return lines
+
+
+def error_line(data_name, name, found):
+    fixed, broken = np.array(found[name]).T
+    counts = [mean(each, 1) for each in (found["errors"], fixed, broken, fixed - broken)]
+    return [data_name, name, *counts, share(fixed < broken)]
+
+
+def main(paths):
+    results, errors = {}, {}
+    for position, data in enumerate(map(Data, paths)):
+        found = results[data.name] = defaultdict(list)
+        episodes = data.episodes(EPISODES if position < 2 else OTHER_EPISODES)
+        taught = np.linspace(0, len(episodes) - 1, TAUGHT_EPISODES).round() if position < 2 else ()
+        for at, episode in enumerate(episodes):
+            play(episode, found, teach=at in taught, clock=at < TIMED_EPISODES)
+        if position < 2:
+            errors[data.name] = mend_errors(data)
+        print(data.name, lead(found), f"{time.process_time():.0f} s", file=sys.stderr)
+    shared = dict(list(results.items())[:2])
+    teaching = {"episodes": lambda f: len(f["shown"]), "labels": lambda f: mean(f["shown"], 0)}
+    for name, when in product((PATCH, *HEADS), ("before", "after")):
+        teaching[f"{name}, {when}"] = lambda f, key=(when, name): mean(f[key])
+    times = {"`fit`, seconds": lambda f: mean(f["fit seconds"], 2)}
+    times |= {f"{name}, seconds": lambda f, n=name: mean(f[n, "seconds"], 2) for name in HEADS}
+    times["`fires`, rows a second"] = lambda f: f"{np.median(f['fires rate']):,.0f}"
+    times["1-NN, rows a second"] = lambda f: f"{np.median(f['1-NN rate']):,.0f}"
+    write_report(
+        __file__,
+        "# What a patch gains, beside retraining",
+        f"`python reports/gain.py {' '.join(Path(path).name for path in paths)}`",
+        f"Each set is split once: {TRAINING_SHARE:.0%} of its rows, and at most {MOST_TRAINING:,}, "
+        "are labelled training rows, and the rest are unseen. In an episode one odd-numbered class "
+        f"is taken out of both and plays the new class, with {SHOTS} random examples. Every method "
+        "gets those examples and all the training rows. The patch is `fit --kernel auto "
+        f"--prevalence {PREVALENCE}`. The heads are scikit-learn's logistic regression, retrained "
+        "on all classes: with C = 10 and balanced class weights, and with C = 100 and none. Of "
+        "four such settings, these did best on even-numbered intents of Banking77 and of CLINC150. "
+        "The peers give their own answers, with no threshold.",
+        "## Gain",
+        f"The gain is recall − {(1 - PREVALENCE) / PREVALENCE:.0f} × the share of unseen legacy "
+        "rows that are given the new class: the net gain at 1% prevalence, as a share of that 1%. "
+        "Every such row counts as broken, and what retraining changes among the old classes is not "
+        "counted. An episode does harm if its gain is below 0.",
+        columns(results, gain_lines()),
+        "## Recall at 99% retention",
+        "The calibrated θ is the one that `fit` certifies, before it is raised for gain. It keeps "
+        "more than 99%, to be sure of that. The exact θ is the unseen rows' own 99th percentile.",
+        columns(
+            results,
+            {
+                "recall at the calibrated θ": lambda f: mean(f["recall"]),
+                "its retention": lambda f: mean(f["retention"], 4),
+                "recall at the exact θ": lambda f: mean(f["exact"]),
+            },
+        ),
+        "## The whole job",
+        f"`fit`, `sample --rows {LABELS}`, yes or no from the data's labels, and one `audit`. The "
+        "log is the unseen legacy rows, with 1% of new ones; no row is in it twice. Where the "
+        f"patch changes fewer than {LABELS} rows of it, the audit has only those.",
+        columns(
+            results,
+            {
+                "rows in the log": lambda f: f"{np.median(f['log']):,.0f}",
+                "labels, mean": lambda f: mean(f["labels"], 0),
+                "certified": lambda f: share(f["certified"]),
+            },
+        ),
+        f"## Gain after teaching with {LABELS} labels",
+        "Half of the unseen rows are a log, with 2% of new rows so that so short a log fills a "
+        "sheet. The patch gets yes or no for its own sheet (`fit --answers`). The heads are "
+        "retrained with the same rows and their true classes. The other half gives the gain.",
+        columns(shared, teaching),
+        "## Error patches from training rows",
+        f"The frozen classifier is a logistic regression (C = 10) on {ERROR_TRAINING} rows of each "
+        f"intent, so that it errs often; there are {ERROR_CLASSIFIERS} of them. An episode is a "
+        f"confusion with at least {FEWEST_MISTAKES} mistakes, of which {SHOTS} are reported. The "
+        "patch is `fit --when-predicted` on those and the training rows, with its defaults and no "
+        "log. The peer retrains on both. The table gives mean counts over all the other rows.",
+        table(
+            ["data", "remedy", "errors left to mend", "fixed", "broken", "net", "harm"],
+            [error_line(d, n, found) for d, found in errors.items() for n in (PATCH, "retrained")],
+        ),
+        "## Time",
+        f"CPU time in one process with one BLAS thread, on {hardware()}. 1-NN is scikit-learn's.",
+        columns(results, times),
+        CREDITS,
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
