@@ -58,6 +58,8 @@ def read_dialect(head: Head, name: str, given: Columns) -> Dialect:
     above = (given.skip_lines or 0) + comments.count("\n")
     syntax, records = split(head._replace(text=head.text[len(comments) :]), given)
     if not records:
+        if not head.is_all or head.text[len(comments) :].strip(' \t\n"'):
+            raise no_table(name)  # rows of empty cells, below which there may be anything
         return Dialect(syntax, (), above, above)
     records = [Record(cells, line + above) for cells, line in records]
     length = _usual_length(records)

@@ -27,28 +27,27 @@ class TextTable(Table):
             self._layout = _label_dialect(self._head(0), columns)
         else:
             self._layout = dialect.read_dialect(self._head(columns.skip_lines or 0), name, columns)
-        self.columns, self.count = self._layout.columns, 0
-        if titles := self._layout.titles:
-            lines = "line 1" if titles == 1 else f"lines 1 to {titles:,}"
-            self.left_out += (f"{lines}, above the table",)
-        if self.columns:
-            self._survey()
+        self.columns = self._layout.columns
+        self._survey()
 
     def batches(
         self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
     ) -> Iterator[Sequence[pa.Array]]:
-        left = self.count
-        for line, text, _ in self._pieces():
-            if not left:
-                break
-            table = self._parse(line, text, wanted, numbers=numbers).slice(0, left)
+        left, text, stream = self.count, "", self._text()
+        for line, length, is_tidy in self._cuts:
+            while len(text) < length and (more := next(stream, "")):
+                text += more
+            piece, text = text[:length], text[length:]
+            piece = piece if is_tidy else self._layout.syntax.tidy(piece)
+            table = self._parse(line, piece, wanted, numbers=numbers).slice(0, left)
             left -= len(table)
             yield from (batch.columns for batch in table.to_batches())
 
     def drop_first_row(self) -> None:
         """Take it for a header after all."""
         first = next(self._layout.syntax.records(self._head(0).text))
-        self._layout, self.count = self._layout._replace(skip=first.line), self.count - 1
+        self._layout = self._layout._replace(skip=first.line)
+        self._survey()
 
     def _head(self, skip: int) -> dialect.Head:
         text = ""
@@ -58,20 +57,28 @@ class TextTable(Table):
             text += piece
         return dialect.Head(text, True)
 
-    def _pieces(self) -> Iterator[tuple[int, str, list[Span]]]:
-        skip = self._layout.skip
-        text = pieces(self._path, self.name, self._given.encoding, skip)
-        return self._layout.syntax.whole(text, self.name, skip)
+    def _text(self) -> Iterator[str]:
+        return pieces(self._path, self.name, self._given.encoding, self._layout.skip)
 
     def _survey(self) -> None:
         """Count the rows, and make sure that each line is one row of data, or part of one."""
         layout, empty, blank = self._layout, 0, 0
+        self.count, self.left_out = 0, ()
+        # Each piece's first line, its length and whether it is tidy, which later passes reuse.
+        self._cuts: list[tuple[int, int, bool]] = []
+        if layout.titles:
+            lines = "line 1" if layout.titles == 1 else f"lines 1 to {layout.titles:,}"
+            self.left_out += (f"{lines}, above the table",)
+        if not self.columns:
+            return
         probes = sorted({0, *(at for header in layout.headers for at in _probes(header))})
         with progress(f"Counting {self.name}", self._path.stat().st_size) as advance:
-            for line, text, spans in self._pieces():
+            for line, text, spans in layout.syntax.whole(self._text(), self.name, layout.skip):
                 for span in spans:
                     self._require_one_cell(line, text, span)
-                table = self._parse(line, text, probes)
+                tidied = layout.syntax.tidy(text)
+                self._cuts.append((line, len(text), tidied == text))
+                table = self._parse(line, tidied, probes)
                 for header in layout.headers:
                     if _holds(table, _probes(header)):
                         self._require_no_header(line, text, header)
@@ -91,7 +98,7 @@ class TextTable(Table):
         self, line: int, text: str, wanted: Sequence[int], *, numbers: bool = False
     ) -> pa.Table:
         syntax, names = self._layout.syntax, [str(at) for at in wanted]
-        content = b"\n" + syntax.tidy(text).encode()  # or else a first U+FEFF would be dropped
+        content = b"\n" + text.encode()  # or else a first U+FEFF would be dropped
         read = csv.ReadOptions(
             use_threads=False,
             block_size=len(content) + 1,

@@ -124,6 +124,12 @@ def test_an_empty_shard_adds_nothing(tmp_path, name):
     assert [each.rows for each in sample.read] == [0, 12]
 
 
+def test_a_shard_that_starts_with_empty_rows_is_not_taken_for_an_empty_one(folder):
+    (folder / "b.csv").write_text(",,,\n" * 200 + FRAME.to_csv(index=False, header=False))
+    with pytest.raises(InputError, match=r"b\.csv holds no table"):
+        open_rows(folder, "legacy")
+
+
 def test_what_was_read_is_recorded(tmp_path):
     FRAME.assign(user="u", note="x", guess=1).to_csv(tmp_path / "t.csv")
     np.save(tmp_path / "y.npy", np.arange(12))
