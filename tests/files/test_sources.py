@@ -127,6 +127,8 @@ def test_an_empty_shard_adds_nothing(tmp_path, name):
 def test_a_shard_that_starts_with_empty_rows_is_not_taken_for_an_empty_one(folder):
     (folder / "b.csv").write_text(",,,\n" * 200 + FRAME.to_csv(index=False, header=False))
     with pytest.raises(InputError, match=r"b\.csv holds no table"):
+        open_rows(folder, "legacy", columns=Columns(separator=","))
+    with pytest.raises(InputError, match=r"b\.csv"):
         open_rows(folder, "legacy")
 
 
