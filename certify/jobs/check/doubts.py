@@ -37,8 +37,8 @@ def find_doubts(models: Sequence[Model], samples: Samples, legacy: LegacyRows) -
                 "new", sample, in_clumps(new, classes) or in_runs(new, classes), grouped
             )
     if samples.legacy and _ungrouped(samples.legacy):
-        classes = legacy.labelled[1].codes if legacy.labelled else None
-        alike = in_runs(*legacy.first) or in_clumps(legacy.sampled, classes)
+        codes = legacy.labelled[1].codes if legacy.labelled else None
+        alike = in_runs(*legacy.first) or in_clumps(legacy.sampled, codes)
         alike = alike or (samples.legacy.count > SAMPLED_ROWS and in_clumps(*legacy.first))
         clusters += _signs("legacy", samples.legacy, alike, grouped)
     if clusters:
