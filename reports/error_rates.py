@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from common import load_embeddings, table, write_report
-from scipy.stats import norm
+from scipy.stats import binom, norm
 
 import certify
 from certify.files.copies import KnownRows, copy_radius, originals, sketches
 from certify.gate.alarms import alarm, worst_window
-from certify.gate.designs import Monitored
+from certify.gate.designs import Independent, Monitored
 from certify.record.observed import Tally
 
 RUNS, STREAMS, LOOKS, ROWS_PER_LOOK = 1_000, 1_000, 100, 500
@@ -93,6 +93,26 @@ def designs():
             yield name, claim, *cells
         wrong, passed = share(calibrated(1_000, sizes, named), runs)
         yield name, "retention, θ calibrated by `fit`", wrong, "", passed
+
+
+def exact_rates():
+    """The counted rows are binomial in every sound design, so its errors can be summed too."""
+    found = []
+    for count, required in ((60, 0.8), (1_000, 0.99)):
+        hits = np.arange(count - 60, count + 1)
+        tallies = (
+            Tally(successes=h, trials=count, upper_successes=h, upper_trials=count)
+            for h in hits.tolist()
+        )
+        lower, upper, *_ = np.array([Independent().interval(each, ETA) for each in tallies]).T
+        chances = binom.pmf(hits, count, required)
+        found += [chances[lower >= required].sum(), chances[upper < required].sum()]
+    return (
+        "A measured rate can pass 5% by chance. With the truth at the requirement, summing the "
+        "gate's verdict over every count gives the exact rates for independent rows and for named "
+        "groups: recall is wrongly passed in {:.1%} and wrongly refuted in {:.1%}, and retention "
+        "in {:.1%} and {:.1%}."
+    ).format(*found)
 
 
 def whole_verdict(rng):
@@ -230,6 +250,7 @@ def main(paths):
         table(
             ("design", "claim", "wrongly passed", "wrongly refuted", "a good one passes"), designs()
         ),
+        exact_rates(),
         "## The whole verdict",
         "When `fit` sets θ, the two claims' errors add. With 299 legacy rows, 14 held-out rows, "
         "and 20.1% of the new class just where θ should be, "
