@@ -198,6 +198,9 @@ class Study:
             os._exit(1)
 
     def passes(self, session: pytest.Session, *, timed: bool) -> bool:
+        if self.module.startswith("bounds/"):  # their tests run the command, which is slow to load
+            session.config.pluginmanager.import_plugin("conftest")
+            settings.load_profile("mutation")
         tests = session.perform_collect()
         order = np.argsort(self.seconds[: len(tests)] / (0.02 + self.kills[: len(tests)]))
         for at, following in zip(order, [*(tests[at] for at in order[1:]), None], strict=True):
@@ -243,6 +246,7 @@ def reason(module: str, mutant: Mutant) -> str | None:
 def prepare() -> None:
     """Load once whatever does not depend on a mutant."""
     sys.path.insert(0, str(ROOT))
+    os.environ["PYTHONPATH"] = str(ROOT)
     sys.dont_write_bytecode = False
     for library in "flint", "mpmath", "scipy.stats", "certify.record.claims":
         importlib.import_module(library)

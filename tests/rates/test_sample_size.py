@@ -145,3 +145,8 @@ def test_headroom_may_take_the_very_last_rank():
     # One score in two is the larger, so the chance is exactly a half.
     assert headroom_rank(1, 0.01, ETA, 1, 0.5) == 1
     assert headroom_rank(1, 0.01, ETA, 1, 0.51) is None
+
+
+def test_the_chance_of_a_recheck_where_its_terms_span_more_than_floats_can():
+    expected = stats.betabinom.sf(0, 10**4, 10**4, 10**9 - 10**4 + 1)
+    assert _chance_below(10**4, 10**9, 1, 10**4) == pytest.approx(expected, rel=1e-3)
