@@ -1,11 +1,17 @@
-"""Write a toy folder of labelled texts, from templates: python examples/make_texts.py FOLDER"""
+"""Write toy texts from templates: python examples/make_texts.py FOLDER
 
+FOLDER gets CLASS.txt for each class, and log.csv: unlabelled traffic, of which 2% is lost_card.
+"""
+
+import csv
+import random
 import sys
-from itertools import product
 from pathlib import Path
 
+GREETINGS = ["", "hello, ", "good morning, ", "quick question: ", "sorry to bother you, "]
 OPENINGS = ["I need to", "how do I", "please help me", "is it possible to", "I'd like to"]
-ENDINGS = ["", " today", " from the app", " as soon as I can"]
+ENDINGS = ["", " today", " from the app", " as soon as I can", " online", " before the weekend"]
+CLOSINGS = ["", ", thanks", ", if that is all right", ", it is urgent", ", many thanks"]
 REQUESTS = {
     "balance": ["see my balance", "find out how much I have", "view my available funds"],
     "transfer": ["send money to a friend", "move cash to savings", "wire funds abroad"],
@@ -19,8 +25,22 @@ REQUESTS = {
     "lost_card": ["report a lost card", "block my stolen card", "freeze a card that went missing"],
 }
 
+rng = random.Random(0)
+
+
+def message(label: str) -> str:
+    parts = [GREETINGS, OPENINGS, REQUESTS[label], ENDINGS, CLOSINGS]
+    return "{}{} {}{}{}".format(*map(rng.choice, parts))
+
+
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)
-for label, requests in REQUESTS.items():
-    lines = [f"{a} {b}{c}\n" for a, b, c in product(OPENINGS, requests, ENDINGS)]
+for label in REQUESTS:
+    lines = [message(label) + "\n" for _ in range(40 if label == "lost_card" else 120)]
     (folder / f"{label}.txt").write_text("".join(lines), encoding="utf-8")
+
+shares = [0.02 if label == "lost_card" else 0.98 / 9 for label in REQUESTS]
+traffic = rng.choices(list(REQUESTS), shares, k=2_000)
+with (folder / "log.csv").open("w", encoding="utf-8", newline="") as file:
+    rows = [(f"m{number}", message(label)) for number, label in enumerate(traffic)]
+    csv.writer(file).writerows([("id", "text"), *rows])
