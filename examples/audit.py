@@ -40,9 +40,7 @@ folder.mkdir(exist_ok=True)
 # The frozen classifier knows three topics. Ten examples teach a patch the fourth.
 old_topics, _, old_rows = messages(8_000, [0.4, 0.3, 0.3, 0])
 examples = messages(10, [0, 0, 0, 1])[2]
-model = certify.fit(
-    examples, old_rows, legacy_labels=old_topics, target="refund", prevalence=0.01
-)
+model = certify.fit(examples, old_rows, legacy_labels=old_topics, target="refund", prevalence=0.01)
 model.save(folder / "model.npz")
 
 # 1% of traffic is the new class. The log holds no labels.

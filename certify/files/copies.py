@@ -91,6 +91,12 @@ def originals(points: Floats, radius: float) -> Integers:
     return np.where((found >= 0) & (found < own), found, own)
 
 
+def copies_of(rows: Floats, known: Floats) -> Flags:
+    """Whether each row is a copy of a `known` one of the same class."""
+    points, theirs = sketches(rows), sketches(known)
+    return KnownRows(theirs, copy_radius(np.concatenate([theirs, points]))).find(points) >= 0
+
+
 def repeats_among(rows: Floats, known: Floats, others: Floats | None = None) -> Flags:
     """Whether each row is a copy of a `known` row or of an earlier one.
 

@@ -58,6 +58,15 @@ class Calibrated(Tuned):
         return RateBounds(lower, found.upper, rank, trials)
 
 
+class Raised(Tuned):
+    """The same, where the upper bound must hold as a figure, and not only refute a requirement."""
+
+    def interval(self, tally: Tally, eta: Fraction) -> RateBounds:
+        found = super().interval(tally, eta)
+        upper = binomial.rate_upper_any_threshold(tally.upper_successes, tally.upper_trials, eta)
+        return found._replace(upper=max(upper, found.upper))
+
+
 @dataclass(frozen=True)
 class Monitored:
     """The running totals of one stream, looked at any number of times."""

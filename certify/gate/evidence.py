@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from certify.gate.designs import Calibrated, Design, Independent, Monitored, Tuned
+from certify.gate.designs import Calibrated, Design, Independent, Monitored, Raised, Tuned
 from certify.gate.shares import Basis
 from certify.record.observed import Observed
 from certify.record.parts import ModelSummary
@@ -30,4 +30,6 @@ class Evidence:
             return Monitored(required)
         if at_rank and self.observed.calibration:
             return Calibrated(thresholds, self.observed.calibration)
+        if thresholds and self.observed.theta_raised:
+            return Raised(thresholds)
         return Tuned(thresholds) if thresholds else Independent()

@@ -73,8 +73,10 @@ def _claims(
 ) -> tuple[Claim, Claim]:
     """Recall and retention at η. A bound that is withdrawn in `like` stays withdrawn."""
     observed = evidence.observed
+    # If their groups set θ, the rows had a say in which class is the worst.
+    share = eta / len(observed.new) if observed.new_thresholds_chosen else eta
     by_class = {
-        name: _claim(evidence, "recall", counts, eta, like and like[0])
+        name: _claim(evidence, "recall", counts, share, like and like[0])
         for name, counts in sorted(observed.new.items())
     }
     if not like:  # the alarms share one η, half of it for each side

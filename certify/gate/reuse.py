@@ -24,6 +24,7 @@ class Lineage(NamedTuple):
     stored: Integers  # the rest of the rows that `fit` split
     stored_chose_theta: bool
     calibration: Calibration | None  # present if its guarantee holds for the stack at hand
+    stored_copies: Integers = np.empty(0, np.uint64)  # inexact ones that have other fingerprints
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,11 @@ def find_reuse(
             calibration = lineage.calibration
         elif not independent:
             seen.append(lineage.set_aside)
-            if lineage.stored_chose_theta and _reused(prints, lineage.stored, stream):
+            stored = np.concatenate([lineage.stored, lineage.stored_copies])
+            if lineage.stored_chose_theta and _reused(prints, stored, stream):
                 thresholds += 1
             elif lineage.stored_chose_theta:
-                seen.append(lineage.stored)
+                seen.append(stored)
         if not independent:
             repeats |= occurs_in(prints, np.concatenate(seen))
     return Reuse(repeats, thresholds, calibration)

@@ -66,14 +66,15 @@ def _sentences(audit: Audit) -> list[str]:
     gain, seen = audit.net_gain, audit.observed
     group = audit.log.columns.group
     whose = f" each from a random {group}," if group else ""
+    same = ", equal messages have the same class," if audit.labels < seen.counted else ""
     return [
         f"Of every 10,000 messages,{whose} this change "
         f"{summary.net_effect(gain.lower, gain.upper)}, and breaks at most "
         f"{summary.broken_at_most(audit.retention.lower)} in all.",
         f"This rests on {_count(audit.labels, 'label')} for the {_count(seen.changed, 'message')} "
         f"that it changed among {seen.rows:,} in a log.",
-        f"Each figure holds with {as_percent(audit.confidence)} confidence if the labels are right "
-        "and future traffic is like that log.",
+        f"Each figure holds with {as_percent(audit.confidence)} confidence if the labels are right"
+        f"{same} and future traffic is like that log.",
     ]
 
 
@@ -85,7 +86,11 @@ def _headline(audit: Audit) -> str:
         helps = "The change helps, and each" if audit.net_gain.lower > 0 else "Each"
         return f"{helps} requirement is met at {confidence}."
     if audit.verdict == "refuted":
-        return f"The change falls short on {names}, at {confidence}."
+        wrong = as_percent(audit.error_rates["refuted"])
+        return (
+            f"The change falls short on {names}, at {confidence}. The chance of a wrong refutation "
+            f"is at most {wrong}."
+        )
     return f"The labels so far do not settle {names} at {confidence}."
 
 

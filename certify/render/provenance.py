@@ -32,7 +32,7 @@ def groups_section(certificate: Certificate) -> Section | None:
             name,
             "",
             f"{seen.rows:,} rows in {seen.groups:,} groups"
-            + f"; {seen.left_out:,} groups are left out, as they helped to make the corrector"
+            + f"; {seen.left_out:,} made the corrector and are left out, taken to be like the rest"
             * bool(seen.left_out),
         )
         for name, seen in (*observed.new_groups.items(), ("legacy", observed.legacy_groups))

@@ -39,7 +39,8 @@ def headline(certificate: Certificate) -> str:
         return "Nothing was required, so nothing is claimed."
     sentences = [_finding(certificate)]
     if certificate.verdict != "undecided" and (rate := certificate.verdict_error_rate):
-        sentences.append(f"The chance of a wrong verdict is at most {as_percent(rate)}.")
+        mistake = "pass" if certificate.verdict == "certified" else "refutation"
+        sentences.append(f"The chance of a wrong {mistake} is at most {as_percent(rate)}.")
     if certificate.doubts:
         signs = " and ".join(DOUBTS[doubt] for doubt in certificate.doubts)
         sentences.append(f"But {signs}, so this may not hold: see the warnings.")

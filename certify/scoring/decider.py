@@ -58,7 +58,9 @@ class Patch:
         if len(close):
             scores, error = self.corrector.enclose(batch.rows[close])
             answers[close] = self._winners(scores)
-            rivals = scores + 2 * error + self.margin >= (scores - 2 * error).max(1, keepdims=True)
+            rivals = scores + 2 * error + 2 * self.margin >= (scores - 2 * error).max(
+                1, keepdims=True
+            )
             settled[close] &= rivals.sum(axis=1) == 1
         if self.when_predicted is None:
             return Decision(sure, possible, settled, answers, high)

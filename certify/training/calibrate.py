@@ -8,7 +8,8 @@ import numpy as np
 from certify.base.arrays import Flags, Floats
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label
-from certify.gate.reuse import find_reuse
+from certify.files.copies import sketches
+from certify.gate.reuse import Lineage, Reuse, find_reuse
 from certify.models.model import Model
 from certify.rates.retention import joint_rank
 from certify.rates.sample_size import headroom_rank
@@ -16,7 +17,7 @@ from certify.record.fit import Calibration
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch, Stack, clear_above
 from certify.training.aims import Aims
-from certify.training.history import histories
+from certify.training.history import groups_that_chose, histories
 from certify.training.split import Part
 
 
@@ -43,12 +44,14 @@ def calibrate_theta(
     doubted: Flags,
     earlier: Sequence[Model],
     aims: Aims,
+    against: Floats,
 ) -> tuple[float, Calibration]:
     """θ such that this corrector and the `earlier` patches together keep the retention.
 
-    `levels` are the stored rows' clearances. The `doubted` rows count as lost at any θ.
+    `levels` are the stored rows' clearances. The `doubted` rows count as lost at any θ. The rows
+    `against` use up the allowance if they fire, and vouch for nothing if they don't.
     """
-    reuse = find_reuse(histories(earlier), stored.prints, independent=False)
+    reuse = _reuse(earlier, stored)
     trials = int((~reuse.repeats).sum())
     rank = _rank(trials, aims.retention, aims.eta, reuse.thresholds + 1, aims.recheck_rows)
     lost = lost_to(earlier, stored)
@@ -63,8 +66,24 @@ def calibrate_theta(
             f"{doubted.sum():,} legacy rows repeat answered rows of the log, too many to calibrate "
             "on the rest. Give --legacy rows that are not part of the log."
         )
-    level = threshold_sparing(np.where(lost | doubted, np.inf, levels), trials - rank)
+    levels = np.append(np.where(lost | doubted, np.inf, levels), clearances(corrector, against))
+    level = threshold_sparing(levels, trials - rank)
     return clear_above(corrector, level), Calibration(rank=rank, trials=trials)
+
+
+def _reuse(earlier: Sequence[Model], stored: Part) -> Reuse:
+    """What these rows, their copies or their groups chose for the earlier patches."""
+    repeats, thresholds = np.zeros(len(stored), bool), 0
+    for model in earlier:
+        lineages = histories([model], (sketches(stored.rows), stored.prints))
+        found = [find_reuse(lineages, stored.prints, independent=False)]
+        if stored.groups is not None:
+            shaped, calibrated = groups_that_chose(model)
+            lineage = Lineage(shaped[:0], shaped, calibrated, bool(len(calibrated)), None)
+            found.append(find_reuse([lineage], stored.groups, independent=False))
+        repeats |= np.any([each.repeats for each in found], axis=0)
+        thresholds += max(each.thresholds for each in found)
+    return Reuse(repeats, thresholds)
 
 
 def lost_to(patches: Sequence[Model], part: Part) -> Flags:

@@ -23,6 +23,7 @@ from certify.scoring.space import Affine
 from certify.training import error_patch, new_class
 from certify.training.aims import Aims, Threshold
 from certify.training.doubts import doubts
+from certify.training.history import spent_groups
 from certify.training.naming import known_class_warnings
 from certify.training.spaces import Learned, SpaceOptions, learn_space
 from certify.training.split import Needs, Part, Split, compact, split_legacy
@@ -54,11 +55,15 @@ def train(
 ) -> Model:
     """`keys` are those of the model that do not depend on the legacy rows or on the log."""
     confused = keys.get("when_predicted")
-    chose = _joined(keys.get("support_groups"), lesson.groups if lesson else None)
+    taught = _joined(lesson.groups if lesson else None)
+    if lesson is not None and traffic.groups is not None:
+        taught = np.union1d(
+            taught, traffic.groups[spent_groups(traffic.groups, taught, [lesson.prefix])]
+        )
+    chose = _joined(keys.get("support_groups"), taught)
     needs = Needs(aims.retention, aims.eta, aims.seed, options.learns_from_rows, confused)
-    split = split_legacy(
-        traffic, needs._replace(support_groups=chose, new_groups=keys.get("new_groups"))
-    )
+    needs = needs._replace(support_groups=keys.get("support_groups"), taught_groups=taught)
+    split = split_legacy(traffic, needs._replace(new_groups=keys.get("new_groups")))
     rejected = keys["support"][:0]
     if lesson is not None and len(lesson.rows):
         require_apart(lesson, _joined(split.aside.prints, split.stored.prints))

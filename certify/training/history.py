@@ -9,18 +9,38 @@ from certify.base.arrays import Flags, Floats, Integers
 from certify.base.matching import occurs_in, same_members
 from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
+from certify.files.log_order import group_places
 from certify.gate.reuse import Lineage
 from certify.models.model import Model
-from certify.models.provenance import Role
+from certify.models.provenance import Provenance, Role
+from certify.record.audit import Prefix
 from certify.record.fit import Calibration
 
 _NONE = np.empty(0, np.uint64)
 
 
-def histories(models: Sequence[Model]) -> list[Lineage]:
-    return [
-        _history(model, _calibration(models) if model is models[-1] else None) for model in models
-    ]
+def histories(models: Sequence[Model], *others: tuple[Floats, Integers]) -> list[Lineage]:
+    """`others` are the sketches and fingerprints of more rows that may be copies of theirs."""
+    lineages = []
+    for model in models:
+        sources = (each.provenance for each in models if each is not model)
+        known = [(s.sketches, s.fingerprints) for s in sources if s and s.sketches is not None]
+        lineage = _history(model, _calibration(models) if model is models[-1] else None)
+        lineages.append(_with_copies(lineage, model.provenance, [*known, *others]))
+    return lineages
+
+
+def _with_copies(
+    lineage: Lineage, source: Provenance | None, rows: Sequence[tuple[Floats, Integers]]
+) -> Lineage:
+    if source is None or source.sketches is None or not rows:
+        return lineage
+    points, prints = map(np.concatenate, zip(*rows, strict=True))
+    found = KnownRows(source.sketches, copy_radius(source.sketches)).find(points)
+    inexact = (found >= 0) & ~occurs_in(prints, source.fingerprints)
+    stored = source.stored[found]
+    set_aside = np.concatenate([lineage.set_aside, prints[inexact & ~stored]])
+    return lineage._replace(set_aside=set_aside, stored_copies=prints[inexact & stored])
 
 
 class Known(NamedTuple):
@@ -57,6 +77,24 @@ def groups_that_chose(model: Model) -> tuple[Integers, Integers]:
     if (source := model.provenance) is None:
         return examples, _NONE
     return np.concatenate([examples, source.chose_groups]), source.calibrating_groups
+
+
+def spent_groups(keys: Integers, chose: Integers, prefixes: Sequence[Prefix]) -> Flags:
+    """Which of these groups may not vouch, as they `chose` or stand among those that taught.
+
+    A sheet holds the groups on which a patch fired. Leaving out only those would thin out such
+    groups, so every group goes that stood as early in the log's order.
+    """
+    spent = occurs_in(keys, chose)
+    for prefix in prefixes:
+        early = group_places(keys) <= np.uint64(prefix.last_key)
+        if prefix.order == "group" and (spent & early).any():
+            spent |= early
+    return spent
+
+
+def teaching_prefixes(model: Model) -> Sequence[Prefix]:
+    return model.prefixes if model.provenance and model.provenance.record.taught else ()
 
 
 def _teachers(model: Model) -> tuple[Floats, Integers]:

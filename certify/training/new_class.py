@@ -31,7 +31,9 @@ def place_theta(
     levels = clearances_of(scores, error)
     # A stored row that also taught the model is not trusted to stay quiet.
     taught = occurs_in(stored.prints, fingerprints(lesson.rows if lesson else stored.rows[:0]))
-    floor, calibration = calibrate_theta(corrector, stored, levels, taught, counted, aims)
+    floor, calibration = calibrate_theta(
+        corrector, stored, levels, taught, counted, aims, split.against
+    )
     classes = _single_classes(corrector)
     drawn = corrector.shots - (len(lesson.confirmed) if lesson else 0)
     given = np.bincount(corrector.groups[:drawn])

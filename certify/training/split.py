@@ -54,6 +54,7 @@ class Split(NamedTuple):
     aside: Part  # these may shape the score
     stored: Part  # these may only place θ
     origin: Integers  # positions in `aside`, in random order
+    against: Floats  # a row of each group that gave an example; these may only raise θ
 
 
 class Needs(NamedTuple):
@@ -65,6 +66,7 @@ class Needs(NamedTuple):
     learns: bool = False  # whether the space gets better with many rows
     when_predicted: str | None = None
     support_groups: Integers | None = None  # these chose already, and may not vouch
+    taught_groups: Integers | None = None  # likewise, by their place in a log
     new_groups: Integers | None = None  # these will vouch, and may not choose
 
 
@@ -84,7 +86,14 @@ def split_legacy(legacy: Rows, needs: Needs) -> Split:
     ordered = np.sort(aside)
     origin = np.searchsorted(ordered, aside[origin if len(origin) >= _FEWEST_IN_ORIGIN else []])
     used = _read(legacy, np.concatenate([ordered, np.sort(stored)]))
-    return Split(used.select(slice(len(aside))), used.select(slice(len(aside), None)), origin)
+    against = used.rows[:0]
+    if legacy.groups is not None and len(
+        givers := np.flatnonzero(_among(legacy.groups, needs.support_groups))
+    ):
+        against = legacy.take(givers[one_per_group(legacy.groups[givers])])
+    return Split(
+        used.select(slice(len(aside))), used.select(slice(len(aside), None)), origin, against
+    )
 
 
 def compact(labels: Labels | None) -> Labels | None:
@@ -116,12 +125,15 @@ def _by_group(
 ) -> tuple[Integers, Integers]:
     """Whole groups go one way or the other, and one row stands for each that calibrates."""
     picks = one_per_group(groups)
-    picks = rng.permutation(picks[~_among(groups[picks], needs.support_groups)])
-    needed = _needed(len(picks), "groups of legacy rows that gave no example", needs)
+    gave, taught = _among(groups, needs.support_groups), _among(groups, needs.taught_groups)
+    picks = rng.permutation(picks[~(gave | taught)[picks]])
+    needed = _needed(
+        len(picks), "groups of legacy rows that gave no example and did not teach", needs
+    )
     parts, most = _shares(needs)
     count = min(most, len(picks) // parts, len(picks) - needed)
     chose = _among(groups, groups[picks[:count]]) & ~_among(groups, needs.new_groups)
-    aside = rng.permutation(np.flatnonzero(chose | _among(groups, needs.support_groups)))
+    aside = rng.permutation(np.flatnonzero((chose | taught) & ~gave))
     if needs.when_predicted is None:
         aside = aside[:most]
     else:

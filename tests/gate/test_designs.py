@@ -15,9 +15,11 @@ from counts import (
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.stats import beta
 
-from certify.gate.designs import Calibrated, Independent, Monitored, Tuned
+from certify.gate.designs import Calibrated, Independent, Monitored, Raised, Tuned
 from certify.record.fit import Calibration
+from certify.record.observed import Tally
 
 etas = st.sampled_from([Fraction(1, 1000), ETA, Fraction(1, 4)])
 PLAN = Calibration(rank=190, trials=200)
@@ -112,3 +114,16 @@ def test_the_exact_chance_that_a_monitor_is_ever_wrong():
         return 1 - alive.sum()
 
     assert 0.02 < ever_wrong(Monitored(0.6)) <= 0.2 < 0.4 < ever_wrong(Independent())
+
+
+@pytest.mark.parametrize("failures", [0, 1, 7])
+def test_a_raised_threshold_has_an_upper_bound_for_every_threshold(failures):
+    counts = Tally(
+        successes=500 - failures, trials=500, upper_successes=500 - failures, upper_trials=500
+    )
+    found, tuned = (design(1).interval(counts, Fraction(1, 20)) for design in (Raised, Tuned))
+    share = 0.05 / max(1, failures * (failures + 1))
+    assert found.lower == tuned.lower
+    assert found.upper == pytest.approx(
+        beta.isf(share, 501 - failures, failures) if failures else 1
+    )

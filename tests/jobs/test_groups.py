@@ -161,3 +161,60 @@ def test_small_classes_are_not_taken_for_groups_where_their_labels_are_known(rng
     model = {"support": 5 * np.eye(32)[:1], "kernel": "linear", "theta": 3}
     assert check(model, legacy=legacy, legacy_labels=labels).doubts == ()
     assert check(model, legacy=legacy, legacy_labels=labels % 3).doubts == ("clustered",)
+
+
+def test_a_group_that_holds_an_example_does_not_vouch_for_recall(rng):
+    support = traffic(rng, 20, axis=0, shift=8)
+    new = np.concatenate([support.round(6), *(support + traffic(rng, 20) / 5 for _ in range(9))])
+    model = {"support": support, "kernel": "linear", "theta": 3}
+    found = check(model, new=new, new_groups=np.arange(200) % 20)
+    assert (found.observed.new["new"].successes, found.recall.verdict) == (0, "undecided")
+    log = pd.DataFrame({"e": list(new), "user": np.arange(200) % 20})
+    seen = certify.audit(model, log=log, columns=certify.Columns(group="user")).observed
+    assert seen.seen_changed == seen.changed == 20
+
+
+def test_users_who_gave_examples_still_count_against_theta(rng):
+    legacy = traffic(rng, 1_000)
+    legacy[:20, 0] += 8  # their other messages look like the new class too
+    support = traffic(rng, 20, axis=0, shift=8)
+    model = certify.fit(
+        support, legacy, legacy_groups=np.arange(1_000), support_groups=np.arange(20)
+    )
+    assert model.fires(legacy[:20]).sum() <= 3
+    assert not np.isin(model.legacy.groups, np.arange(20)).any()
+
+
+@pytest.mark.parametrize("how", ["rounded", "groups"])
+def test_a_stack_knows_the_rows_that_set_an_earlier_theta_by_their_copies_and_groups(rng, how):
+    legacy = traffic(rng, 8_000)
+    again = legacy.astype(np.float16) if how == "rounded" else 0.9 * legacy
+    groups = {"legacy_groups": np.arange(8_000)} if how == "groups" else {}
+    first = certify.fit(traffic(rng, 10, axis=0), legacy, min_retention=0.997, **groups)
+    second = certify.fit(traffic(rng, 10, axis=1), again, after=[first], **groups)
+    found = check([first, second], min_recall=0)
+    assert (found.verdict, found.observed.thresholds_chosen) == ("certified", 2)
+
+
+def test_teaching_leaves_out_every_group_that_stood_as_early_in_the_log(rng):
+    people = traffic(rng, 4_000)
+    people[:80, 0] += 8  # these look like the new class, and are not
+    support, columns = traffic(rng, 20, axis=0, shift=8), certify.Columns(group="user")
+
+    def messages():
+        return pd.DataFrame({"e": list(people + traffic(rng, 4_000) / 5), "user": np.arange(4_000)})
+
+    log, first = messages(), axis_model(theta=5, support_labels=["new"])
+    sheet = certify.sample(first, log=log, columns=columns, rows=30)
+    for line in sheet:
+        line["correct"] = "no"
+    options = {"columns": columns, "target": "new", "prevalence": 0.05, "min_retention": 0.9}
+    model = certify.fit(support, messages(), log=log, answers=sheet, **options)
+
+    def lookalike_share(groups):
+        return np.mean(groups < 80)
+
+    assert lookalike_share(model.legacy.groups) == pytest.approx(0.02, abs=0.006)
+    assert len(model.legacy.groups) < 2_200
+    later = check(model, legacy=messages(), columns=columns).observed.legacy
+    assert later.trials == model.legacy.count

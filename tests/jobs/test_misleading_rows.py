@@ -222,7 +222,7 @@ def test_the_verdicts_error_rate_is_the_sum_of_its_claims(rng, options, rate):
     model = axis_model(new=rows_scoring(rng, 60, 0), legacy=rows_scoring(rng, 0, 600))
     found = check(model, **options)
     assert found.verdict_error_rate == rate
-    assert f"wrong verdict is at most {rate:.0%}" in str(found)
+    assert f"wrong pass is at most {rate:.0%}" in str(found)
 
 
 @pytest.mark.parametrize("edited", [[], [""], ["All is well."]])
@@ -265,3 +265,9 @@ def test_a_stack_counts_what_its_error_patches_fix_and_break(rng):
     seen = found.observed
     assert (seen.repairs.fixed, seen.repairs.broken, seen.legacy.successes) == (30, 2, 995)
     assert found.net_gain.verdict == "certified"
+
+
+def test_an_error_that_an_earlier_patch_answers_first_is_not_caught(rng):
+    stack = [axis_model(when_predicted="a", target=target) for target in "cb"]
+    assert check(stack, new=[None, rows_scoring(rng, 50, 0)]).recall.lower == 0
+    assert check(stack[1], new=rows_scoring(rng, 50, 0)).recall.lower > 0.9

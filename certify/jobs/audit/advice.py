@@ -70,7 +70,8 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
     if log.columns.group is None and 3 * len(queue.asked) < 2 * settled:
         yield (
             f"{settled:,} changed rows hold only {len(queue.asked):,} different messages. Each is "
-            "asked once and counts as often as it was drawn, which is right for real repeats. "
+            "asked once and counts as often as it was drawn, which is right only if the same "
+            "message always has the same class; a reply such as 'yes' may not. "
             "Remove rows that were logged twice; for one user's retries, give --group-column."
         )
     if 4 * queue.traffic.seen_changed > queue.traffic.changed:

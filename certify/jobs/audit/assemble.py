@@ -1,10 +1,12 @@
 """An audit's certificate, from its answers."""
 
 from collections import Counter
-from importlib.metadata import version
 
+import flint
+import numpy as np
 from msgspec.structs import asdict, replace
 
+from certify import __version__
 from certify.files.log import shortened
 from certify.gate.audit import judge_audit
 from certify.jobs.audit import advice
@@ -57,7 +59,11 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
         broken_rows=_broken_rows(answers, outcomes),
         next_steps=tuple(advice.next_steps(judged, answers, ahead)),
         warnings=(*advice.queue_warnings(queue), *advice.answer_warnings(answers)),
-        versions={name: version(name) for name in ("certify", "numpy", "python-flint")},
+        versions={
+            "certify": __version__,
+            "numpy": np.__version__,
+            "python-flint": flint.__version__,
+        },
     )
     return replace(certificate, checksum=checksum(certificate.to_dict()))
 

@@ -10,8 +10,8 @@ from certify.base.errors import InputError
 from certify.files.log import Log
 from certify.files.log_order import group_places
 from certify.files.log_prefix import is_rearranged, is_same_log
-from certify.jobs.audit.makers import maker_groups
 from certify.models.model import Model
+from certify.training.history import groups_that_chose, teaching_prefixes
 
 TAUGHT, USED_GROUP, SAME_GROUP = "taught_the_model", "group_made_the_model", "same_group"
 
@@ -52,14 +52,20 @@ def fresh_rows(log: Log, models: Sequence[Model], copies: Integers) -> Fresh:
                     f"Many rows of the log that taught {name} recur in this one. They are taken "
                     "for fresh traffic that repeats itself; remove any true overlap."
                 )
-        if len(groups := maker_groups(model)):
+        if len(groups := np.concatenate(groups_that_chose(model))):
             if log.columns.group is None:
                 warnings.append(
                     f"The rows that made {name} came in groups, but this log's rows are taken to "
                     "be independent. Give --group-column."
                 )
             else:
-                leave_out(log.order.at(group_places(groups)), USED_GROUP)
+                used = log.order.at(group_places(groups))
+                # Those on a sheet were picked as a patch fired, so all go that stood as early.
+                for prefix in teaching_prefixes(model):
+                    early = log.order.through(prefix.last_key)
+                    if prefix.order == "group" and (used & early).any():
+                        used |= early
+                leave_out(used, USED_GROUP)
     if log.columns.group is not None:
         leave_out(~log.order.drawn(), SAME_GROUP)
     if not rows.any():

@@ -1,4 +1,4 @@
-"""The rows and groups that made a model, as far as it records them."""
+"""The rows that made a model, as far as it records them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,9 +40,3 @@ class Makers:
         """Whether each row is one of them, or a copy that was encoded again or rounded."""
         equal = self.prints[np.searchsorted(self.prints[:-1], prints)] == prints
         return equal | (self.near.find(sketches(rows)) >= 0)
-
-
-def maker_groups(model: Model) -> Integers:
-    if (source := model.provenance) is None:
-        return np.empty(0, np.uint64)
-    return np.concatenate([source.chose_groups, source.calibrating_groups])

@@ -86,9 +86,12 @@ def open_queue(
     with naming_zero_rows(log.rows):
         changes = model_changes(log, models, workers) if models else column_changes(log)
     fresh = fresh_rows(log, models, changes.copies)
-    changed = changes.changed & fresh.rows
+    changed, seen = changes.changed & fresh.rows, changes.seen
+    if log.columns.group is not None and any(model.support_groups is None for model in models):
+        # Such a model knows only its rows, so any group that holds one may have made it.
+        seen = log.order.at(log.order.places(np.flatnonzero(seen)))
     counts = [np.count_nonzero(each) for each in (fresh.rows, changed)]
-    counts += [np.count_nonzero(each[changes.seen]) for each in (fresh.rows, changed)]
+    counts += [np.count_nonzero(each[seen]) for each in (fresh.rows, changed)]
     traffic = Traffic(*map(int, counts))
     rows, old = log.order.first(COUNTED_ROWS, changed), log.predictions
     ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(changes.changed)], axis=0)
@@ -99,7 +102,7 @@ def open_queue(
             None if old is None else old.names[old.codes[entry.row]],
             changes.names[changes.proposed[rank]],
             bool(changes.unsettled[rank]),
-            bool(changes.seen[entry.row]),
+            bool(seen[entry.row]),
         )
         for entry, rank in zip(log.entries(rows, prints), ranks, strict=True)
     ]

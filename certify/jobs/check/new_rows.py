@@ -10,7 +10,7 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.base.matching import occurs_in, repeats_earlier
 from certify.files.blocks import digest_rows
-from certify.files.copies import repeats_among
+from certify.files.copies import copies_of, repeats_among
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
@@ -22,7 +22,7 @@ from certify.models.model import Model
 from certify.record.certificate import FORMAT
 from certify.record.observed import Grouping, Tally, Window
 from certify.record.settings import Settings
-from certify.scoring.decider import Batch, Patch
+from certify.scoring.decider import Batch, Patch, Stack
 from certify.training.history import were_learned_from
 
 
@@ -59,7 +59,7 @@ def observe_patch(
         )
     rows, classes = sample.load(), _classes(model, sample)
     digests = {"new": digest_rows(rows), **column_digests(sample, "new")}
-    groupings, thresholds = {}, 0
+    groupings, thresholds, tainted = {}, 0, np.zeros(len(rows), bool)
     if sample.groups is not None:
         counted = np.zeros(len(rows), bool)
         for code, name in enumerate(counts):
@@ -67,8 +67,11 @@ def observe_patch(
                 picks = pick_rows(models, sample.groups[own], settings)
                 counted[own[picks.rows]] = True
                 groupings[name], thresholds = picks.grouping, max(thresholds, picks.thresholds)
-        rows, classes = rows[counted], classes[counted]
-    repeats = _repeats(model, rows, version)
+        if model.support_groups is None:  # any group that holds an example may have given it
+            holding = sample.groups[copies_of(rows, corrector.support)]
+            tainted = occurs_in(sample.groups, holding)
+        rows, classes, tainted = rows[counted], classes[counted], tainted[counted]
+    repeats = _repeats(model, rows, version) | tainted
     warnings = cautions.of_new(int(repeats.sum()), len(rows), settings.independent_rows)
     repeats &= not settings.independent_rows
 
@@ -78,6 +81,10 @@ def observe_patch(
         patches = [model.decider_at(theta), *(later.decider for later in models[at + 1 :])]
         patches = [patch.clear() if version > 1 else patch for patch in patches]
         sure, possible = _caught(patches, rows, classes, low, high)
+        if model.when_predicted is not None and at:  # an earlier patch may answer first
+            mistaken = Labels(np.zeros(len(rows), np.int32), (model.when_predicted,))
+            earlier = Stack(tuple(each.decider for each in models[:at])).clear()
+            sure &= ~earlier.decide(Batch(rows, mistaken)).possible
         found = tally_by(classes, corrector.classes, sure, possible, repeats)
         for code, name in enumerate(counts):
             if (classes == code).any():
@@ -106,8 +113,12 @@ def _caught(
     """Whether each row is caught beyond doubt, and whether it may be."""
     patch, own = patches[0], classes[:, None] == np.arange(low.shape[1])
     least, most = low[own] - patch.margin, high[own] + patch.margin
-    sure = (least >= patch.theta) & (least > np.where(own, -np.inf, high).max(axis=1))
-    possible = (most >= patch.theta) & (most >= np.where(own, -np.inf, low).max(axis=1))
+    sure = (least >= patch.theta) & (
+        least > np.where(own, -np.inf, high).max(axis=1) + patch.margin
+    )
+    possible = (most >= patch.theta) & (
+        most >= np.where(own, -np.inf, low).max(axis=1) - patch.margin
+    )
     answered = Batch(rows, Labels(classes.astype(np.int32), patch.outputs))
     for later in patches[1:]:
         taken = later.decide(answered)

@@ -1,6 +1,7 @@
 """Which rows may vouch for a stack of patches, given the rows and the groups that made it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from certify.gate.reuse import MOST_REUSED, Lineage, Reuse, find_reuse
 from certify.models.model import Model
 from certify.record.observed import Grouping
 from certify.record.settings import Settings
-from certify.training.history import groups_that_chose, histories
+from certify.training.history import groups_that_chose, histories, spent_groups, teaching_prefixes
 
 
 class Picks(NamedTuple):
@@ -27,9 +28,10 @@ def pick_rows(models: Sequence[Model], groups: Integers, settings: Settings) -> 
     """Groups that shaped a score are left out. So are those that set a θ, unless they are many."""
     rows = one_per_group(groups, first=settings.monitor)
     keys, total, thresholds = groups[rows], len(rows), 0
-    shaped, calibrated = zip(*map(groups_that_chose, models), strict=True)
-    free = ~occurs_in(keys, np.concatenate(shaped))
-    for own in calibrated:
+    free = np.ones(total, bool)
+    for model in models:
+        free &= ~spent_groups(keys, groups_that_chose(model)[0], teaching_prefixes(model))
+    for _, own in map(groups_that_chose, models):
         reused = occurs_in(keys, own) & free
         if reused.sum() > MOST_REUSED * free.sum():
             thresholds += 1
@@ -54,7 +56,7 @@ def grouped_reuse(
         Lineage(
             groups_holding(lineage.examples),
             groups_holding(lineage.set_aside),
-            groups_holding(lineage.stored),
+            groups_holding(np.concatenate([lineage.stored, lineage.stored_copies])),
             lineage.stored_chose_theta,
             None,
         )
@@ -63,7 +65,7 @@ def grouped_reuse(
     ]
     shared = find_reuse(by_group, groups[picks.rows], independent=independent)
     repeats: Flags = own.repeats | shared.repeats
-    if own.calibration and not shared.repeats.any():
-        return own
-    thresholds = min(len(models), own.thresholds + shared.thresholds + picks.thresholds)
-    return Reuse(repeats, thresholds)
+    thresholds = own.thresholds + shared.thresholds + picks.thresholds
+    if own.calibration and not shared.repeats.any():  # the last patch's θ is in two of the counts
+        return replace(own, thresholds=min(len(models), max(own.thresholds, thresholds - 1)))
+    return Reuse(repeats, min(len(models), thresholds))
