@@ -16,6 +16,12 @@ _GAIN = {
     "undecided": "which does not yet show that it does more good than harm",
     "refuted": "and it is shown to do no more good than harm",
 }
+_CONDITIONS = CONDITIONS | {
+    "transfer": f"{CONDITIONS['transfer']}, is absent from the legacy rows, "
+    "and had its examples picked at random"
+}
+_ONE_EACH = "Taking one message at random from each group (such as a user)"
+_BUSY_GROUPS = "A few busy groups could make the share of all messages much worse."
 
 
 def at_least(share: float | Fraction) -> str:
@@ -82,12 +88,24 @@ def sentences(certificate: Certificate) -> list[str]:
             "The figures below rest on a trial threshold, and promise nothing of a later one.",
         ]
     effect = (_of_error_patch if _mends_only(certificate) else _of_new_class)(certificate)
+    if grouped := _grouped(certificate):
+        effect[0] = f"{_ONE_EACH}: {_continued(effect[0])} {_BUSY_GROUPS}"
     if alarmed(certificate):
+        units = "groups" if grouped else "messages"
         effect = [
             "An alarm was raised: on recent messages the patch falls short of what is required.",
-            f"Averaged over all the messages so far, {effect[0][0].lower()}{effect[0][1:]}",
+            f"Averaged over all the {units} so far, {_continued(effect[0])}",
         ]
     return [*effect, _rests_on(certificate)]
+
+
+def _grouped(certificate: Certificate) -> bool:
+    """Whether the bounds are on a random group's random message, and not on a random message."""
+    return bool(certificate.observed.legacy_groups or certificate.observed.new_groups)
+
+
+def _continued(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
 
 
 def _readings(share: float | Fraction) -> list[Fraction]:
@@ -124,10 +142,13 @@ def _of_new_class(certificate: Certificate) -> list[str]:
     if gain is not None and gain.prevalence is not None:
         share = as_typed(gain.prevalence)
         whose = "the new classes" if recall.by_class else "the new class"
+        # The net gain has a bound of its own, which the two separate ones need not add up to.
         return [
             f"If {as_percent(gain.prevalence)} of messages belong to {whose}, as was stated, then "
-            f"of every 10,000 messages {subject} {_fixes(recall, share)} and "
-            f"{_breaks(retention, 1 - share)}, {_GAIN[gain.verdict]}."
+            f"of every 10,000 messages {subject} {net_effect(gain.lower, gain.upper)}, "
+            f"{_GAIN[gain.verdict]}.",
+            f"With each count bounded separately, it {_fixes(recall, share)} and "
+            f"{_breaks(retention, 1 - share)}.",
         ]
     whose = "any one new class" if recall.by_class else "the new class"
     unknown = "How common such messages are was not stated, so the net effect is unknown"
@@ -157,10 +178,10 @@ def _breaks(retention: Claim, of: Fraction = Fraction(1)) -> str:
 
 
 def _rests_on(certificate: Certificate) -> str:
-    conditions = [CONDITIONS[basis] for basis in certificate.conditions]
+    conditions = [_CONDITIONS[basis] for basis in certificate.conditions]
     if counted := _counted(certificate):
         sample = f"the {counted} that were tested are a random sample of those to come"
-        if certificate.observed.legacy_groups or certificate.observed.new_groups:
+        if _grouped(certificate):
             sample += " (each group, such as a user, counts once however much it sends)"
         conditions.insert(0, sample)
     if not conditions:
@@ -168,6 +189,8 @@ def _rests_on(certificate: Certificate) -> str:
     confidence = as_percent(certificate.confidence)
     average = "an average so far" if certificate.settings.monitor else "a long-run average"
     strength = f"Each figure is {average}, and holds with {confidence} confidence"
+    if certificate.settings.monitor and certificate.conditions:  # only counts hold at every look
+        strength += " for this one look"
     if "estimated" in certificate.conditions:
         strength = "These figures are estimates, not guarantees, and hold only"
     caveat = ""

@@ -8,6 +8,7 @@ import pytest
 from certificate_kinds import KINDS, build, error_patch, plain, rows
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import certify
 from certify.render import summary
@@ -52,10 +53,13 @@ def test_a_prevalence_gives_counts_of_all_messages():
     model = plain(support_labels=["refund"] * 10)
     certificate = certify.check(model, prevalence=0.02, episodes=50)
     # 90 of 90 give a recall of 96.72%, and 599 of 600 a retention of 99.21%.
-    counts = "fixes at least 193 and breaks at most 78, so it does more good than harm"
+    counts = "fixes at least 193 and breaks at most 78"
     page, text = render(certificate, "html"), render(certificate, "markdown")
-    assert re.search(rf'<h1>refund</h1>\n<p class="summary">If 2% [^<]*{counts}', page)
-    assert re.match(rf"## refund: Certified .*\n\nIf 2% .*{counts}", text)
+    net = "more than it breaks, so it does more good than harm"
+    assert re.search(rf'<h1>refund</h1>\n<p class="summary">If 2% [^<]*{net}', page)
+    assert re.match(rf"## refund: Certified .*\n\nIf 2% .*{net}", text)
+    assert counts in page
+    assert counts in text
     assert "the 90 new-class and 600 ordinary messages" in text
 
 
@@ -99,6 +103,32 @@ def test_groups_are_said_to_count_once():
     text = said(plain(legacy_groups=np.arange(600) // 2))
     assert "300 ordinary messages" in text
     assert "each group, such as a user, counts once" in text
+
+
+@pytest.mark.parametrize("options", [{}, {"prevalence": 0.02}, {"monitor": True}])
+def test_with_groups_no_share_of_all_messages_is_claimed(options):
+    text = said(plain(legacy_groups=np.arange(600) // 2), **options)
+    assert text.startswith("Taking one message at random from each group (such as a user): ")
+    assert "busy groups could make the share of all messages much worse" in text
+    assert "group" not in said(plain(), **options)
+
+
+@pytest.mark.parametrize("prevalence", [0.001, 0.008, 0.02])
+def test_the_verdict_follows_from_the_net_gain_alone(prevalence):
+    certificate = certify.check(plain(), prevalence=prevalence, episodes=50)
+    gain, (net, separate, _) = certificate.net_gain, summary.sentences(certificate)
+    assert summary.net_effect(gain.lower, gain.upper) in net
+    assert ("so it does more good" in net) == (gain.lower > 0)
+    assert ("breaks at most" in net, "breaks at most" in separate) == (False, True)
+    assert "harm" not in separate
+
+
+def test_transfer_names_its_conditions_and_holds_for_one_look():
+    certificate = build("transfer").certificate
+    assert "absent from the legacy rows, and had its examples picked at" in opening("transfer")
+    watched = replace(certificate, settings=replace(certificate.settings, monitor=True))
+    assert "confidence for this one look if" in summary.sentences(watched)[-1]
+    assert "one look" not in opening("transfer") + said(plain(), monitor=True)
 
 
 def test_a_mixed_stack_claims_no_net_effect():
