@@ -23,7 +23,7 @@ def export(model: ModelSource | Sequence[ModelSource], output: str | os.PathLike
     """Write a patch, or a stack of them, as `output`: an .onnx graph, or .json weights.
 
     The file is first run on the stored rows and on points beside θ, and is not written if it
-    answers otherwise than the model. A UserWarning says so if it holds any of your rows.
+    answers otherwise than the model. A UserWarning says so if it is known to hold any of your rows.
 
     >>> import json, pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -17,6 +17,7 @@ from certify.scoring.space import Space
 if TYPE_CHECKING:
     from certify.models.model import Model
 
+_ALIKE = 2.0**-10  # of D: copies that were encoded again, or saved in half precision, are nearer
 _WHOSE = {
     "examples": "example{s} that the patch was built from",
     "legacy": "row{s} of legacy traffic",
@@ -24,25 +25,19 @@ _WHOSE = {
 
 
 def rows_in_export(models: Sequence["Model"]) -> dict[str, int]:
-    """By kind. An explicit feature space needs only the means of the support and the origin."""
-    counts: Counter[str] = Counter()
-    for corrector in (model.corrector for model in models):
-        counts += _in_space(corrector)
-        if not corrector.space.explicit:
-            counts += _anchors(corrector)
-    return dict(counts)
+    """By kind: the rows that the kernel needs, and those that can be read off the weights."""
+    held = (_needed(model.corrector) | _lone_examples(model.corrector) for model in models)
+    return dict(sum(held, Counter[str]()))
 
 
 def describe_export(models: Sequence["Model"]) -> str:
-    held = "The file holds none of your rows."
+    means = _small_means(models)
     if counts := rows_in_export(models):
-        held = (
-            f"The kernel needs rows, so the file holds the embeddings of {_listed(counts)}. "
-            "Guard it as you guard those rows."
+        return (
+            f"{_cause(models)}, so the file holds the embeddings of {_listed(counts)}. "
+            f"Guard it as you guard those rows.{means}"
         )
-    elif any(np.bincount(model.corrector.groups).min() == 1 for model in models):
-        held = "The file holds no row, but a class has one example, which its weights may reveal."
-    return held + _small_means(models)
+    return f"The file holds none of your {'examples' if means else 'rows'}.{means}"
 
 
 def rows_in_model_file(model: "Model") -> str:
@@ -54,8 +49,33 @@ def rows_in_model_file(model: "Model") -> str:
     if "custom_rows" in model.corrector.space.arrays:
         return held
     if rows_in_export([model]):
-        return f"{held} The kernel needs rows, so an export holds some too."
+        return f"{held} {_cause([model])}, so an export holds some too."
     return f"{held} `certify export` writes a file without those embeddings."
+
+
+def _cause(models: Sequence["Model"]) -> str:
+    causes = {
+        "the kernel needs rows": _needed,
+        "the weights may reveal a class's only different example": _lone_examples,
+    }
+    found = (why for why, rows in causes.items() if any(rows(m.corrector).total() for m in models))
+    return " and ".join(found).capitalize()
+
+
+def _needed(corrector: Corrector) -> Counter[str]:
+    """An explicit feature space needs only the means of the support and the origin."""
+    return _in_space(corrector) + (Counter() if corrector.space.explicit else _anchors(corrector))
+
+
+def _lone_examples(corrector: Corrector) -> Counter[str]:
+    """One for each class whose mean is an example, as it has no other or only copies of it."""
+    if not corrector.space.explicit:
+        return Counter()
+    lone = 0
+    for group, length in enumerate(corrector.projection.mean_norm):
+        features = corrector.space.embed(corrector.support[corrector.groups == group])
+        lone += bool(np.linalg.norm(features - features[0], axis=1).max() <= _ALIKE * length)
+    return Counter(examples=lone)
 
 
 def _anchors(corrector: Corrector) -> Counter[str]:
@@ -75,14 +95,15 @@ def _in_space(corrector: Corrector) -> Counter[str]:
 
 
 def _small_means(models: Sequence["Model"]) -> str:
-    """The mean of a few similar rows is no row, but it is close to each of them."""
+    """The mean of a few similar rows is close to each, and a model does not say if they differ."""
     steps = filter(None, (remoteness_of(model.corrector.space) for model in models))
     sizes = [size for step in steps for size in step.counts if size > 1]
     if not sizes:
         return ""
     return (
         f" It holds {len(sizes):,} averages of similar legacy rows, "
-        f"the smallest of {min(sizes):,.0f} rows."
+        f"the smallest of {min(sizes):,.0f} rows. An average of copies of one message is that "
+        "message, so guard the file if your traffic repeats private text."
     )
 
 

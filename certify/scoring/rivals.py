@@ -15,6 +15,7 @@ from certify.scoring.kernels import EXP_OPERATIONS, Kernel, KernelValues, Linear
 from certify.scoring.roundoff import Rounded, roundoff, row_maxima, scaled, shifted, underflow
 from certify.scoring.space import Space, Step, UnitLength
 
+COUNTER_LABEL = "(counter-example)"  # of a centre that belongs to no legacy class
 _BLOCK_ENTRIES = 2**19
 
 

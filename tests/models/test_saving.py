@@ -27,7 +27,8 @@ def test_without_evidence_no_legacy_row_is_left_and_the_digest_stays(rng, tmp_pa
     floats = [array.ravel() for array in keys.values() if array.dtype.kind == "f"]
     assert not np.isin(legacy, np.concatenate(floats)).any()
     assert not {"origin_labels", "fit_origin_classes", "fit_sketches"} & keys.keys()
-    assert ("10 examples" in said, "legacy" in said) == (True, False)
+    assert "holds the embeddings of 10 examples that the patch was built from." in said
+    assert ("averages of similar legacy rows" in said) == ("kernel" in options)
     loaded = certify.load(keys)
     assert loaded.digest == model.digest
     np.testing.assert_array_equal(loaded.score(legacy), model.score(legacy))

@@ -10,11 +10,10 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
-from certify.scoring.rivals import Sphere
+from certify.scoring.rivals import COUNTER_LABEL, Sphere
 from certify.scoring.roundoff import Rounded
 from certify.training.spaces.whitening import require_spread
 
-COUNTER_LABEL = "(counter-example)"
 _HEIGHT = 0.25  # as a share of the rows' root mean square distance from their mean
 _SHARPNESS = 20.0
 _ROWS_PER_CENTRE = 4  # at least, on average
@@ -82,7 +81,8 @@ def _places(sphere: Sphere, rows: Floats) -> Floats:
 def _cluster(places: Floats, share: float) -> tuple[Floats, Integers]:
     """A few rounds of spherical k-means, from the first rows: the unit centres and their counts.
 
-    A row that is left alone joins another centre, so that no centre is one customer's row.
+    A row that is left alone joins another centre of its class, if there is one. A centre can still
+    be one message: a class's only row, or the mean of copies, which count as separate rows.
     """
     centres = places[: max(1, round(share * len(places)))]
     for _ in range(_ROUNDS):

@@ -5,13 +5,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from certificate_kinds import classes, plain, rows
+from certificate_kinds import classes, rows
 from exported import LINEAR, SPACES, in_space, mending, mixed_stack
 from hypothesis import given
 from hypothesis import strategies as st
 
 import certify
 from certify.models.export.linear import fold
+from certify.models.held_rows import describe_export
 
 FRESH = 3 * rows(500, 20)
 
@@ -113,6 +114,17 @@ def test_the_rows_said_to_be_held_are_those_in_the_file(name, tmp_path, recwarn)
     assert ("averages of similar legacy rows" in result.privacy) == (name in ("rivals", "contrast"))
 
 
-def test_a_single_example_is_not_called_private(tmp_path):
-    result = certify.export(plain(support=rows(1, 0, 0, 6)), tmp_path / "patch.json")
-    assert "may reveal" in result.privacy
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+@pytest.mark.parametrize(("copies", "noise"), [(1, 0), (5, 0), (5, 1e-6)])
+def test_one_example_or_copies_of_it_are_a_row_held(kernel, copies, noise, tmp_path):
+    support = np.r_[rows(1, 0, 0, 6) + noise * rows(copies, 1), rows(4, 2, 1, 6)]
+    keys = {"support": support, "support_labels": ["a"] * copies + ["b"] * 4}
+    with pytest.warns(UserWarning, match="may reveal a class's only different example"):
+        result = certify.export(keys | {"kernel": kernel, "theta": 0.5}, tmp_path / "patch.json")
+    assert result.rows_held == {"examples": 1}
+
+
+def test_centres_are_not_said_to_hide_a_repeated_message():
+    text = describe_export([in_space("rivals")])
+    assert "none of your rows" not in text
+    assert "copies of one message is that message" in text
