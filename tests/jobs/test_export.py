@@ -191,6 +191,27 @@ def test_rows_that_need_more_digits_are_refused(name, factor, shift, graph):
     assert not list(graph.parent.iterdir())
 
 
+@pytest.mark.parametrize("theta", [1.0, 500.0])
+@pytest.mark.parametrize("far", [0, 100, 2**24])
+def test_the_cast_is_tried_on_rows_that_the_model_does_not_store(far, theta, graph):
+    support = far + 40 + np.random.default_rng(0).normal(size=(10, 4))
+    keys = {"support": support, "origin": np.full((1, 4), far + 0.9), "kernel": "linear"}
+    keys["theta"] = theta
+    certify.export(keys, graph.with_name("p.json"))
+    if far < 2**24:
+        certify.export(keys, graph)
+    else:
+        with pytest.raises(certify.InputError, match=r"takes float32 rows.*Centre the embeddings"):
+            certify.export(keys, graph)
+    assert graph.exists() == (far < 2**24)
+
+
+@pytest.mark.filterwarnings("ignore:The kernel needs rows")
+def test_a_kernel_with_no_margin_is_exported(graph):
+    keys = plain(kernel="gaussian", gamma=0.02, theta=0.0, origin=plain()["legacy"][:50])
+    assert certify.export(keys, graph).near_rows
+
+
 @pytest.mark.parametrize(
     ("output", "message"),
     [

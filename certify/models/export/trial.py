@@ -19,6 +19,8 @@ _SEGMENTS = 32  # for each patch, from a row on which it fires to one on which i
 _HALVINGS = 44
 _STEPS = np.concatenate([[0], *(sign * 2.0 ** -np.arange(6, 37, 6) for sign in (1, -1))])
 _REACH = 3  # an export that verifies is within 3ε of this machine's score
+_FAR = 2.0**-12  # far from θ, the cast may move a score by this share of the way there
+_NO_MARGIN = 2.0**-20  # of D, in place of the margin that a kernel lacks at θ = 0 and at θ = D
 _DIFFERS = (
     "The export answers otherwise than the model, by more than rounding allows, so it was not "
     "written. Upgrade onnxruntime if this is an ONNX file, or serve the model from Python."
@@ -27,6 +29,12 @@ _NEEDS_DIGITS = (
     "The model's decisions need more digits or more range than an export has: it takes float32 "
     "rows in ONNX, and folds the origin into a linear patch's threshold. Centre and scale the "
     "embeddings and fit again, or serve the model from Python."
+)
+_CAST_MOVES = (
+    "An ONNX file takes float32 rows, and this model needs more digits: rounding a row moves its "
+    "score by {moved:.2g}, where a certificate allows {allowed:.2g} for noise. The rows are far "
+    "from zero for their spread, or a kernel's θ is almost 0. Centre the embeddings and fit "
+    "again, or serve the model from Python."
 )
 
 
@@ -48,8 +56,22 @@ class Trial:
     def run(self) -> Tried:
         """Raises InputError unless every certain decision, and every score, is the model's."""
         stored = self._count(_stored(self.models), evidence=True)
-        near = self._count(map(_near_theta, self.models), evidence=False)
+        points = [_near_theta(model) for model in self.models]
+        near = self._count(points, evidence=False)
+        for model, beside in zip(self.models, points, strict=True):
+            self._try_cast(model.decider.clear(), np.concatenate([model.corrector.support, beside]))
         return Tried(stored, near, self.largest_gap)
+
+    def _try_cast(self, patch: Patch, exact: Floats) -> None:
+        """A certificate may rest on float64 rows that the model does not store."""
+        before, error = patch.corrector.enclose(exact)
+        after, cast_error = patch.corrector.enclose(exact.astype(self.dtype))
+        top = before.max(axis=1, keepdims=True)
+        margin = patch.margin or _NO_MARGIN * patch.corrector.mean_norm
+        allowed = np.maximum(margin, _FAR * np.maximum(np.abs(top - patch.theta), top - before))
+        moved = np.abs(after - before)
+        if (over := moved > allowed + error + cast_error).any():
+            raise InputError(_CAST_MOVES.format(moved=moved[over].max(), allowed=margin))
 
     def _count(self, runs: Iterable[Floats], *, evidence: bool) -> int:
         count = 0
