@@ -12,8 +12,9 @@ from certify.base.matching import repeats_earlier
 from certify.rates.binomial import calibration_rank
 from certify.record.fit import Calibration, FitRecord
 from certify.scoring.corrector import Corrector
-from certify.scoring.rivals import remoteness_of
+from certify.scoring.rivals import COUNTER_LABEL, remoteness_of
 from certify.transfer.predict import Predictor, predict_anywhere, predict_fitted
+from certify.transfer.rows import TEST_ROWS
 
 _TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
 _DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
@@ -58,7 +59,21 @@ class History(NamedTuple):
                 "the legacy labels name none of the space's rivals, so a legacy class would be "
                 "its own rival; spell the classes as they were given to `fit`"
             )
-        return None
+        return self._renamed(set(rivals.labels) - {COUNTER_LABEL}) if rivals else None
+
+    def _renamed(self, rivals: set[str]) -> str | None:
+        """A class with no centre and a rival with no class may be one class under two names."""
+        labels = self.legacy_labels
+        counts = np.bincount(labels.codes, minlength=len(labels.names))
+        may_play = {labels.names[code] for code in np.flatnonzero(counts > TEST_ROWS)}
+        unknown, missing = may_play - rivals, rivals - set(labels.names)
+        if not (unknown and missing):
+            return None
+        return (
+            f"the legacy class {min(unknown)!r} is none of the space's rivals, and the rival "
+            f"{min(missing)!r} is no legacy class, so a renamed class may be its own rival; "
+            "spell the classes as they were given to `fit`, or fit again with today's classes"
+        )
 
     @property
     def for_gain(self) -> bool:
