@@ -71,6 +71,6 @@ def fresh_rows(log: Log, models: Sequence[Model], copies: Integers) -> Fresh:
     if not rows.any():
         raise InputError(
             "All of this log helped to make the model, so no row is left to vouch for it. Give a "
-            "fresh log."
+            "fresh log" + (" of other groups." if log.columns.group else ".")
         )
     return Fresh(rows, left_out, warnings)
