@@ -18,7 +18,7 @@ from certify.base.progress import progress
 from certify.base.workers import Workers
 from certify.files.keys import Keys
 from certify.files.rows import Rows, naming_zero_rows
-from certify.files.shards import HeldShard, Shard, block_rows
+from certify.files.shards import HeldShard, Shard, block_rows, digested_rows
 
 Result = TypeVar("Result")
 _BLOCKS_PER_REMOTE_TASK = 32
@@ -50,10 +50,9 @@ def map_blocks(
 
 
 def digest_rows(rows: np.ndarray) -> str:
-    """The SHA-256 of the shape and of each block's BLAKE3, for N × n finite rows."""
-    state, step = _start_digest(*rows.shape), block_rows(max(1, rows.shape[1]))
-    for start in range(0, len(rows), step):
-        state.update(_digest_block(rows[start : start + step]))
+    """The SHA-256 of the shape and of the BLAKE3 of every 2 MB, for N × n finite rows."""
+    state = _start_digest(*rows.shape)
+    state.update(_digest_block(rows))
     return state.hexdigest()
 
 
@@ -129,6 +128,11 @@ def _start_digest(count: int, width: int) -> "hashlib._Hash":
 
 
 def _digest_block(rows: np.ndarray) -> bytes:
+    step = digested_rows(max(1, rows.shape[1]))
+    return b"".join(_blake3(rows[start : start + step]) for start in range(0, len(rows), step))
+
+
+def _blake3(rows: np.ndarray) -> bytes:
     """Of the values as little-endian float32 if that holds them all, else as float64."""
     with np.errstate(all="ignore"):
         single = np.ascontiguousarray(rows, "<f4")

@@ -16,9 +16,14 @@ from certify.base.errors import InputError
 from certify.files.values import as_floats, float_type, require_finite
 
 
-def block_rows(width: int) -> int:
-    """The rows in a block: 2 MB of float32. Digests depend on this, so it must never change."""
+def digested_rows(width: int) -> int:
+    """The rows hashed together: 2 MB of float32. Digests depend on it, so it must never change."""
     return max(1, 2**19 // width)
+
+
+def block_rows(width: int) -> int:
+    """The rows read and scored together. Fewer cost more calls, and more fall out of the cache."""
+    return 2 * digested_rows(width)
 
 
 @dataclass(frozen=True, eq=False)
