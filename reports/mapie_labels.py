@@ -9,11 +9,12 @@ import numpy as np
 from common import CREDIT, load_embeddings, table, write_report
 from mapie.risk_control import BinaryClassificationController
 from scipy.special import expit
-from transfer import GROUP, worlds
+from transfer import OTHERS, outside, worlds
 
 from certify.rates.binomial import rate_lower
 
 SHOTS, SUPPORTS, REQUIRED = 10, 4, 0.9
+OUT = OTHERS["CLINC150"]
 HELD_OUT = (0, 29, 46, 61, 73, 100, 140)
 
 
@@ -50,12 +51,13 @@ METHODS = {
 def main(path: str) -> None:
     rows, labels = load_embeddings(path)
     bounds, margins = [], []
-    for world, absent in worlds(rows, labels, SHOTS, GROUP):
+    for world, absent in worlds(rows, labels, OUT, shots=SHOTS, kernel="contrast"):
         for intent in absent:
             own = world.rng.permutation(rows[labels == intent])
-            results = world.play(own, world.supports(len(own), SUPPORTS))
+            supports = world.supports(len(own), SUPPORTS)
+            results = world.play(own, supports)
             bounds += list(results.bound)
-            margins += list(results.scores - results.theta[:, None])
+            margins += list(outside(results.played.scores, supports) - results.theta[:, None])
     passed = np.array(bounds) >= REQUIRED
     wrongly = passed & ((np.array(margins) >= 0).mean(axis=1) < REQUIRED)
     lines = [["certify, `transfer`", "0", f"{passed.mean():.0%}", *["–"] * (len(HELD_OUT) - 1)]]
@@ -69,8 +71,8 @@ def main(path: str) -> None:
         f"`python reports/mapie_labels.py DATA.npz`, with MAPIE {mapie.__version__}. {CREDIT}",
         f"The same {len(margins)} episodes serve every method: the 75 intents that "
         f"[the transfer study](transfer.md) reports on, {SUPPORTS} supports of {SHOTS} each, the "
-        "linear kernel, θ at 99% retention, and 95% confidence. MAPIE's "
-        "`BinaryClassificationController` gets the corrector's scores through a logistic curve "
+        "contrast kernel, θ at 99% retention, and 95% confidence. MAPIE's "
+        "`BinaryClassificationController` gets the log scores through a logistic curve "
         "that puts θ at 0.5, and succeeds if it validates 0.5 or more.",
         "The numbered columns are labelled rows of the new class **besides the examples**, and "
         "each cell is the share of episodes that were certified. `separable` is the fewest such "
@@ -79,8 +81,9 @@ def main(path: str) -> None:
         "The `transfer` line does not count the few bounds that `check` withdraws for suspected "
         "contamination; the transfer study does. "
         f"In {wrongly.sum()} of the episodes that `transfer` certified, recall was below 0.9. "
-        "It rests on more than the others do: 145 labelled legacy classes that the new one is "
-        "like. The others need only independent rows, and their confidence is for this class.",
+        f"It rests on more than the others do: {150 - OUT} labelled legacy classes that the new "
+        "one is like. The others need only independent rows, and their confidence is for this "
+        "class.",
     )
 
 

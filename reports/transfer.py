@@ -23,6 +23,7 @@ from certify.training.contamination import find_suspects
 from certify.training.gain import class_curve
 from certify.transfer import calibration, conformal
 from certify.transfer.bound import transfer_bound
+from certify.transfer.errors import median_recall
 from certify.transfer.predict import outlook
 
 ETA = Fraction(1, 20)
@@ -76,7 +77,9 @@ class World:
         self.model = model = replace(model, provenance=None) if by_hand else model
         self.transfer, self.stage, self.classes, history = replayed(model)
         self.level, self.calibrated = history.anchor_level, self.transfer.thresholds == "calibrated"
-        self.predict = history.predictor(model.corrector, calibrated=self.calibrated)
+        self.predict = history.predictor(
+            model.corrector, self.calibrated, median_recall(self.classes)
+        )
         self.typical = np.median([one.moments() for one in self.classes], axis=0)
         self.stored = model.legacy.load()
         self.points = self.stage.frame.place(self.stored)

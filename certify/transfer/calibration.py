@@ -12,7 +12,7 @@ from certify.scoring.rivals import remoteness_of
 from certify.scoring.space import Space
 from certify.scoring.stage import Cast, Played, Stage
 from certify.transfer.bound import FEWEST_CLASSES
-from certify.transfer.errors import Credited, class_errors
+from certify.transfer.errors import Credited, class_errors, median_recall
 from certify.transfer.history import History
 from certify.transfer.predict import outlook
 from certify.transfer.rows import TEST_ROWS, Labelled, allowance, by_class, distinct, identities
@@ -69,7 +69,6 @@ def replay_in_full(
 
     size = min(len(traffic.rows), _traffic_rows(corrector.space, corrector.support))
     level, calibrated = history.anchor_level, history.can_replay(theta, size)
-    predict = history.predictor(corrector, calibrated=calibrated)
     with np.errstate(all="ignore"):  # an episode that overflows or has no direction misses all
         origin_codes = history.origin_codes(len(corrector.origin))
         names = {code: labels.names[code] for code in classes}
@@ -81,6 +80,7 @@ def replay_in_full(
         cast = Cast(stage, corrector.support[firsts], None, shots)
         real = cast.play(np.arange(shots)[None], level, weights)
         moments = np.array([one.moments() for one in played])
+        predict = history.predictor(corrector, calibrated, median_recall(played))
         errors = class_errors(played, moments, calibrated, predict, rng)
         threshold = corrector.space.kernel.straighten(np.array([theta]))
         anchor = threshold if calibrated else real.anchor

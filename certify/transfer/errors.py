@@ -28,6 +28,13 @@ class Credited:
         return scores.mean(), scores.var(axis=1).mean()
 
 
+def median_recall(played: list[Credited]) -> float:
+    """Over all episodes, each at its own anchor."""
+    fires = (one.episodes.scores > one.episodes.anchor[:, None] for one in played)
+    pairs = zip(fires, played, strict=True)
+    return float(np.median([np.average(hit, 1, one.credit) for hit, one in pairs]))
+
+
 def class_errors(
     played: list[Credited],
     moments: Floats,

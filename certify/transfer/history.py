@@ -1,7 +1,6 @@
-"""How a corrector and its θ were made, and so what its episodes may repeat. No score decides."""
+"""How a corrector and its θ were made, and so what its episodes may repeat."""
 
 from fractions import Fraction
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from certify.transfer.predict import Predictor, predict_anywhere, predict_fitted
 from certify.transfer.rows import TEST_ROWS
 
 _TAIL_ROWS = 5  # a sample of traffic stands for all of it only with this many rows above θ
+_EASY_RECALL = 0.9  # then, without rivals, a wide margin is as good as it looks
 _DEFAULT_RETENTION, _USUAL_ETA = 0.99, Fraction(1, 20)
 # A θ that is placed for gain fires on about so many legacy rows for each row of the new class.
 _FALSE_FIRES, _USUAL_PREVALENCE = 1 / 8, 0.01
@@ -33,7 +33,7 @@ class History(NamedTuple):
     support_groups: Integers | None = None
 
     def obstacle(self, corrector: Corrector) -> str | None:
-        """Why no number of legacy classes would give a bound."""
+        """Why no number of legacy classes would give a bound. No score affects the answer."""
         record, rivals = self.record, remoteness_of(corrector.space)
         if record and record.taught:
             return (
@@ -80,10 +80,11 @@ class History(NamedTuple):
         """Whether `fit` was asked to place θ for gain, wherever that ended."""
         return bool(self.score_digest and self.record and self.record.prevalence is not None)
 
-    def predictor(self, corrector: Corrector, *, calibrated: bool) -> Predictor:
-        if self.format == 1 or not (calibrated or self.for_gain):
-            return predict_anywhere
-        return partial(predict_fitted, rivals=remoteness_of(corrector.space) is not None)
+    def predictor(self, corrector: Corrector, calibrated: bool, recall: float) -> Predictor:
+        """`recall` is the legacy episodes' median. The examples have no say in the choice."""
+        easy = recall >= _EASY_RECALL and remoteness_of(corrector.space) is None
+        flat = self.format > 1 and (self.for_gain or (calibrated and not easy))
+        return predict_fitted if flat else predict_anywhere
 
     @property
     def anchor_level(self) -> float:

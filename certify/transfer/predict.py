@@ -14,8 +14,7 @@ from certify.base.arrays import Floats
 
 _MEAN_PRIOR, _VARIANCE_PRIOR = 1, 6  # a typical class counts as this many examples
 # A few examples overstate a wide margin, so the guess rises slowly, and past 3 hardly at all.
-_MARGINS = (-12, 1, 2.3, 3, 6)
-_PLAIN, _WITH_RIVALS = (-7.2, 0.6, 1.38, 1.38, 1.68), (-8, 0.45, 0.97, 1.25, 1.3)  # probits
+_MARGINS, _PROBITS = (-12, 1, 3, 6), (-8, 0.45, 1.25, 1.3)
 # A θ for gain lies above the anchor by about this share of the margin beyond a narrow one.
 _RAISED, _NARROW = 0.3, 0.5
 _FALL, _SAFE = 1.3, 4.0  # for each deviation higher still, once the margin left is below this
@@ -42,7 +41,7 @@ def outlook(left_out: Floats, anchor: Floats, mean: float, variance: float) -> F
     return Forecast(centre[:, None], np.sqrt(spread)[:, None], anchor[:, None])
 
 
-def predict_fitted(view: Forecast, theta: Floats, *, rivals: bool = False) -> Floats:
+def predict_fitted(view: Forecast, theta: Floats) -> Floats:
     """Recall in probits at episodes × T thresholds. It is finite, and never rises with θ.
 
     Guessing low above the θ that `fit` would choose leaves most of the error budget to that θ.
@@ -51,12 +50,12 @@ def predict_fitted(view: Forecast, theta: Floats, *, rivals: bool = False) -> Fl
         margin = (view.mean - view.anchor) / view.deviation
         above = (theta - view.anchor) / view.deviation
         excess = above - np.maximum(_RAISED * np.maximum(margin - _NARROW, 0), margin - _SAFE)
-        z = np.interp(margin, _MARGINS, _WITH_RIVALS if rivals else _PLAIN)
+        z = np.interp(margin, _MARGINS, _PROBITS)
         return np.fmax(z - _FALL * np.maximum(excess, 0), _LOWEST)
 
 
 def predict_anywhere(view: Forecast, theta: Floats) -> Floats:
-    """The same for a θ that may lie far from the anchor.
+    """The same, but steeper: for a θ that may lie far from the anchor, or for easy classes.
 
     Every certificate of format 1 is recounted with it, so it never changes.
     """

@@ -1,7 +1,6 @@
 import re
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 import msgspec
 import numpy as np
@@ -128,7 +127,7 @@ def test_the_error_for_any_threshold_covers_each_one(predict):
 
 
 @given(
-    st.sampled_from([predict_fitted, partial(predict_fitted, rivals=True), predict_anywhere]),
+    st.sampled_from([predict_fitted, predict_anywhere]),
     st.floats(-9, 9),
     st.floats(0, 9),
     st.floats(-9, 9),
@@ -275,6 +274,12 @@ def test_a_wide_margin_survives_a_high_threshold():
     assert lower(calibrated(for_gain)) > 0.8
     edited = replace(for_gain, provenance=None)
     assert lower(calibrated(edited)) == lower(calibrated(edited, format=1))
+
+
+@pytest.mark.parametrize(("noise", "easy"), [(0.4, True), (1.2, False)])
+def test_only_hard_classes_change_the_predictor_of_a_plain_space(noise, easy):
+    model = certify.fit(**world(noise=noise)[0])
+    assert (calibrated(model).errors == calibrated(model, format=1).errors) == easy
 
 
 def test_examples_encoded_again_are_copies():
