@@ -13,7 +13,7 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.files import npy
 from certify.files.archive import Archive
-from certify.files.choice import Choice
+from certify.files.choice import ChosenColumns
 from certify.files.columns import NAMED, Column, Columns, find, matches, missing_column
 from certify.files.keys import Keys, numpy_keys
 from certify.files.shards import Shard, reading, regrouped
@@ -72,7 +72,7 @@ class ArrayTable(Table):
     def is_empty(self) -> bool:
         return not self.columns or (self.rows_key is not None and not self.count)
 
-    def choose(self, role: str, width: int | None, columns: Columns) -> Choice:
+    def choose(self, role: str, width: int | None, columns: Columns) -> ChosenColumns:
         keys, key = [column.name for column in self.columns], self.rows_key
         if key is None:
             raise InputError(
@@ -95,7 +95,7 @@ class ArrayTable(Table):
             for what, at in named.items():
                 if at is None and getattr(columns, what) is not None:
                     raise missing_column(self.name, self.columns, columns, what)
-        return Choice((keys.index(key),), named, tuple(sorted(ids - {keys.index(key)})))
+        return ChosenColumns((keys.index(key),), named, tuple(sorted(ids - {keys.index(key)})))
 
     def batches(
         self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
@@ -129,9 +129,11 @@ class NpyTable(ArrayTable):
             header = npy.read_header(file, path.stat().st_size, name)
         self._describe({"": (header.shape, header.dtype.kind)}, role, columns)
 
-    def choose(self, role: str, width: int | None, columns: Columns) -> Choice:
+    def choose(self, role: str, width: int | None, columns: Columns) -> ChosenColumns:
         named = {what: find(self.columns[1:], getattr(columns, what), self.name) for what in NAMED}
-        return Choice((0,), {what: at if at is None else at + 1 for what, at in named.items()}, ())
+        return ChosenColumns(
+            (0,), {what: at if at is None else at + 1 for what, at in named.items()}, ()
+        )
 
     def shard(self, features: Sequence[int], width: int | None) -> Shard:
         return npy.NpyShard.open(self._path, self.name, width)

@@ -27,7 +27,7 @@ _FAR_LARGER = 1e5
 _TIME_NAME = re.compile(r"(.*[ _.-])?(time|timestamp|ts|date|datetime|epoch)|.+ed[ _]at")
 
 
-class Choice(NamedTuple):
+class ChosenColumns(NamedTuple):
     """Positions in the table."""
 
     features: tuple[int, ...]
@@ -37,7 +37,7 @@ class Choice(NamedTuple):
 
 def choose(
     table: Sequence[Column], columns: Columns, name: str, width: int | None, *, log: bool
-) -> Choice:
+) -> ChosenColumns:
     """Named columns that this table lacks are passed over: one set of names serves many files."""
     named = {what: find(table, getattr(columns, what), name) for what in NAMED}
     ids = {at for pattern in columns.ids for at in matches(table, pattern)}
@@ -57,7 +57,7 @@ def choose(
         _require_unmistakable([table[at] for at in features], name, width)
     if not features:
         raise InputError(f"{name} has no column of features among {listed(table)}. Add them.")
-    return Choice(tuple(features), named, tuple(sorted(ids)))
+    return ChosenColumns(tuple(features), named, tuple(sorted(ids)))
 
 
 def _named_features(

@@ -12,7 +12,7 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.files.columns import HEAD_ROWS, Column, Columns, no_table
 from certify.files.header import is_header, later_headers, require_one_level
-from certify.files.records import QUOTING, Record, Syntax
+from certify.files.records import QUOTING, Syntax, TextRecord
 from certify.files.spelling import MISSING, is_list, is_number, is_value
 
 SEPARATORS = "\t;,| "  # a later one may well occur inside the cells of an earlier one
@@ -36,7 +36,9 @@ class Dialect(NamedTuple):
     headers: Sequence[dict[int, str]] = ()  # no row of data may have these cells
 
 
-def split(head: Head, given: Columns, separators: str = SEPARATORS) -> tuple[Syntax, list[Record]]:
+def split(
+    head: Head, given: Columns, separators: str = SEPARATORS
+) -> tuple[Syntax, list[TextRecord]]:
     """The separator under which most lines fall into rows of one length, and the first rows."""
     quoting = given.quoting or "double"
     fallback = Syntax(given.separator or _NO_SEPARATOR, quoting)
@@ -61,7 +63,7 @@ def read_dialect(head: Head, name: str, given: Columns) -> Dialect:
         if not head.is_all or head.text[len(comments) :].strip(' \t\n"'):
             raise no_table(name)  # rows of empty cells, below which there may be anything
         return Dialect(syntax, (), above, above)
-    records = [Record(cells, line + above) for cells, line in records]
+    records = [TextRecord(cells, line + above) for cells, line in records]
     length = _usual_length(records)
     limits.require_at_most(
         f"The number of columns in {name}", length, _MOST_COLUMNS, "Save one row per line."
@@ -95,19 +97,19 @@ def read_dialect(head: Head, name: str, given: Columns) -> Dialect:
     return Dialect(syntax, columns, skip, top, given.decimal or _decimal(numbers, name), headers)
 
 
-def _records(head: Head, syntax: Syntax) -> list[Record]:
+def _records(head: Head, syntax: Syntax) -> list[TextRecord]:
     records = list(islice(syntax.records(head.text), HEAD_ROWS + 1))
     if len(records) > (HEAD_ROWS if head.is_all else 1):
         records.pop()
     return [record for record in records if any(record.cells)]
 
 
-def _usual_length(records: Sequence[Record]) -> int:
+def _usual_length(records: Sequence[TextRecord]) -> int:
     lengths = Counter(len(record.cells) for record in reversed(records))
     return lengths.most_common(1)[0][0] if records else 0
 
 
-def _agreement(records: Sequence[Record]) -> float:
+def _agreement(records: Sequence[TextRecord]) -> float:
     """A share, not a count: a wrong separator makes many records of a list that spans lines."""
     length = _usual_length(records)
     agreeing = [record for record in records if len(record.cells) == length]
@@ -127,7 +129,7 @@ def _may_be_data(cells: Sequence[str]) -> bool:
     return any(is_list(cell) or (is_number(cell) and not cell.isdigit()) for cell in cells)
 
 
-def _require_no_data(remarks: Sequence[Record], length: int, name: str) -> None:
+def _require_no_data(remarks: Sequence[TextRecord], length: int, name: str) -> None:
     """A row whose text starts with # is no comment."""
     for cells, line in remarks:
         if len(cells) == length and _may_be_data(cells[1:]) and not is_value(cells[0]):
@@ -137,7 +139,7 @@ def _require_no_data(remarks: Sequence[Record], length: int, name: str) -> None:
             )
 
 
-def _count_titles(records: Sequence[Record], length: int, name: str) -> int:
+def _count_titles(records: Sequence[TextRecord], length: int, name: str) -> int:
     """The rows above the table. One that might be data is refused, never skipped."""
     for at, record in enumerate(records):
         padded = length > 2 and not any(record.cells[1:]) and not is_value(record.cells[0])
@@ -160,7 +162,7 @@ def _short_header(cells: list[str], rows: Sequence[list[str]], given: Columns) -
     return [] if counted else ["", *cells]  # R's write.table does not name its index
 
 
-def _ragged(record: Record, length: int, name: str) -> InputError:
+def _ragged(record: TextRecord, length: int, name: str) -> InputError:
     return InputError(
         f"Line {record.line} of {name} has {sum(map(bool, record.cells))} values, but the other "
         f"rows have {length}. Mend it, or skip the lines above the table with --skip-lines, or "

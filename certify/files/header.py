@@ -7,7 +7,7 @@ import numpy as np
 
 from certify.base.errors import InputError
 from certify.files.columns import Column
-from certify.files.records import Record
+from certify.files.records import TextRecord
 from certify.files.spelling import MISSING, is_list, is_number, is_value
 
 Cells = Sequence[str]
@@ -15,7 +15,7 @@ _LEVELS = 3  # the most rows that a header is suspected to have
 _MANY = 8  # so many numbers are in order by chance once in 20,000 times
 
 
-def is_header(first: Record, rest: Sequence[Cells], name: str, named: Sequence[str]) -> bool:
+def is_header(first: TextRecord, rest: Sequence[Cells], name: str, named: Sequence[str]) -> bool:
     """`named` are the columns that the user has named: a row that has one is the header."""
     cells = first.cells
     numbers = [at for at, cell in enumerate(cells) if is_value(cell)]
@@ -54,7 +54,9 @@ def is_header(first: Record, rest: Sequence[Cells], name: str, named: Sequence[s
     )
 
 
-def require_one_level(header: Record, second: Record, rest: Sequence[Cells], name: str) -> None:
+def require_one_level(
+    header: TextRecord, second: TextRecord, rest: Sequence[Cells], name: str
+) -> None:
     """pandas writes columns of two levels as two rows, and the second may be all numbers."""
     cells = second.cells
     numbers = [at for at, cell in enumerate(cells) if is_number(cell) and _holds_values(rest, at)]

@@ -14,7 +14,7 @@ from certify.base.labels import Labels
 from certify.files.cells import Cells
 from certify.files.columns import Columns
 from certify.files.fingerprints import fingerprints
-from certify.files.log_columns import Roles, log_columns
+from certify.files.log_columns import ColumnRoles, log_columns
 from certify.files.log_order import Order, read_order
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Log:
     cells: Cells
-    columns: Roles
+    columns: ColumnRoles
     order: Order
     rows: Rows | None  # the embeddings, where they were asked for
     predictions: Labels | None

@@ -14,7 +14,7 @@ _TEXT_NAME = re.compile(
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
 
 
-class Roles(NamedTuple):
+class ColumnRoles(NamedTuple):
     prediction: str | None
     candidate: str | None
     label: str | None
@@ -26,7 +26,7 @@ class Roles(NamedTuple):
 
 def log_columns(
     cells: Cells, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
-) -> Roles:
+) -> ColumnRoles:
     """The names as the log spells them. Ids and texts that were not named are recognised."""
     roles = {
         "prediction": _one(cells, columns.prediction, "--prediction-column"),
@@ -45,7 +45,7 @@ def log_columns(
     ids = [name for name in free if looks_like_id(name) and name not in found]
     ids += [name for name in free if name in flagged and name not in (*ids, *found)]
     shown = _all(cells, show, "--show") or list(dict.fromkeys([*worded, *found]))
-    return Roles(
+    return ColumnRoles(
         **roles,
         ids=tuple(ids),
         texts=tuple(found),

@@ -18,7 +18,7 @@ QUOTING = (
 )
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     cells: list[str]
     line: int  # where it ends, counting from 1
 
@@ -36,7 +36,7 @@ class Syntax:
     quoting: Quoting = "double"
     aligned: bool = False  # whether a run of spaces is one separator
 
-    def records(self, text: str) -> Iterator[Record]:
+    def records(self, text: str) -> Iterator[TextRecord]:
         """Those that are not blank lines. Arrow's parser finds the same ones."""
         # The process shares this limit, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_ROW))
@@ -47,7 +47,7 @@ class Syntax:
             escapechar="\\" if self.quoting == "backslash" else None,
         )
         for cells in filter(None, reader):
-            yield Record([cell.strip() for cell in cells], reader.line_num)
+            yield TextRecord([cell.strip() for cell in cells], reader.line_num)
 
     def tidy(self, text: str) -> str:
         """Without the spaces that fill a line or align a column. Lines keep their numbers."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from certify.base.labels import Labels
-from certify.files.choice import Choice, choose
+from certify.files.choice import ChosenColumns, choose
 from certify.files.columns import Column, Columns
 from certify.files.keys import Keys, arrow_keys, collect_keys
 from certify.files.shards import Shard
@@ -48,7 +48,7 @@ class Table(ABC):
     def is_empty(self) -> bool:
         return not self.count
 
-    def choose(self, role: str, width: int | None, columns: Columns) -> Choice:
+    def choose(self, role: str, width: int | None, columns: Columns) -> ChosenColumns:
         return choose(self.columns, columns, self.name, width, log=role == "log")
 
     def shard(self, features: Sequence[int], width: int | None) -> Shard:

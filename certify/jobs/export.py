@@ -9,7 +9,7 @@ from types import ModuleType
 
 from certify.base.errors import InputError
 from certify.files.atomic import replacing
-from certify.models.export.trial import Trial
+from certify.models.export.trial import TrialRun
 from certify.models.held_rows import describe_export, rows_in_export
 from certify.models.model import Model
 from certify.models.model_keys import ModelSource
@@ -47,7 +47,7 @@ def write_export(
     _require_exportable(models)
     with replacing(path) as file:  # first, so that a bad path is refused before the work
         content = form.write(models)
-        tried = Trial(models, form.runner(content), form.TAKES).run()
+        tried = TrialRun(models, form.runner(content), form.TAKES).run()
         file.write(content)
     return Export(
         path=os.fspath(path),

@@ -129,7 +129,7 @@ class WrongRow(Record, frozen=True, kw_only=True):
     copies: int
 
 
-class Outlook(Record, frozen=True, kw_only=True):
+class LabelsNeeded(Record, frozen=True, kw_only=True):
     """Estimates of the further labels that would decide an audit; null where none would.
 
     `labels_needed` takes them to be like those so far, and `fewest` takes them all to be fixed.
@@ -147,7 +147,7 @@ class Audit(AuditJudgement, frozen=True, kw_only=True):
     outcomes: str
     labels: int  # the answers that were given
     unlabelled: int  # the questions that are left
-    outlook: Outlook | None  # while it is undecided
+    outlook: LabelsNeeded | None  # while it is undecided
     patches: tuple[AuditedPatch, ...]  # none where the change is two columns
     log: LogSummary
     looks: tuple[Look, ...]

@@ -15,7 +15,7 @@ from certify.scoring.decider import clear_above
 from certify.scoring.left_out import origin_left_out, support_left_out
 from certify.training.aims import Aims, Threshold
 from certify.training.calibrate import answers_after, clearances, lost_to, threshold_sparing
-from certify.training.gain import Curve, error_curve
+from certify.training.gain import FiringCurve, error_curve
 from certify.training.split import Part, Split
 from certify.training.teaching import Lesson, rejected_left_out
 
@@ -60,7 +60,7 @@ def place_theta(
 
 def _shares(
     model: Model,
-    curve: Curve,
+    curve: FiringCurve,
     aside: Part,
     earlier: Sequence[Model],
     aims: Aims,

@@ -18,7 +18,7 @@ _TAIL_ROWS, _TAIL_SHARE = 16, 1 / 400  # the fewest scores that describe the tai
 _FIRST_GUESS = 0.01  # of the prevalence
 
 
-class Curve(NamedTuple):
+class FiringCurve(NamedTuple):
     """At each of the rising `cuts`: the share of the wanted rows that fire, and of the others."""
 
     cuts: Floats
@@ -31,7 +31,7 @@ class Curve(NamedTuple):
         best = self.cuts[gains >= gains.max() - 1e-9 * odds]  # a wide gap leaves many
         return float(best[len(best) // 2])
 
-    def with_rejected(self, scores: Floats, among: int) -> "Curve":
+    def with_rejected(self, scores: Floats, among: int) -> "FiringCurve":
         """A log may hold rows that the legacy rows lack. These were unwanted, `among` so many."""
         # Half a row is forgiven, so that one wrong answer does not place θ.
         above = len(scores) - np.searchsorted(np.sort(scores), self.cuts) - 0.5
@@ -55,7 +55,7 @@ class Curve(NamedTuple):
         return max(0.0, float(excess)) / max(caught - taken, 0.2)
 
 
-def class_curve(examples: list[Floats], legacy: Floats, floor: float) -> Curve:
+def class_curve(examples: list[Floats], legacy: Floats, floor: float) -> FiringCurve:
     """From each new class's left-out scores and held-out legacy scores, for cuts from `floor` up.
 
     A class's scores follow Student's predictive law, with a weak prior on their spread. Classes
@@ -74,10 +74,10 @@ def class_curve(examples: list[Floats], legacy: Floats, floor: float) -> Curve:
         )
         spread = np.sqrt(squares / freedom * (1 + 1 / len(scores)))
         caught += stdtr(freedom, (mean - cuts) / spread) if spread else cuts <= mean
-    return Curve(cuts, caught / len(examples), _tail(legacy, cuts))
+    return FiringCurve(cuts, caught / len(examples), _tail(legacy, cuts))
 
 
-def error_curve(fixable: Floats, breakable: Floats) -> Curve:
+def error_curve(fixable: Floats, breakable: Floats) -> FiringCurve:
     """From the scores of errors and of right answers, both few, and both smoothed.
 
     >>> round(error_curve(np.array([3.0, 4, 5]), np.array([-1.0, 0, 1])).best(odds=1), 1)
@@ -94,10 +94,10 @@ def error_curve(fixable: Floats, breakable: Floats) -> Curve:
         bandwidth = 1.06 * spread * len(scores) ** -0.2  # the normal reference rule
         return ndtr((scores[:, None] - cuts) / bandwidth).mean(axis=0)
 
-    return Curve(cuts, share_above(fixable), share_above(breakable))
+    return FiringCurve(cuts, share_above(fixable), share_above(breakable))
 
 
-def estimate_prevalence(curve: Curve, log: Floats) -> float:
+def estimate_prevalence(curve: FiringCurve, log: Floats) -> float:
     """The new classes' share of a log with these scores. One row is added, so it is never 0."""
     prevalence = _FIRST_GUESS
     for _ in range(2):

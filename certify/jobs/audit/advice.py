@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from certify.files.sheet_labels import NEITHER, plain_form
 from certify.jobs.audit.answers import Answers
 from certify.jobs.audit.changes import class_names
-from certify.jobs.audit.queue import COUNTED_ROWS, Question, Queue
-from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, Outlook
+from certify.jobs.audit.queue import COUNTED_ROWS, ChangedRow, Queue
+from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, LabelsNeeded
 
 _UNIT = re.compile(
     r"(user|customer|client|account|session|conversation|thread|dialog(ue)?|chat|patient|author)"
@@ -16,7 +16,9 @@ _UNIT = re.compile(
 _LONGER_LOG = "Audit a longer log, with a new sheet; that is a second try, with its own error rate."
 
 
-def next_steps(judged: AuditJudgement, answers: Answers, outlook: Outlook | None) -> Iterator[str]:
+def next_steps(
+    judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded | None
+) -> Iterator[str]:
     if judged.verdict == "refuted":
         yield "Do not ship this change. Read the rows that broke."
         if answers.queue.models:
@@ -117,12 +119,12 @@ def answer_warnings(answers: Answers) -> Iterator[str]:
         yield "The sheets have no answers yet. Write yes or no under `correct`, and save as CSV."
 
 
-def _is_respelt(question: Question) -> bool:
+def _is_respelt(question: ChangedRow) -> bool:
     current, proposed = question.current, question.proposed
     return current not in (None, proposed) and plain_form(current) == plain_form(proposed)
 
 
-def _how_many(outlook: Outlook, judged: AuditJudgement) -> str:
+def _how_many(outlook: LabelsNeeded, judged: AuditJudgement) -> str:
     likely, fewest = outlook.labels_needed, outlook.fewest
     if fewest is None:
         return "More labels cannot decide it: the requirement is too near what this log can show."
@@ -140,7 +142,7 @@ def _labels(count: int) -> str:
     return f"{count:,} more label{'s' * (count != 1)}"
 
 
-def _rows(questions: Sequence[Question]) -> str:
+def _rows(questions: Sequence[ChangedRow]) -> str:
     shown = ", ".join(str(each.entry.row) for each in questions[:8])
     more = f" and {len(questions) - 8:,} more" if len(questions) > 8 else ""
     return f"row{'s' * (len(questions) > 1)} {shown}{more}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from certify.base.errors import InputError
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
-from certify.jobs.audit.queue import Question, Queue
+from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record import audit as letters
 
 
@@ -18,7 +18,7 @@ class Answers:
     by_topic: dict[Hashable, Line] = field(default_factory=dict)
     by_row: dict[int, Line] = field(default_factory=dict)
 
-    def of(self, question: Question) -> Line | None:
+    def of(self, question: ChangedRow) -> Line | None:
         line = self.by_row.get(question.entry.row) or self.by_topic.get(question.topic)
         return line if line and line.answered and not question.unsettled else None
 
@@ -26,7 +26,7 @@ class Answers:
     def given(self) -> list[Line]:
         return [line for line in (*self.by_topic.values(), *self.by_row.values()) if line.answered]
 
-    def counted(self) -> list[Question]:
+    def counted(self) -> list[ChangedRow]:
         """The changed rows before the first question that comes after the last answer."""
         questions, asked = self.queue.questions, self.queue.asked
         answered = [asked[topic] for topic, line in self.by_topic.items() if line.answered]
@@ -51,7 +51,7 @@ class Answers:
             for letter in _outcome(question, self.of(question))
         )
 
-    def unanswered(self) -> tuple[list[Question], list[Question]]:
+    def unanswered(self) -> tuple[list[ChangedRow], list[ChangedRow]]:
         """The questions that were skipped, and those that have not come up yet."""
         questions, end = self.queue.questions, len(self.counted())
         waiting = [at for at in self.queue.asked.values() if not self.of(questions[at])]
@@ -99,7 +99,7 @@ def from_label_column(queue: Queue) -> Answers:
     return answers
 
 
-def _outcome(question: Question, line: Line | None) -> str:
+def _outcome(question: ChangedRow, line: Line | None) -> str:
     if line is None:
         return letters.UNSETTLED if question.unsettled else letters.SKIPPED
     if line.correct:

@@ -14,7 +14,7 @@ from certify.files.sheet_answers import raw_lines
 from certify.files.sheet_labels import NEITHER
 from certify.gate.audit import judge_audit
 from certify.jobs.audit.answers import Answers, from_sheets
-from certify.jobs.audit.queue import Question, Queue
+from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record.audit import AuditJudgement, AuditSettings
 
 _KEYS = {
@@ -31,7 +31,7 @@ _KEYS = {
 def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettings) -> Answers:
     """Each answer goes on the last sheet at once. The sheets are the only state."""
     path, keys = sheets[-1], _key_presses()
-    given: list[Question] = []
+    given: list[ChangedRow] = []
     _say(f"Each answer is saved at once in {printable(path)}.", dim=True)
     while True:
         answers = from_sheets(queue, raw_lines(sheets if is_started(path) else sheets[:-1]))
@@ -58,7 +58,7 @@ def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettin
             _say("> Nothing to undo. Mend earlier answers on the sheet.", bold=True)
 
 
-def _next(answers: Answers, done: set[Hashable]) -> Question | None:
+def _next(answers: Answers, done: set[Hashable]) -> ChangedRow | None:
     """Gaps come first, since each counts against the bounds; those marked "skip" come last."""
     skipped, later = answers.unanswered()
     passed = {topic for topic, line in answers.by_topic.items() if line.passed}
@@ -66,12 +66,12 @@ def _next(answers: Answers, done: set[Hashable]) -> Question | None:
     return min(waiting, key=lambda each: each.topic in passed, default=None)
 
 
-def _answer(key: str, question: Question) -> dict[str, str]:
+def _answer(key: str, question: ChangedRow) -> dict[str, str]:
     correct = {"y": "yes", "s": "skip", "u": ""}.get(key, "no")
     return {"correct": correct, "label": {"c": question.current, "w": NEITHER}.get(key) or ""}
 
 
-def _write(queue: Queue, path: Any, question: Question, answer: dict[str, str]) -> None:
+def _write(queue: Queue, path: Any, question: ChangedRow, answer: dict[str, str]) -> None:
     """The sheet is read again, so that notes made on it meanwhile are kept."""
     blank = Grid(str(path), [[inert(name) for name in queue.header]])
     grid = read_grid(path) if is_started(path) else blank
@@ -80,7 +80,7 @@ def _write(queue: Queue, path: Any, question: Question, answer: dict[str, str]) 
         file.write(grid.content())
 
 
-def _show(question: Question, judged: AuditJudgement, labels: int) -> None:
+def _show(question: ChangedRow, judged: AuditJudgement, labels: int) -> None:
     seen, gain = judged.observed, judged.net_gain
     counts = {"fixed": seen.fixed, "broken": seen.broken}
     counts |= {name: n for name, n in (("neither", seen.neither), ("skipped", seen.skipped)) if n}

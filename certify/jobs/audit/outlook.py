@@ -9,7 +9,7 @@ import numpy as np
 from certify.base.probability import error_budget
 from certify.gate.audit import Traffic, gain_bounds, judge_audit
 from certify.jobs.audit.queue import COUNTED_ROWS
-from certify.record.audit import FIXED, AuditSettings, Look, Outlook
+from certify.record.audit import FIXED, AuditSettings, LabelsNeeded, Look
 
 _LOOKS = 40
 
@@ -24,7 +24,7 @@ def looks(traffic: Traffic, outcomes: str, confidence: float) -> tuple[Look, ...
     )
 
 
-def outlook(traffic: Traffic, outcomes: str, labels: int, settings: AuditSettings) -> Outlook:
+def outlook(traffic: Traffic, outcomes: str, labels: int, settings: AuditSettings) -> LabelsNeeded:
     """Repeated texts are taken to save labels at the rate at which they have so far."""
     fewest = _rows_to_decide(traffic, outcomes, FIXED, settings)
     likely = _rows_to_decide(traffic, outcomes, outcomes or FIXED, settings)
@@ -32,7 +32,7 @@ def outlook(traffic: Traffic, outcomes: str, labels: int, settings: AuditSetting
         likely = max(1, math.ceil(likely * labels / len(outcomes)))
     if fewest is not None and likely is not None:
         fewest = min(fewest, likely)
-    return Outlook(labels_needed=likely, fewest=fewest)
+    return LabelsNeeded(labels_needed=likely, fewest=fewest)
 
 
 def _rows_to_decide(

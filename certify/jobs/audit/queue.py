@@ -23,7 +23,7 @@ from certify.models.model import Model
 COUNTED_ROWS = 10_000  # an audit reads no further among the changed rows
 
 
-class Question(NamedTuple):
+class ChangedRow(NamedTuple):
     """One changed row. Rows with the same `topic` share an answer."""
 
     entry: Entry
@@ -42,7 +42,7 @@ class Question(NamedTuple):
 class Queue:
     log: Log
     models: Sequence[Model]
-    questions: list[Question]
+    questions: list[ChangedRow]
     traffic: Traffic
     classes: Classes
     mark: str
@@ -63,7 +63,7 @@ class Queue:
     def header(self) -> tuple[str, ...]:
         return sheet_header([*self.log.columns.ids, *self.log.columns.shown])
 
-    def line(self, question: Question) -> dict[str, Any]:
+    def line(self, question: ChangedRow) -> dict[str, Any]:
         return sheet_line(question.entry, question.current, question.proposed, self.mark)
 
 
@@ -97,7 +97,7 @@ def open_queue(
     ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(changes.changed)], axis=0)
     prints = None if changes.prints is None else changes.prints[ranks]
     questions = [
-        Question(
+        ChangedRow(
             entry,
             None if old is None else old.names[old.codes[entry.row]],
             changes.names[changes.proposed[rank]],

@@ -45,7 +45,7 @@ class Tried(NamedTuple):
 
 
 @dataclass
-class Trial:
+class TrialRun:
     """`serve` runs the export on rows of `dtype` that all have one prediction."""
 
     models: Sequence[Model]
