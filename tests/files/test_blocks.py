@@ -17,7 +17,7 @@ from certify.files.blocks import digest_labels, digest_rows, map_blocks
 from certify.files.opening import open_rows
 from certify.files.values import as_labels
 
-ROWS = np.random.default_rng(0).integers(-99, 99, (2200, 1024)).astype("f4")  # blocks of 512
+ROWS = np.random.default_rng(0).integers(-99, 99, (2200, 1024)).astype("f4")  # blocks of 1,024
 LISTS = pd.DataFrame({"e": list(ROWS)})
 FORMS = {
     "plain.npy": lambda path: np.save(path, ROWS),
@@ -52,7 +52,7 @@ def totals(start, rows):
     return start, rows.sum(dtype=float)
 
 
-EXPECTED = [totals(start, ROWS[start : start + 512]) for start in range(0, len(ROWS), 512)]
+EXPECTED = [totals(start, ROWS[start : start + 1024]) for start in range(0, len(ROWS), 1024)]
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -60,7 +60,7 @@ def test_blocks_and_digest_depend_on_the_values_alone(folder, name):
     sample = open_rows(folder / name, "legacy")
     for jobs in (1, 3):
         assert map_blocks(sample, totals, Workers(jobs)) == (EXPECTED, (digest_rows(ROWS),))
-    indices = [2199, 0, 512, 511, 0]
+    indices = [2199, 0, 1024, 1023, 0]
     np.testing.assert_array_equal(sample.take(indices), ROWS[indices])
 
 
@@ -73,6 +73,8 @@ def test_a_cluster_gives_the_same_result(folder, cluster, name):
 def test_the_digest_is_as_documented():
     block = blake3(np.array([[1, 2]], "<f4").tobytes()).digest()
     assert digest_rows(np.array([[1.0, 2.0]])) == hashlib.sha256(b"rows 1 2\n" + block).hexdigest()
+    parts = b"".join(blake3(ROWS[at : at + 512].tobytes()).digest() for at in range(0, 2200, 512))
+    assert digest_rows(ROWS) == hashlib.sha256(b"rows 2200 1024\n" + parts).hexdigest()
 
 
 def test_any_change_alters_a_digest():
