@@ -32,7 +32,7 @@ _MOVED = {
     "certify.parallel": ("base.workers",),
     "certify.records": ("record.parts",),
 }
-_RENAMED = {"Counts": "Tally", "Sample": "Rows"}
+_RENAMED = {"Bound": "ClaimBound", "Counts": "Tally", "Sample": "Rows"}
 
 
 class _MovedModules:

@@ -18,12 +18,12 @@ from threadpoolctl import threadpool_limits
 from certify.models.model_keys import load
 from certify.paper.parameters.assumed_bounds import assumed_bound
 from certify.paper.study import Study, study
-from certify.record.parts import Bound, ModelSummary
+from certify.record.parts import ClaimBound, ModelSummary
 
 ETA = Fraction(1, 20)
 SHOTS, HELD_OUT = 10, 60
 GAUSSIAN = {"kernel": "gaussian", "gamma": 0.5}
-Bounds = dict[tuple[str, str], Bound]
+Bounds = dict[tuple[str, str], ClaimBound]
 
 
 def studied(keys: dict, theta: float, legacy: np.ndarray, new: np.ndarray) -> tuple[Study, Bounds]:

@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from certify.gate.evidence import Evidence
 from certify.record.observed import Observed, Tally
-from certify.record.parts import Bound, ModelSummary
+from certify.record.parts import ClaimBound, ModelSummary
 from certify.record.settings import Settings
 
 ETA = Fraction(1, 20)
@@ -83,10 +83,10 @@ class Premise:
 
     def bound(self, eta):
         if not self.applies(eta):
-            return Bound(lower=0.0, basis=self.basis, status="unavailable", reason="too few")
+            return ClaimBound(lower=0.0, basis=self.basis, status="unavailable", reason="too few")
         lower = max(0.0, self.lower - self.cost / eta)
         status = "ok" if lower else "vacuous"
-        return Bound(lower=lower, eta=float(eta), basis=self.basis, status=status)
+        return ClaimBound(lower=lower, eta=float(eta), basis=self.basis, status=status)
 
 
 def patch(**changes):

@@ -11,7 +11,7 @@ from certify.base.text import rounded_down, rounded_up
 from certify.gate.designs import Design
 from certify.rates.binomial import rows_needed
 from certify.record.observed import Tally
-from certify.record.parts import BasisName, Bound
+from certify.record.parts import BasisName, ClaimBound
 
 
 class Basis(Protocol):
@@ -20,7 +20,7 @@ class Basis(Protocol):
     def applies(self, eta: Fraction) -> bool:
         """Whether it would spend this error rate. No score may affect the answer."""
 
-    def bound(self, eta: Fraction) -> Bound: ...
+    def bound(self, eta: Fraction) -> ClaimBound: ...
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class Counted:
     def applies(self, eta: Fraction) -> bool:
         return self.tally is not None
 
-    def bound(self, eta: Fraction) -> Bound:
+    def bound(self, eta: Fraction) -> ClaimBound:
         if self.tally is None:
             needed = rows_needed(self.required, eta)
             reason = self.lack + (f"; it takes at least {needed:,}" if needed else "")
-            return Bound(lower=0.0, basis="iid", status="unavailable", reason=reason)
+            return ClaimBound(lower=0.0, basis="iid", status="unavailable", reason=reason)
         lower, _, successes, trials = self.design.interval(self.tally, eta)
-        return Bound(
+        return ClaimBound(
             lower=lower,
             upper=self.design.interval(self.tally, eta / self.refuters).upper,
             eta=float(eta),
@@ -56,7 +56,7 @@ class Counted:
 
 def shared_bounds(
     bases: Mapping[str, Basis], accept: Collection[BasisName], eta: Fraction, version: int
-) -> dict[str, Bound]:
+) -> dict[str, ClaimBound]:
     """Every bound on a claim. The accepted ones are all right except with probability η."""
     bounds = {name: basis.bound(eta) for name, basis in bases.items()}
     accepted = [name for name in bases if bounds[name].basis in accept and bases[name].applies(eta)]
@@ -73,7 +73,7 @@ def shared_bounds(
     return _withdrawn_if_contradicted(bounds)
 
 
-def _withdrawn_if_contradicted(bounds: dict[str, Bound]) -> dict[str, Bound]:
+def _withdrawn_if_contradicted(bounds: dict[str, ClaimBound]) -> dict[str, ClaimBound]:
     ceiling = bounds["measured"].upper
     if ceiling is None:
         return bounds

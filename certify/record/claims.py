@@ -1,6 +1,6 @@
 """What a certificate claims, as derived from what was observed."""
 
-from certify.record.parts import BasisName, Bound, Record, Verdict
+from certify.record.parts import BasisName, ClaimBound, Record, Verdict
 
 
 class Alarm(Record, frozen=True, kw_only=True):
@@ -21,7 +21,7 @@ class Claim(Record, frozen=True, kw_only=True):
     required: float
     lower: float
     evidence: str | None
-    bounds: dict[str, Bound]
+    bounds: dict[str, ClaimBound]
     alarm: Alarm | None = None
     by_class: dict[str, "Claim"] = {}  # noqa: RUF012 (msgspec copies it)
 

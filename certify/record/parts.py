@@ -14,7 +14,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Subclasses repeat `frozen` for mypy, and `kw_only`, which msgspec does not inherit."""
 
 
-class Bound(Record, frozen=True, kw_only=True):
+class ClaimBound(Record, frozen=True, kw_only=True):
     """One lower bound on a claim. `lower` is 0 unless `status` is ok; then `reason` says why."""
 
     lower: float

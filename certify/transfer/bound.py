@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from certify.record.parts import Bound
+from certify.record.parts import ClaimBound
 from certify.record.transfer import Transfer
 from certify.transfer import conformal
 from certify.transfer.rows import TEST_ROWS
@@ -19,26 +19,26 @@ def has_inputs(transfer: Transfer, eta: Fraction) -> bool:
     return _missing(transfer, eta) is None
 
 
-def transfer_bound(transfer: Transfer, eta: Fraction) -> Bound:
+def transfer_bound(transfer: Transfer, eta: Fraction) -> ClaimBound:
     """Φ(prediction − a conformal quantile of the errors): wrong with probability at most eta."""
     missing = _missing(transfer, eta)
     if missing or transfer.prediction is None or not transfer.errors or transfer.episodes < 1:
         reason = missing or "no episodes were recorded"
-        return Bound(lower=0.0, basis="transfer", status="unavailable", reason=reason)
+        return ClaimBound(lower=0.0, basis="transfer", status="unavailable", reason=reason)
     if transfer.contaminated:
-        return Bound(
+        return ClaimBound(
             lower=0.0, eta=float(eta), basis="transfer", status="withdrawn", reason=_SUSPECTS
         )
     allowed = conformal.errors_allowed(transfer.classes, transfer.episodes, eta)
     error = transfer.errors[min(allowed, len(transfer.errors) - 1)]
     lower = conformal.recall_lower(transfer.prediction, error)
     if lower:
-        return Bound(lower=lower, eta=float(eta), basis="transfer", status="ok")
+        return ClaimBound(lower=lower, eta=float(eta), basis="transfer", status="ok")
     reason = (
         "too many legacy classes that looked this promising had a low recall; "
         "more examples or a lower θ would help"
     )
-    return Bound(lower=0.0, eta=float(eta), basis="transfer", status="vacuous", reason=reason)
+    return ClaimBound(lower=0.0, eta=float(eta), basis="transfer", status="vacuous", reason=reason)
 
 
 def _missing(transfer: Transfer, eta: Fraction) -> str | None:

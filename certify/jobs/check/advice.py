@@ -9,7 +9,7 @@ from certify.gate.evidence import Evidence
 from certify.rates import binomial, sample_size
 from certify.record.claims import Claim, Judgement
 from certify.record.observed import Repairs
-from certify.record.parts import Bound
+from certify.record.parts import ClaimBound
 from certify.record.settings import Settings
 
 _PROBABLY = 0.8
@@ -65,7 +65,7 @@ def _rows_to_settle(claim: Claim, eta: Fraction) -> int | None:
     return settle(rate, claim.required, eta, _PROBABLY)
 
 
-def _likely_rate(measured: Bound) -> float:
+def _likely_rate(measured: ClaimBound) -> float:
     """Half a miss stands in for none, since a few rows never show a rate of 1."""
     successes, trials = measured.successes or 0, measured.trials or 1
     return successes / trials if successes < trials else 1 - 0.5 / (trials + 1)

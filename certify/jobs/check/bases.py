@@ -10,7 +10,7 @@ from certify.paper.parameters import assumed_bounds
 from certify.record.certificate import Certificate
 from certify.record.observed import Observed
 from certify.record.paper import Assumptions
-from certify.record.parts import Bound, ModelSummary, Parameters
+from certify.record.parts import ClaimBound, ModelSummary, Parameters
 from certify.record.settings import Settings
 from certify.record.transfer import Transfer
 from certify.transfer.bound import has_inputs, transfer_bound
@@ -52,7 +52,7 @@ class _Assumed:
             self.claim, self.name, self.assumptions
         )
 
-    def bound(self, eta: Fraction) -> Bound:
+    def bound(self, eta: Fraction) -> ClaimBound:
         return assumed_bounds.assumed_bound(
             self.claim, self.name, self.parameters, self.assumptions, self.model, eta
         )
@@ -65,7 +65,9 @@ class _Transferred:
     def applies(self, eta: Fraction) -> bool:
         return not isinstance(self.episodes, str) and has_inputs(self.episodes, eta)
 
-    def bound(self, eta: Fraction) -> Bound:
+    def bound(self, eta: Fraction) -> ClaimBound:
         if isinstance(self.episodes, str):
-            return Bound(lower=0.0, basis="transfer", status="unavailable", reason=self.episodes)
+            return ClaimBound(
+                lower=0.0, basis="transfer", status="unavailable", reason=self.episodes
+            )
         return transfer_bound(self.episodes, eta)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from certify.bounds import cap, sharp, theorem
 from certify.record.paper import Assumptions, Direction, Side
-from certify.record.parts import Bound, ClassParameters, ModelSummary, Parameters
+from certify.record.parts import ClaimBound, ClassParameters, ModelSummary, Parameters
 
 Claim = Literal["recall", "retention"]
 Name = Literal["theorem", "sharp"]
@@ -34,13 +34,13 @@ def assumed_bound(
     assumptions: Assumptions,
     model: ModelSummary,
     eta: Fraction,
-) -> Bound:
+) -> ClaimBound:
     """One lower bound that rests on the assumptions. Only recall spends the error rate `eta`."""
     side = _side(claim, assumptions)
     missing = _missing(claim, name, assumptions)
     if missing or model.theta is None:
         reason = missing or NO_THRESHOLD
-        return Bound(lower=0.0, basis=side.basis, status="unavailable", reason=reason)
+        return ClaimBound(lower=0.0, basis=side.basis, status="unavailable", reason=reason)
     spent = float(eta) if claim == "recall" else None
     deployed = side.deployed if name == "sharp" else None
     candidates = []
@@ -59,11 +59,15 @@ def assumed_bound(
             theta = _difference_below(model.theta, model.D_error)
             candidates.append(module.retention_lower(shape, theta, assumptions.b))
     if withdrawn := (deployed and deployed.withdrawn) or (not candidates and side.withdrawn):
-        return Bound(lower=0.0, eta=spent, basis=side.basis, status="withdrawn", reason=withdrawn)
+        return ClaimBound(
+            lower=0.0, eta=spent, basis=side.basis, status="withdrawn", reason=withdrawn
+        )
     nothing = cap.Bound(0.0, _first_gap(parameters.new))
     best = max(candidates, key=lambda bound: bound.lower, default=nothing)
     status: Literal["ok", "vacuous"] = "ok" if best.lower > 0 else "vacuous"
-    return Bound(lower=best.lower, eta=spent, basis=side.basis, status=status, reason=best.reason)
+    return ClaimBound(
+        lower=best.lower, eta=spent, basis=side.basis, status=status, reason=best.reason
+    )
 
 
 def cap_of(values: ClassParameters, side: Side) -> cap.Cap | None:
