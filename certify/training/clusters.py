@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers, from_class_means
 from certify.scoring.roundoff import squared_norms
 
 _FEWEST_ROWS = 16
@@ -22,10 +22,7 @@ def in_clumps(rows: Floats, classes: Integers | None = None) -> bool:
     A small class is a clump too, so each row is taken from the mean of its class, if known.
     """
     if classes is not None and len(rows) and np.ptp(classes):
-        codes = np.unique(classes, return_inverse=True)[1]
-        sums = np.zeros((codes.max() + 1, rows.shape[1]))
-        np.add.at(sums, codes, rows)
-        rows = rows - (sums / np.bincount(codes)[:, None]).astype(rows.dtype)[codes]
+        rows = from_class_means(rows, classes)
     if len(rows) < _FEWEST_ROWS or not (near := _centred(rows)).any():
         return False
     probes, squares = near[:: max(1, len(near) // _PROBES)], squared_norms(near)

@@ -91,7 +91,10 @@ def learn_space(
     arrays = learned.arrays | preparation | {"kernel": name, **options.parameters}
     if name in rivals.KERNELS:
         rows, rejected = prepare(reference), prepare(counter)
-        arrays = centres.rival_arrays(name, rows, reference_labels, label_names, rejected) | arrays
+        found = centres.rival_arrays(
+            name, rows, reference_labels, label_names, rejected, whitened=options.whiten
+        )
+        arrays = found | arrays
     elif name in PARAMETERS and options.sigma is None and options.gamma is None:
         gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
         arrays["gamma"] = narrowing * gamma

@@ -12,14 +12,13 @@ from certify.scoring.maps import MAPS
 from certify.training.spaces.options import SpaceOptions
 from certify.training.spaces.rehearsal import Rehearsal, Setting
 from certify.training.spaces.trials import Trial, legacy_trials, support_trials
-from certify.training.spaces.whitening import spreads
+from certify.training.spaces.whitening import WIDEST_UNASKED, spreads
 
 # Each kernel with its γ, as a multiple of the default. A map must have its own kernels.
 _GAUSSIANS = (("gaussian", 1.0), ("gaussian", 4.0), ("gaussian", 16.0))
 _KERNELS = (("linear", 1.0), ("rivals", 1.0), ("contrast", 1.0), *_GAUSSIANS)
 _MAPPED_KERNELS = (("polynomial", 1.0), *_GAUSSIANS)
 _LEAST_REFERENCE = 20
-_WIDEST_WHITENED = 2_048
 _UNEVEN = 3  # scaling is tried where a tenth of the features are this much narrower than one
 _TRIAL_FEATURES = 2_048  # wide rows get fewer trials
 _LINEAR_BONUS = 0.003  # a linear corrector is so much faster that it wins a near tie
@@ -90,7 +89,7 @@ def _settings(options: SpaceOptions, reference: Floats) -> list[Setting]:
     spread = spread[spread > 0]
     uneven = len(spread) and spread.max() > _UNEVEN * np.quantile(spread, 0.1, method="lower")
     scales = [True] if options.scale else [False, True][: 1 + bool(uneven)]
-    narrow = reference.shape[1] <= _WIDEST_WHITENED
+    narrow = reference.shape[1] <= WIDEST_UNASKED
     whitens = [True] if options.whiten else [False, True][: 1 + narrow]
     allowed = MAPS.get(options.map_name or "")
     kernels = [pair for pair in _MAPPED_KERNELS if pair[0] in allowed] if allowed else _KERNELS

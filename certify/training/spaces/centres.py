@@ -10,12 +10,13 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
+from certify.models.space_keys import space_of
 from certify.scoring.rivals import COUNTER_LABEL, Sphere
 from certify.scoring.roundoff import Rounded
-from certify.training.spaces.whitening import require_spread
+from certify.training.spaces.whitening import require_spread, within_class_arrays
 
 _HEIGHT = 0.25  # as a share of the rows' root mean square distance from their mean
-_SHARPNESS = 20.0
+_PULL = 0.2  # toward its class's direction, which steadies a centre of a few rows
 _ROWS_PER_CENTRE = 4  # at least, on average
 _MOST_ENTRIES = 2**21  # wide rows get fewer centres
 _ROUNDS = 3
@@ -24,14 +25,15 @@ _BLOCK_ROWS = 2_048
 
 class _Shape(NamedTuple):
     centres: int
+    sharpness: float
     weight: float
     level: float
     parameters: dict[str, float]
 
 
 _SHAPES = {
-    "rivals": _Shape(256, 0.65, 2.0, {}),
-    "contrast": _Shape(1_024, 0.7, 1.0, {"gamma": 6.0}),
+    "rivals": _Shape(256, 20.0, 0.65, 2.0, {}),
+    "contrast": _Shape(1_024, 28.0, 0.7, 1.0, {"gamma": 5.0}),
 }
 
 
@@ -41,13 +43,23 @@ def rival_arrays(
     codes: Integers | None,
     names: tuple[str, ...] = (),
     counter: Floats | None = None,
+    *,
+    whitened: bool = False,
 ) -> dict[str, Any]:
     """The keys of the space, from float64 legacy rows in random order.
 
     No centre mixes two classes, so that transfer can take a class out. Each `counter` row, a
-    counter-example, is a centre of its own.
+    counter-example, is a centre of its own. With labels, `contrast` whitens the rows within their
+    classes first, unless they are `whitened` already.
     """
-    height = _HEIGHT * float(np.linalg.norm(require_spread(rows, f"--kernel {kernel}")))
+    spread = require_spread(rows, f"--kernel {kernel}")
+    counter, labelled = rows[:0] if counter is None else counter, codes is not None
+    whitens = kernel == "contrast" and not whitened
+    if whitens and codes is not None and (first := within_class_arrays(rows, codes)):
+        whiten = space_of(first | {"kernel": "linear"}, rows.shape[1]).embed
+        rows, counter = whiten(rows), whiten(counter)
+        return first | rival_arrays(kernel, rows, codes, names, counter, whitened=True)
+    height = _HEIGHT * float(np.linalg.norm(spread))
     if not 0 < height < np.inf:
         raise InputError(f"The legacy rows are too extreme for --kernel {kernel}. Rescale them.")
     sphere, shape = Sphere(rows.mean(axis=0), height), _SHAPES[kernel]
@@ -55,8 +67,10 @@ def rival_arrays(
     codes = np.zeros(len(rows), np.int64) if codes is None else codes
     places, classes = _places(sphere, rows), np.unique(codes)
     groups = [_cluster(places[codes == code], share) for code in classes]
+    if labelled:
+        groups = [(_pulled(*group), group[1]) for group in groups]
     labels = [names[code] for code in classes] if names else []
-    if counter is not None and len(counter):
+    if len(counter):
         groups.append((_places(sphere, counter), np.ones(len(counter), np.int64)))
         labels.append(COUNTER_LABEL)
     centres, counts = zip(*groups, strict=True)
@@ -67,7 +81,7 @@ def rival_arrays(
         "sphere_height": height,
         "rival_centres": np.concatenate(centres),
         "rival_counts": np.concatenate(counts),
-        "rival_sharpness": _SHARPNESS,
+        "rival_sharpness": shape.sharpness,
         "rival_weight": shape.weight,
         "rival_level": shape.level,
     } | ({"rival_labels": np.repeat(labels, [len(part) for part in counts])} if names else {})
@@ -76,6 +90,13 @@ def rival_arrays(
 def _places(sphere: Sphere, rows: Floats) -> Floats:
     blocks = np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS))
     return np.concatenate([sphere.apply(Rounded.exact(b)).values for b in blocks], dtype=np.float32)
+
+
+def _pulled(centres: Floats, counts: Integers) -> Floats:
+    """One class's centres, each moved toward their mean direction."""
+    mean = counts.astype(centres.dtype) @ centres
+    moved = (1 - _PULL) * centres + _PULL * mean / np.linalg.norm(mean)
+    return moved / np.linalg.norm(moved, axis=1, keepdims=True)
 
 
 def _cluster(places: Floats, share: float) -> tuple[Floats, Integers]:

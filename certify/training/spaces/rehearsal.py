@@ -13,6 +13,7 @@ from certify.models.maps import rivals
 from certify.models.space_keys import space_of
 from certify.scoring.kernels import Gaussian, Kernel, Linear, Polynomial
 from certify.scoring.roundoff import Rounded, squared_norms
+from certify.scoring.space import through
 from certify.training.spaces.bandwidth import default_gamma
 from certify.training.spaces.centres import rival_arrays
 from certify.training.spaces.trials import Trial
@@ -64,11 +65,13 @@ class Rehearsal:
         return teachers @ self._weights - origin.mean(axis=1)[:, None], self._sample.gram(kernel)
 
     def _among_rivals(self, setting: Setting) -> tuple[Floats, Floats]:
-        arrays = rival_arrays(setting.kernel, self._training, self._trial.labels)
+        arrays = rival_arrays(
+            setting.kernel, self._training, self._trial.labels, whitened=setting.whiten
+        )
         space = space_of(arrays, self._rows.shape[1])
         # Past the sphere every value is near 1, so single precision will do.
-        places = space.steps[0].apply(Rounded.exact(self._rows)).values.astype(np.float32)
-        points, gram = space.steps[1].apply(Rounded.exact(places)).values, space.inner.gram
+        places = through(space.steps[:-1], Rounded.exact(self._rows)).values.astype(np.float32)
+        points, gram = space.steps[-1].apply(Rounded.exact(places)).values, space.inner.gram
         sample = points[self._sampled].astype(np.float64)
         return gram(points, points[self._teachers]) @ self._weights, gram(sample, sample)
 

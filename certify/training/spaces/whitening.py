@@ -3,13 +3,14 @@
 import numpy as np
 
 from certify.base import limits
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Integers, from_class_means
 from certify.base.errors import InputError
 
 # Far more than Ledoit–Wolf's: a new class lies in directions that legacy rows barely use, and
 # blowing those up blows up their noise.
 SHRINKAGE = 0.5
-WIDEST = 8_192
+_WITHIN_SHRINKAGE = 6.0  # damps only the few directions in which every class varies most
+WIDEST, WIDEST_UNASKED = 8_192, 2_048
 
 
 def preparation_arrays(rows: Floats, *, scale: bool, whiten: bool) -> dict[str, Floats]:
@@ -20,9 +21,22 @@ def preparation_arrays(rows: Floats, *, scale: bool, whiten: bool) -> dict[str, 
         arrays |= {"scale_shift": shift, "scale_factors": factors}
         rows = (rows - shift) * factors
     if whiten:
-        shift, matrix = _whitening(rows)
-        arrays |= {"whiten_shift": shift, "whiten_matrix": matrix}
+        limits.require_at_most(
+            "The width for --whiten", rows.shape[1], WIDEST, "Use --scale instead."
+        )
+        require_spread(rows, "--whiten")
+        arrays |= _whitening(rows.mean(axis=0), rows - rows.mean(axis=0), SHRINKAGE)
     return arrays
+
+
+def within_class_arrays(rows: Floats, codes: Integers) -> dict[str, Floats]:
+    """The keys of a mild whitening by the classes' pooled covariance, where there is one."""
+    if rows.shape[1] > WIDEST_UNASKED:
+        return {}
+    deviations = from_class_means(rows, codes)
+    if not 0 < spreads(deviations).max() < np.inf:
+        return {}
+    return _whitening(rows.mean(axis=0), deviations, _WITHIN_SHRINKAGE)
 
 
 def spreads(rows: Floats) -> Floats:
@@ -36,17 +50,16 @@ def _scaling(rows: Floats) -> tuple[Floats, Floats]:
     return rows.mean(axis=0), 1 / np.where(spread > 0, spread, np.median(spread[spread > 0]))
 
 
-def _whitening(rows: Floats) -> tuple[Floats, Floats]:
-    """The mean, and W with WWᵀ = (Σ + λ·mean(eigenvalue)·I)⁻¹."""
+def _whitening(mean: Floats, deviations: Floats, shrinkage: float) -> dict[str, Floats]:
+    """The keys of W, with WWᵀ = (Σ + shrinkage·mean(eigenvalue)·I)⁻¹."""
     from scipy.linalg import cholesky
     from scipy.linalg.lapack import dtrtri
 
-    width = rows.shape[1]
-    limits.require_at_most("The width for --whiten", width, WIDEST, "Use --scale instead.")
-    unit, mean = np.sqrt(np.square(require_spread(rows, "--whiten")).mean()), rows.mean(axis=0)
-    near = (rows - mean) / unit  # so that the mean eigenvalue is 1
-    shrunken = near.T @ near / len(rows) + SHRINKAGE * np.eye(width)
-    return mean, np.ascontiguousarray(dtrtri(cholesky(shrunken))[0] / unit)
+    unit = np.sqrt(np.square(spreads(deviations)).mean())
+    near = deviations / unit  # so that the mean eigenvalue is 1
+    shrunken = near.T @ near / len(near) + shrinkage * np.eye(len(mean))
+    matrix = np.ascontiguousarray(dtrtri(cholesky(shrunken))[0] / unit)
+    return {"whiten_shift": mean, "whiten_matrix": matrix}
 
 
 def require_spread(rows: Floats, flag: str) -> Floats:

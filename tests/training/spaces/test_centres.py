@@ -108,3 +108,21 @@ def test_damaged_keys_are_refused(changes, cause):
     arrays = learn("contrast").arrays | changes
     with pytest.raises(InputError, match=cause):
         space_of({key: value for key, value in arrays.items() if value is not None}, 16)
+
+
+def test_contrast_damps_a_direction_in_which_every_class_varies():
+    noisy = ROWS[:1000] + 3 * np.random.default_rng(1).normal(size=(1000, 1)) * np.eye(16)[0]
+    matrix = learn("contrast", rows=noisy).arrays["whiten_matrix"]
+    within = sum(
+        np.cov(noisy[CODES[:1000] == c].T, ddof=0) * np.mean(CODES[:1000] == c)
+        for c in range(1, 20)
+    )
+    shrunken = within + 6 * np.trace(within) / 16 * np.eye(16)
+    np.testing.assert_allclose(matrix @ matrix.T @ shrunken, np.eye(16), atol=1e-9)
+    asked = learn("contrast", rows=noisy, whiten=True).arrays["whiten_matrix"]
+    np.testing.assert_equal(asked, learn("linear", rows=noisy, whiten=True).arrays["whiten_matrix"])
+
+
+@pytest.mark.parametrize("options", [{"codes": None}, {"rows": MEANS[CODES[:1000]]}])
+def test_contrast_is_not_whitened_without_variation_within_classes(options):
+    assert "whiten_matrix" not in learn("contrast", **options).arrays
