@@ -120,7 +120,8 @@ def listed(table: Sequence[Column]) -> str:
 def missing_column(name: str, table: Sequence[Column], columns: Columns, what: str) -> InputError:
     held = f" It has {listed(table)}." if any(column.name for column in table) else ""
     return InputError(
-        f"{name} has no column {getattr(columns, what)!r}.{held} Check --{what}-column."
+        f"{name} has no column {getattr(columns, what)!r}.{held} Check --{what}-column, or give "
+        f"the {what}s in a file of their own, with a flag such as --legacy-{what}s."
     )
 
 

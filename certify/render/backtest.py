@@ -17,7 +17,16 @@ from certify.render.terminal import grid
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLUMNS = ("rests on", "trials", "median", "too high", "clearly", "passed", "wrongly", "clearly")
+_COLUMNS = (
+    "rests on",
+    "trials",
+    "median",
+    "too high",
+    "clearly high",
+    "passed",
+    "wrongly",
+    "clearly wrong",
+)
 _KEY = (
     "Too high: above the rate on unseen rows. Passed: met the requirement; wrongly, if the unseen "
     "rows did not. Those rows are a sample too, and often fall just under a tight bound, so "

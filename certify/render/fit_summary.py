@@ -45,6 +45,8 @@ def _legacy_rows(model: Model, source: Provenance) -> str:
     )
     if record.calibration:
         retention = f"{as_percent(record.retention)} {'joint ' * bool(record.after)}retention"
+        if record.recheck_rows:
+            retention += f", with headroom for a recheck on {record.recheck_rows:,} rows"
         parts.append(f"{rows} set {'the least θ' if record.expected else 'θ'} for {retention}")
     elif stored:
         parts.append(f"{rows} are held out to measure the net gain")
@@ -69,17 +71,13 @@ def _expected(record: FitRecord) -> str:
 def _next(
     model: Model, record: FitRecord, stack: list[str], log: Sequence[str]
 ) -> Iterator[RenderableType]:
-    commands = []
-    if record.expected or model.legacy is None:
-        logs = [word for file in log or ["LOG"] for word in ("--log", file)]
-        column = ["--prediction-column", "NAME"] * (model.when_predicted is not None)
-        commands.append(
-            shlex.join(["certify", "sample", *stack, *logs, *column, "-o", "SHEET.csv"])
-        )
+    logs = [word for file in log or ["LOG"] for word in ("--log", file)]
+    column = ["--prediction-column", "NAME"] * (model.when_predicted is not None)
+    commands = [shlex.join(["certify", "sample", *stack, *logs, *column, "-o", "SHEET.csv"])]
     if model.legacy is not None:
         needs_rows = model.new is None and model.when_predicted is None
-        commands.append(
-            shlex.join(["certify", "check", *stack]) + " --new HELD_OUT_ROWS" * needs_rows
-        )
+        held_out = " --new HELD_OUT_ROWS" * len(stack) * needs_rows
+        check = shlex.join(["certify", "check", *stack]) + held_out
+        commands = [*commands, check] if record.expected else [check, *commands]
     for title, command in zip(("Next", "or"), commands, strict=False):
         yield titled(title, command)

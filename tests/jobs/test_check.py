@@ -146,6 +146,29 @@ def test_298_rows_are_undecided_and_299_certify(rng):
     assert check(model, legacy=rows_scoring(rng, 0, 299)).verdict == "certified"
 
 
+def test_a_theta_calibrated_for_a_lower_confidence_is_sent_back_to_fit(rng):
+    rows = (traffic(rng, 10, axis=0), traffic(rng, 2000))
+    new = traffic(rng, 100, axis=0)
+    short = check(certify.fit(*rows, new=new), confidence=0.99)
+    assert short.retention.verdict == "undecided"
+    assert "Fit again with the same --confidence" in short.next_steps[0]
+    assert check(certify.fit(*rows, new=new, confidence=0.99), confidence=0.99).exit_code == 0
+
+
+def test_a_recheck_says_when_recall_rests_on_the_old_rows(rng):
+    model = axis_model(new=traffic(rng, 100, axis=0), legacy=traffic(rng, 500))
+    fresh = {"legacy": traffic(rng, 500), "new": traffic(rng, 100, axis=0)}
+    recheck = check(model, legacy=fresh["legacy"], data_date="2026-03-02")
+    assert "Recall was not rechecked" in recheck.next_steps[0]
+    assert certify.verify(recheck, model, legacy=fresh["legacy"]).authentic
+    assert "rechecked" not in str(check(model, **fresh, data_date="2026-03-02"))
+
+
+def test_a_monitor_without_new_rows_does_not_wait_for_them(rng):
+    found = check(axis_model(), legacy=traffic(rng, 5000), monitor=True)
+    assert "--min-recall 0" in found.next_steps[0]
+
+
 def test_the_support_alone_certifies_nothing(rng):
     certificate = check({"support": traffic(rng, 40, axis=0), "kernel": "linear", "theta": 2})
     assert (certificate.recall.lower, certificate.recall.evidence) == (0, None)

@@ -48,6 +48,17 @@ def test_fit_then_check_certifies_with_every_kernel(run, tmp_path, rng, flags):
     assert json.loads(result.stdout)["retention"]["lower"] >= 0.99
 
 
+def test_the_check_that_fit_suggests_for_a_stack_runs(run, tmp_path, rng, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, count, axis in (("a", 10, 0), ("b", 10, 1), ("legacy", 3000, None), ("held", 9, 0)):
+        np.save(name, traffic(rng, count, axis=axis, shift=9))
+    common = ("--legacy", "legacy.npy", "--prevalence", 0.01)
+    run("fit", "--support", "a.npy", *common, "-o", "a.npz")
+    said = run("fit", "--support", "b.npy", *common, "--after", "a.npz", "-o", "b.npz").stdout
+    suggested = said.split("certify check")[1].replace("HELD_OUT_ROWS", "held.npy")
+    assert run("check", *suggested.split()).exit_code == 1  # b does not catch a's rows
+
+
 def test_calibrated_retention_falls_short_about_5_percent_of_the_time(rng):
     support, runs = traffic(rng, 5, axis=0), 500
     models = [certify.fit(support, traffic(rng, 200), min_retention=0.9) for _ in range(runs)]

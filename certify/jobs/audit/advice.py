@@ -13,6 +13,7 @@ _UNIT = re.compile(
     r"(user|customer|client|account|session|conversation|thread|dialog(ue)?|chat|patient|author)"
     r"([ _.-]?(id|name|key))?"
 )
+_FEWEST_WRONG = 5  # fewer are no reason to give up on a change
 _LONGER_LOG = "Audit a longer log, with a new sheet; that is a second try, with its own error rate."
 
 
@@ -21,10 +22,17 @@ def next_steps(
 ) -> Iterator[str]:
     if judged.verdict == "refuted":
         yield "Do not ship this change. Read the rows that broke."
-        if answers.queue.models:
-            yield "`certify fit --log FILE --answers SHEET` teaches a new patch from these answers."
-    if outlook is None:
-        return
+    elif outlook is not None:
+        yield from _more_labels(judged, answers, outlook)
+    wrong = judged.observed.broken + judged.observed.neither
+    failing = judged.verdict == "undecided" and wrong >= max(judged.observed.fixed, _FEWEST_WRONG)
+    if failing:
+        yield "No more than half of the answered rows are fixed, so the change may not help."
+    if answers.queue.models and (failing or judged.verdict == "refuted"):
+        yield "`certify fit --log FILE --answers SHEET` teaches a new patch from these answers."
+
+
+def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded) -> Iterator[str]:
     skipped, later = answers.unanswered()
     if not judged.observed.changed:
         yield f"No row is altered, so the log has no more changed rows. {_LONGER_LOG}"
@@ -36,7 +44,8 @@ def next_steps(
         yield f"The log has no more changed rows. {_how_many(outlook, judged)} {_LONGER_LOG}"
     else:
         yield _how_many(outlook, judged)
-        if len(later) < (outlook.labels_needed or 0) and judged.observed.changed <= COUNTED_ROWS:
+        needed = outlook.labels_needed or COUNTED_ROWS
+        if len(later) < needed and judged.observed.changed <= COUNTED_ROWS:
             yield f"The log has only {len(later):,} more to label, so you may need a longer one."
         yield "Get the next rows with `certify sample --answers SHEET`, or add `--ask`."
     if skipped:

@@ -119,9 +119,17 @@ def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int])
             continue
         measured = claim.bounds["measured"]
         fewest = binomial.rows_needed(claim.required, error_budget(settings.confidence))
+        if settings.monitor and name == "recall" and not measured.trials:
+            yield "To monitor recall, give --new. To monitor retention alone, give --min-recall 0."
+            continue
         if settings.monitor:
             yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
             continue
+        if name == "retention" and evidence.observed.calibration:
+            yield (
+                "θ was calibrated for less than this check requires. Fit again with the same "
+                "--confidence and --min-retention as here, or check on fresh rows."
+            )
         if (measured.trials or 0) < fewest:
             yield f"Even without a miss, it takes at least {fewest:,} {_ROWS[name]}, all fresh."
         if measured.trials and name in needed:
@@ -186,9 +194,12 @@ def _after_passing(judgement: Judgement, evidence: Evidence) -> Iterator[str]:
     if judgement.verdict_error_rate == 0:
         yield "Require something: give --min-recall or --min-retention above 0."
     elif judgement.conditions:
-        yield "Confirm it on fresh held-out rows as they arrive: `certify check --new --legacy`."
+        yield "Confirm it on fresh held-out rows as they arrive, given as --new and --legacy."
     elif judgement.net_gain is None:
-        yield "Before you ship, give the new class's share of traffic with --prevalence."
+        yield (
+            "Before you ship, show that it helps: run `certify audit`, or give `check` the new "
+            "class's share of traffic as --prevalence."
+        )
     else:
         yield "Ship it with `certify export`, and recheck with `certify audit` as traffic drifts."
     if evidence.observed.calibration and measured.trials and not evidence.observed.theta_raised:

@@ -25,6 +25,10 @@ from certify.paper.study import EPISODES
 from certify.record.certificate import Certificate, checksum, read_certificate
 from certify.record.settings import Settings
 
+_OLD_RECALL = (
+    "Recall was not rechecked: it rests on the rows stored in the model. Give fresh ones as --new."
+)
+
 
 def check(
     path_or_model: ModelSource | Sequence[ModelSource],
@@ -102,8 +106,11 @@ def check(
     )
     if new is not None:
         require_not_suspects(models[-1], samples.new[-1], samples.legacy, certificate.suspects)
+    dated = since is not None or data_date is not None
+    old_recall = dated and legacy is not None and new is None and any(m.new for m in models)
     certificate = msgspec.structs.replace(
         certificate,
+        next_steps=(_OLD_RECALL,) * old_recall + certificate.next_steps,
         replaced=replaced_keys(models, *given),
         sources=sources_read(samples, *given),
         changes=None if since is None else changes_since(since, certificate),

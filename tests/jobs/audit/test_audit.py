@@ -64,6 +64,17 @@ def test_labelling_goes_on_until_the_log_is_spent():
     assert "no more changed rows" in result.next_steps[0]
 
 
+def test_a_change_that_is_wrong_half_of_the_time_is_not_only_sent_for_more_labels():
+    log, _ = two_columns(fixed=39)
+    lines = certify.sample(log=log, **COLUMNS, rows=20).lines
+    for wrong, doubted in ((10, True), (7, False)):
+        for position, line in enumerate(lines):
+            line["correct"] = "no" if position < wrong else "yes"
+        advice = " ".join(certify.audit(log=log, **COLUMNS, answers=lines).next_steps)
+        assert "only 19 more to label" in advice
+        assert ("may not help" in advice) == doubted
+
+
 def test_the_estimate_of_further_labels_comes_true():
     log, _ = two_columns(fixed=300)
     lines = certify.sample(log=log, **COLUMNS, rows=200).lines
