@@ -37,6 +37,8 @@ jobs:
 
       # The gate: any exit code but 0 fails the job. 1 is refuted, 3 undecided, 2 bad input.
       # Requirements come from the model and from [tool.certify] in pyproject.toml.
+      # To gate on an audit, write `audit` for `check`, and add "--log LOG --answers SHEET" both
+      # to it and to `verify` below.
       - name: Check the corrector
         run: |
           mkdir -p certificate
