@@ -1,4 +1,4 @@
-"""Running under a cap on memory, as `ulimit -v` or `ulimit -d` sets it."""
+"""The process's memory, and running under a cap on it as `ulimit -v` or `ulimit -d` sets."""
 
 import errno
 import mmap
@@ -11,6 +11,14 @@ from certify.base.errors import InputError
 _LIBRARIES_BYTES = 250 * 10**6  # numpy and scipy, each with its own OpenBLAS and one buffer
 _THREAD_BYTES = 2**30  # a thread reserves far more than it uses: a stack, a heap, BLAS's buffers
 _SHORTAGE = re.compile(r"map segment|zero-fill pages|alloc\b|allocate|(new|worker) thread")
+
+
+def give_back() -> None:
+    """Return freed memory to the system. glibc keeps it, and cannot use it for a large array."""
+    import ctypes
+
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def cap() -> int | None:

@@ -24,7 +24,8 @@ def sketches(rows: Floats, size: int = SIZE) -> Floats:
     weights = _weights(rows.shape[1])[:, :size]
     with np.errstate(all="ignore"):
         found = rows @ weights.astype(rows.dtype)
-    return np.where(np.isfinite(found), found, 0).astype(np.float64)
+    found[~np.isfinite(found)] = 0
+    return found.astype(np.float64, copy=False)
 
 
 def copy_radius(points: Floats) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base import limits
+from certify.base import limits, memory
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label, select_labels
@@ -192,6 +192,7 @@ def _among(keys: Integers, known: Integers | None) -> Flags:
 
 
 def _read(legacy: Rows, indices: Integers) -> Part:
+    memory.give_back()  # these rows are most of what `fit` holds
     rows = legacy.take(indices)
     blocks = np.array_split(rows, rows.size // _BLOCK_ENTRIES + 1)
     return Part(

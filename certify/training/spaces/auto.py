@@ -149,6 +149,7 @@ def _compare(
                 rehearsal = Rehearsal(trial, scale=scale, whiten=whiten)
                 for setting in alike:
                     figures[setting].append(rehearsal.figures(setting, retention))
+                del rehearsal  # or two would be held at once
     return {
         setting: [float(f"{mean:.4g}") for mean in np.mean(rows, axis=0)]
         for setting, rows in figures.items()

@@ -97,12 +97,13 @@ class _Pairs:
         centre = anchors.mean(axis=0)  # so that rows far from zero keep their distances
         near, others = rows - centre, anchors - centre
         self._centred = near @ others.T, squared_norms(near)[:, None], squared_norms(others)
-        products = self._centred[0] + (near @ centre)[:, None] + anchors @ centre
-        self._plain = products, squared_norms(rows)[:, None], squared_norms(anchors)
+        self._shifts = (near @ centre)[:, None], anchors @ centre
+        self._squares = squared_norms(rows)[:, None], squared_norms(anchors)
 
     def gram(self, kernel: Kernel) -> Floats:
-        feels_a_shift = isinstance(kernel, Polynomial)
-        return kernel.of_products(*(self._plain if feels_a_shift else self._centred))
+        if not isinstance(kernel, Polynomial):  # the only one whose ranking feels a shift
+            return kernel.of_products(*self._centred)
+        return kernel.of_products(sum(self._shifts, self._centred[0]), *self._squares)
 
 
 def _geometry(gram: Floats) -> list[float]:
