@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
+from certify.base.matching import SortedKeys
 from certify.base.mixing import scrambled
 
 SIZE = 12
@@ -52,8 +53,7 @@ class KnownRows:
 
     def __init__(self, points: Floats, radius: float) -> None:
         self._points, self._radius = points, radius
-        distinct = np.unique(_keys(_cells(points, radius / 4)), return_index=True)[1]
-        owners = distinct
+        owners = np.sort(np.unique(_keys(_cells(points, radius / 4)), return_index=True)[1])
         keys: Integers = np.zeros(len(owners), np.uint64)
         for axis in range(_GRID_AXES):
             ends = (points[owners, axis] + reach for reach in (-2 * radius, 2 * radius))
@@ -63,7 +63,7 @@ class KnownRows:
             keys = _joined(np.concatenate([keys, keys[both]]), cells)
             owners = np.concatenate([owners, owners[both]])
         order = np.lexsort((owners, keys))
-        self._keys, self._owners = keys[order], owners[order]
+        self._grid, self._owners = SortedKeys(keys[order]), owners[order]
 
     def find(self, points: Floats) -> Integers:
         """For each sketch, the position of the first known one that it copies, or −1."""
@@ -75,11 +75,11 @@ class KnownRows:
         return found
 
     def _candidates(self, points: Floats, found: Integers) -> Iterator[tuple[Integers, Integers]]:
-        keys = _keys(_cells(points[:, :_GRID_AXES], _CELL * self._radius))
-        waiting, at = np.arange(len(points)), np.searchsorted(self._keys, keys)
-        for _ in range(_MOST_COMPARED if len(self._keys) else 0):
-            alive = self._keys[at % len(self._keys)] == keys[waiting]
-            alive &= (at < len(self._keys)) & (found[waiting] < 0)
+        keys, known = _keys(_cells(points[:, :_GRID_AXES], _CELL * self._radius)), self._grid.keys
+        waiting, at = self._grid.find(keys)
+        for _ in range(_MOST_COMPARED if len(waiting) else 0):
+            alive = known[at % len(known)] == keys[waiting]
+            alive &= (at < len(known)) & (found[waiting] < 0)
             waiting, at = waiting[alive], at[alive] + 1
             if not len(waiting):
                 return
