@@ -187,7 +187,8 @@ def speed(folder: Path, rows: int, repeats: int) -> list[str]:
         "runs its Monte-Carlo checks. Reading is one thread that fills a 2 MB buffer and looks at "
         "nothing.",
         costs(runs),
-        f"`check` counted {spared:,} rows below θ, and scikit-learn {int(runs[FIXED].output):,}.",
+        f"`check` counted {spared:,} rows below θ, and scikit-learn {int(runs[FIXED].output):,}. "
+        "A row that encoder noise could take across θ counts against the certificate.",
     ]
 
 
