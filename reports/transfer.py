@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 from unittest import mock
 
@@ -128,6 +129,15 @@ def worlds(rows, labels, group, **options) -> Iterator[tuple[World, np.ndarray]]
         yield World(rows, labels, absent, seed, **options), absent
 
 
+def few_classes(rows, labels, **options) -> Iterator[tuple[World, np.ndarray]]:
+    """In random sets of 26 intents, where each has the greatest say in the whitening."""
+    names = np.unique(labels)
+    pairs = np.random.default_rng(0).permutation(names[: len(names) // 2 * 2].reshape(-1, 2))
+    for start in range(0, len(pairs) - 12, 13):
+        kept = np.isin(labels, pairs[start : start + 13])
+        yield from worlds(rows[kept], labels[kept], 2, **options)
+
+
 def line(name, bounds, recalls):
     bound, recall = np.concatenate(bounds), np.concatenate(recalls)
     shares = (bound == 0, bound > recall, bound >= 0.8, bound >= 0.9)
@@ -164,7 +174,7 @@ def overshoots(world, played, supports, theta, ties):
 def instability(new: World, old: World, intent) -> tuple[float, float] | None:
     """One intent's errors as one world's new class, less those as another's legacy class."""
     labels = old.model.legacy.labels
-    if (code := labels.names.index(intent)) not in old.stage.names:
+    if intent not in labels.names or (code := labels.names.index(intent)) not in old.stage.names:
         return None
     own = old.stored[labels.codes == code]
     supports, ties = new.supports(len(own), 100), 1 - new.rng.random(100)
@@ -196,12 +206,14 @@ def warned(world: World, results: Results) -> float:
     return np.mean([calibration.oddity(one, legacy) is not None for one in each])
 
 
+FEW = "contrast, 24 or 25 legacy classes"
 RUNS = {
     "contrast": {"kernel": "contrast"},
     "contrast, θ for gain at 1% prevalence": {"kernel": "contrast", "prevalence": 0.01},
     "contrast, θ in a file written by hand": {"kernel": "contrast", "by_hand": True},
     "contrast, k = 5": {"kernel": "contrast", "shots": 5},
     "contrast, k = 20": {"kernel": "contrast", "shots": 20},
+    FEW: {"kernel": "contrast"},
     "rivals": {"kernel": "rivals"},
     "linear": {"kernel": "linear"},
 }
@@ -211,18 +223,19 @@ def variations(data, rows, labels):
     main, stability, odd = [], [], {}
     for name, options in RUNS.items():
         bounds, recalls, gaps, before = [], [], [], None
-        for world, absent in worlds(rows, labels, OTHERS[data], **options):
+        each = few_classes if name == FEW else partial(worlds, group=OTHERS[data])
+        for world, absent in each(rows, labels, **options):
             for at, intent in enumerate(absent):
                 own = world.rng.permutation(rows[labels == intent])
                 results = world.play(own, world.supports(len(own)))
                 bounds.append(results.bound)
                 recalls.append(results.recall)
-                if before and name in ("contrast", "rivals", "linear"):
+                if before and name in ("contrast", FEW, "rivals", "linear"):
                     gaps += filter(None, [instability(world, before, intent)])
                 if (data, name) == ("CLINC150", "contrast"):
                     other = world.rng.permutation(rows[labels == absent[at - 1]])
-                    for case, each in unlike(world, own, other):
-                        odd.setdefault(case, []).append((*each[:2], warned(world, each)))
+                    for case, found in unlike(world, own, other):
+                        odd.setdefault(case, []).append((*found[:2], warned(world, found)))
             before = world
         main.append(line(f"{data}, {name}", bounds, recalls))
         if gaps:
@@ -377,7 +390,8 @@ def main(*paths: str) -> None:
         "episodes as the new class of one fit and as a legacy class of another, whose space and "
         "origin saw it. The table gives the first less the second, with its standard error over "
         "the intents; a positive value is optimistic. The last column estimates δ. The bound's "
-        "error rate is at most 5% + δ/γ, with γ about 0.7 in Banking77 and 0.65 in CLINC150.",
+        "error rate is at most 5% + δ/γ, with γ about 0.7 in Banking77, 0.65 in CLINC150 "
+        "and 0.9 with 24 classes.",
         table(["", "mean error, in probits", "share of errors above λ"], stability),
         "## When an assumption fails",
         "CLINC150, contrast, k = 10. `warned` is how often the support was called unlike any "

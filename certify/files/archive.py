@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from certify.base.errors import InputError
 from certify.base.labels import Labels
+from certify.base.paths import as_path
 from certify.files import npy, values
 from certify.files.cells import SourceRead
 from certify.files.keys import as_keys, collect_keys, numpy_keys
@@ -38,7 +38,7 @@ class Archive:
     """The arrays of an .npz file, by key. No file stays open between uses."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = as_path(path)
         self._location = self.path.absolute()
         start = first_bytes(self.path)
         if not start.startswith(MAGIC):

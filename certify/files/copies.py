@@ -18,13 +18,14 @@ _WIDEST, _NARROWEST = 2.0**-7, 2.0**-20  # radii, as shares of the distance betw
 _PER_PAIR, _PER_SAMPLE = 1e-9, 1e-3  # chances at which draws of their own may be taken for copies
 _GRID_AXES, _CELL = 8, 24  # a cell's side, in radii
 _MOST_COMPARED = 64  # known rows in one cell
+_FEWEST_LEVELS, _OFF_LEVEL = 8, 0.05  # values that show a rounding, and their slack in steps
+_ROWS_AT_ONCE = 1_024
 
 
-def sketches(rows: Floats, size: int = SIZE) -> Floats:
-    """N × size weighted sums of each row. Models store these, so they must never change."""
-    weights = _weights(rows.shape[1])[:, :size]
+def sketches(rows: Floats) -> Floats:
+    """N × SIZE weighted sums of each row. Models store these, so they must never change."""
     with np.errstate(all="ignore"):
-        found = rows @ weights.astype(rows.dtype)
+        found = rows @ _weights(rows.shape[1]).astype(rows.dtype)
     found[~np.isfinite(found)] = 0
     return found.astype(np.float64, copy=False)
 
@@ -95,7 +96,8 @@ def originals(points: Floats, radius: float) -> Integers:
 def copies_of(rows: Floats, known: Floats) -> Flags:
     """Whether each row is a copy of a `known` one of the same class."""
     points, theirs = sketches(rows), sketches(known)
-    return KnownRows(theirs, copy_radius(np.concatenate([theirs, points]))).find(points) >= 0
+    near = KnownRows(theirs, copy_radius(np.concatenate([theirs, points]))).find(points) >= 0
+    return near | _rounded_copies(rows, known)
 
 
 def repeats_among(rows: Floats, known: Floats, others: Floats | None = None) -> Flags:
@@ -107,7 +109,36 @@ def repeats_among(rows: Floats, known: Floats, others: Floats | None = None) -> 
     radius = copy_radius(points[len(known) :])
     wider = points if others is None else np.concatenate([points, sketches(others)])
     radius = max(radius, copy_radius(wider) / 8)
-    return originals(points, radius)[len(known) :] < np.arange(len(known), len(points))
+    near = originals(points, radius)[len(known) :] < np.arange(len(known), len(points))
+    return near | _rounded_copies(rows, known)
+
+
+def _rounded_copies(rows: Floats, known: Floats) -> Flags:
+    """Whether each row is within one step of rounding of a known row, in every value.
+
+    Two decimals or 8 bits move a row beyond the radius, but leave its values evenly spaced.
+    """
+    found, theirs = np.zeros(len(rows), bool), _steps(known)
+    for start in range(0, len(rows) * bool(len(known)), _ROWS_AT_ONCE):
+        block = rows[start : start + _ROWS_AT_ONCE]
+        if (steps := _steps(block)).any() or theirs.any():
+            with np.errstate(all="ignore"):
+                near, others = (part.astype(np.float64) - known[0] for part in (block, known))
+                nearest = (np.square(others).sum(axis=1) - 2 * near @ others.T).argmin(axis=1)
+                gaps = np.abs(near - others[nearest]).max(axis=1)
+            reach = 0.999 * np.maximum(steps, theirs[nearest])
+            found[start : start + len(block)] = gaps < reach
+    return found
+
+
+def _steps(rows: Floats) -> Floats:
+    """The spacing of each row's values, where they lie on evenly spaced levels, and else 0."""
+    with np.errstate(all="ignore"):
+        gaps = np.diff(np.sort(rows, axis=1), axis=1)
+        least = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)
+        levels = gaps / least[:, None]
+        even = (np.abs(levels - levels.round()) < _OFF_LEVEL).all(axis=1)
+    return np.where(even & (np.count_nonzero(gaps, axis=1) >= _FEWEST_LEVELS - 1), least, 0)
 
 
 def _cells(values: Floats, side: float) -> Floats:

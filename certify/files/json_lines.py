@@ -79,5 +79,7 @@ def _dates_as_text(field: pa.Field) -> pa.Field:
 
 
 def _is_table(field: pa.Field) -> bool:
-    """Whether one value holds many rows, as in {"embeddings": [[...], [...]]}."""
+    """Whether one value holds many rows, as in [[...], [...]] or pandas's {"0": ..., "1": ...}."""
+    if pa.types.is_struct(field.type):
+        return field.type.num_fields > 0 and all(each.name.isdigit() for each in field.type)
     return pa.types.is_nested(getattr(field.type, "value_type", pa.null()))

@@ -1,10 +1,11 @@
 """A file that holds one value for each row: its label, its prediction or its group."""
 
 from certify.base.errors import InputError
+from certify.base.paths import as_path
 from certify.files.array_tables import ArrayTable
 from certify.files.columns import LABEL_NAME, Columns, find, is_index, listed
 from certify.files.formats import format_of
-from certify.files.sources import PathName, as_path
+from certify.files.sources import PathName
 from certify.files.spelling import is_number
 from certify.files.table import LABEL_FILE, Table
 

@@ -9,31 +9,42 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Floats, Integers
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
-from certify.files.copies import sketches
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import KnownRows, copy_radius, sketches
 from certify.files.log import Log
 from certify.files.log_order import Order
 from certify.files.rows import Rows
 
 _WITNESSES, _MOST_COMPARED = 64, 20_000
 _ENOUGH = 4  # different rows, each at its old place
-_SKETCH, _NEAR = 4, 2.0**-6  # a row encoded again, or rounded, moves this share of the rows' spread
+_NEAR = 2.0**-6  # a row encoded again, or rounded, moves this share of the rows' spread
 
 
-def prefix_fields(log: Log, used: ArrayLike) -> dict[str, Any]:
-    """The fields of the `Prefix` that reaches the last of the `used` rows in the order."""
+class Witnesses:
+    """The sketches of a few rows of a log, by which it is known again."""
+
+    def __init__(self, points: ArrayLike) -> None:
+        points = np.array(points)
+        self._known = KnownRows(points, copy_radius(points))
+        self._originals = self._known.find(points)
+
+    def count(self, points: Floats) -> Integers:
+        """How many copies each has among these sketches."""
+        found = self._known.find(points)
+        return np.bincount(found[found >= 0], minlength=len(self._originals))[self._originals]
+
+
+def prefix_fields(log: Log, last_key: int) -> dict[str, Any]:
+    """The fields of the `Prefix` that reaches that place in the order."""
     rows, order = log.rows, log.order
     assert rows is not None
     chosen = order.first(_WITNESSES, order.drawn())
-    witnesses = rows.take(chosen)
-    prints = fingerprints(witnesses)
-    blocks, _ = map_blocks(rows, partial(_copies_in_block, prints), Workers())
+    points = sketches(rows.take(chosen))
+    blocks, _ = map_blocks(rows, partial(_copies_in_block, Witnesses(points)), Workers())
     return {
         "order": order.name,
-        "last_key": int(order.places(np.asarray(used, np.int64)).max(initial=0)),
+        "last_key": last_key,
         "keys": tuple(order.places(chosen).tolist()),
-        "sketches": tuple(map(tuple, sketches(witnesses, _SKETCH).tolist())),
-        "fingerprints": tuple(prints.tolist()),
+        "sketches": tuple(map(tuple, points.tolist())),
         "copies": tuple(np.sum(blocks, axis=0).tolist()),
     }
 
@@ -44,7 +55,7 @@ def is_same_log(old_keys: ArrayLike, old_sketches: ArrayLike, rows: Rows, order:
     here = np.flatnonzero(order.through(keys[-1]))
     here = here[np.isin(order.places(here), keys)][:_MOST_COMPARED]
     then = stored[np.searchsorted(keys, order.places(here))]
-    gaps = np.linalg.norm(sketches(rows.take(here), _SKETCH) - then, axis=1)
+    gaps = np.linalg.norm(sketches(rows.take(here)) - then, axis=1)
     found = then[gaps <= _NEAR * np.median(np.linalg.norm(stored - stored.mean(axis=0), axis=1))]
     return len(np.unique(found, axis=0)) >= min(_ENOUGH, len(np.unique(stored, axis=0)))
 
@@ -54,11 +65,5 @@ def is_rearranged(old_copies: ArrayLike, copies: Integers) -> bool:
     return bool(np.mean(copies == old_copies) >= 0.8)
 
 
-def count_copies(wanted: Integers, prints: Integers) -> Integers:
-    """How often each of the `wanted` fingerprints occurs among `prints`."""
-    ordered = np.sort(prints) if len(wanted) else prints
-    return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted)
-
-
-def _copies_in_block(wanted: Integers, start: int, rows: Floats) -> Integers:
-    return count_copies(wanted, fingerprints(rows))
+def _copies_in_block(witnesses: Witnesses, start: int, rows: Floats) -> Integers:
+    return witnesses.count(sketches(rows))

@@ -10,6 +10,7 @@ import numpy as np
 
 from certify.base import limits
 from certify.base.errors import InputError
+from certify.base.paths import as_path
 from certify.files.array_tables import ArrayTable
 from certify.files.cells import Cells, SourceRead
 from certify.files.columns import (
@@ -26,7 +27,7 @@ from certify.files.keys import as_keys
 from certify.files.label_files import open_label_file
 from certify.files.rows import Missed, Rows
 from certify.files.shards import HeldShard
-from certify.files.sources import as_path, find_files
+from certify.files.sources import find_files
 from certify.files.table import Table
 from certify.files.twins import require_no_copy
 from certify.files.values import as_labels, as_matrix, is_frame, joined_labels, require_real_labels
@@ -78,6 +79,25 @@ def open_cells(sources: object, role: str, columns: Columns = _NO_COLUMNS) -> Ce
     return Cells(role, sum(table.count for table in tables), tables, read)
 
 
+def for_several_reads(sources: Any, role: str) -> Any:
+    """The same sources, with a frame opened once: an Arrow stream is empty the second time."""
+    if not is_frame(sources):
+        return sources
+    from certify.files.frames import open_frame
+
+    return open_frame(sources, role)
+
+
+def require_groups(columns: Columns, *samples: Rows | None) -> None:
+    """A named column of groups must be in use. Arrays and a model's stored rows have no columns."""
+    if columns.group is not None and all(each.groups is None for each in samples if each):
+        raise InputError(
+            f"--group-column names {columns.group!r}, but no file or frame with that column was "
+            "given, and the rows have no groups. Give such files as --legacy and --new, or fit "
+            "with --group-column so that the model stores the groups."
+        )
+
+
 def require_same_columns(*samples: Rows | None) -> None:
     """For all the samples of one command: features in one order, and no flag that names nothing."""
     opened = [sample for sample in samples if sample]
@@ -103,10 +123,7 @@ def require_column_order(
 
 def _open_tables(sources: Any, role: str, columns: Columns, *, ordered: bool) -> _Opened | None:
     """None if the source is an array."""
-    if is_frame(sources):
-        from certify.files.frames import open_frame
-
-        frame = open_frame(sources, role)
+    if isinstance(frame := for_several_reads(sources, role), Table):
         return [(SourceRead("", frame.format, frame.count), frame)]
     paths = sources if isinstance(sources, list | tuple) else [sources]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
@@ -186,7 +203,7 @@ def _from_table(
         # holds for arrays. Then some other sample of the command must have it.
         if role not in ("support", "new") and not of_arrays:
             raise error
-        if what == "group" or (of_arrays and table.format != "npy"):
+        if what == "group" or of_arrays:
             missed.append(Missed(what, column, str(error)))
     used = {*choice.features, *found.values(), *choice.ids}
     unnamed = {at for at, each in enumerate(table.columns) if is_index(each) and not each.name}

@@ -11,6 +11,7 @@ from typing import Any
 
 from certify.base import limits
 from certify.base.errors import InputError
+from certify.base.paths import as_path
 from certify.files.atomic import replacing
 from certify.files.log import Entry
 from certify.files.shards import first_bytes, reading
@@ -132,7 +133,7 @@ class Grid:
 def read_grid(source: Any) -> Grid:
     """A sheet's file, or its lines as a `Sheet`, a frame or a list of dicts."""
     if isinstance(source, str | os.PathLike):
-        return _read_file(Path(source))
+        return _read_file(as_path(source))
     if hasattr(source, "to_dicts") or hasattr(source, "to_pylist"):
         source = source.to_dicts() if hasattr(source, "to_dicts") else source.to_pylist()
     lines = source.to_dict("records") if hasattr(source, "iloc") else source

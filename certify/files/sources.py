@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from certify.base.errors import InputError
+from certify.base.paths import as_path
 from certify.files import formats
 from certify.files.shards import first_bytes, reading
 
@@ -71,12 +72,6 @@ def find_files(paths: Sequence[PathName], *, ordered: bool) -> list[Found]:
                 )
             places.add(place)
     return found
-
-
-def as_path(given: PathName) -> Path:
-    if not os.fspath(given):  # Path("") is the working folder
-        raise InputError("A path is empty, as when a variable is not set. Give the file's name.")
-    return Path(given)
 
 
 def _with_padded_numbers(path: Path) -> list[str]:

@@ -31,6 +31,8 @@ def as_rows(value: object, name: str, width: int | None = None) -> Floats:
 
 def as_matrix(value: object, name: str, width: int | None = None) -> np.ndarray:
     """N × n numbers in their own type, not yet checked to be finite."""
+    if hasattr(value, "collect"):
+        raise InputError(f"{name} is a query that has not been run. Give its .collect().")
     array = _as_array(value, name)
     if array.dtype.hasobject:  # as from a DataFrame with a column of lists, or of mixed types
         array = _as_array(array.tolist(), name)

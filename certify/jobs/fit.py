@@ -11,7 +11,13 @@ from certify.base.errors import InputError
 from certify.base.probability import require_probability
 from certify.files.columns import Columns
 from certify.files.log import Log, open_log
-from certify.files.opening import open_cells, open_rows, require_column_order, require_same_columns
+from certify.files.opening import (
+    for_several_reads,
+    open_cells,
+    open_rows,
+    require_column_order,
+    require_same_columns,
+)
 from certify.files.rows import Rows, naming_zero_rows
 from certify.files.sheet_answers import as_sheets
 from certify.jobs.audit.picked import require_not_picked
@@ -95,6 +101,7 @@ def fit(
     )
     sheets, columns = as_sheets(answers), columns or Columns()
     _require_coherent(aims, when_predicted, log, sheets)
+    legacy, new = for_several_reads(legacy, "legacy"), for_several_reads(new, "new")
     examples, traffic, held_out = _open_samples(
         {"sources": support, "labels": support_labels, "groups": support_groups},
         {
@@ -190,6 +197,7 @@ def _lacking_dropped(columns: Columns, source: Any, role: str, optional: Sequenc
 def _open_log(log: Any, columns: Columns, texts: str | Sequence[str], traffic: Rows) -> Log:
     """The legacy rows' labels and groups need not be in it."""
     optional = ("label",) if traffic.groups is None else ("label", "group")
+    log = for_several_reads(log, "log")
     columns = _lacking_dropped(columns, log, "log", optional)
     texts = [texts] if isinstance(texts, str) else texts
     opened = open_log(log, columns, width=traffic.width, texts=texts)

@@ -7,7 +7,13 @@ from certify.base.errors import InputError
 from certify.files.blocks import digest_groups, digest_labels
 from certify.files.cells import SourceRead
 from certify.files.columns import Columns
-from certify.files.opening import open_rows, require_column_order, require_same_columns
+from certify.files.opening import (
+    for_several_reads,
+    open_rows,
+    require_column_order,
+    require_groups,
+    require_same_columns,
+)
 from certify.files.rows import Rows
 from certify.jobs.audit.picked import require_not_picked
 from certify.models.model import Model
@@ -42,6 +48,7 @@ def open_samples(models: Sequence[Model], legacy: Given, new: Given, columns: Co
     if traffic is not None and any(model.when_predicted for model in models):
         require_outcomes(traffic)
     require_same_columns(traffic, *held_out)
+    require_groups(columns, traffic, *held_out)
     return Samples(traffic, held_out)
 
 
@@ -109,7 +116,8 @@ def _opened(model: Model, role: str, given: Given, columns: Columns) -> Rows | N
     if source is None:
         return None
     if role == "new" and rows is not None:
-        require_not_picked(rows, columns)
+        source = for_several_reads(rows, role)
+        require_not_picked(source, columns)
     sample = open_rows(source, role, width=model.corrector.width, columns=columns, **beside)
     require_column_order(sample.features, sample.shards[0].name, model.feature_names, "the model")
     return sample

@@ -24,7 +24,6 @@ class Prefix(Record, frozen=True, kw_only=True):
     last_key: int
     keys: tuple[int, ...]
     sketches: tuple[tuple[float, ...], ...]
-    fingerprints: tuple[int, ...]
     copies: tuple[int, ...]
 
 

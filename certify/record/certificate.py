@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from certify.base.errors import InputError
+from certify.base.paths import as_path
 from certify.record.claims import Judgement
 from certify.record.fit import FitRecord
 from certify.record.observed import Observed
@@ -117,7 +117,7 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
     """A certificate's JSON, not yet validated."""
     remedy = "Give the JSON that `certify check --format json` wrote."
     try:
-        with Path(path).open("rb") as file:
+        with as_path(path).open("rb") as file:
             document = json.loads(file.read(_LARGEST_FILE), object_pairs_hook=without_repeats)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. {remedy}") from error

@@ -56,3 +56,5 @@ class FitRecord(Record, frozen=True, kw_only=True):
     taught: Taught | None = None
     legacy_rows: int | None = None  # how many `fit` was given
     unstored_classes: tuple[str, ...] = ()  # legacy classes of which no row was stored
+    grouped: tuple[str, ...] = ()  # which of "support", "legacy" and "log" came with groups
+    giving_groups: int = 0  # legacy groups that gave an example; a row of each could raise θ

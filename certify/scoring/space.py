@@ -101,6 +101,10 @@ class Space:
     def pipeline(self) -> tuple[Step, ...]:
         return (*self.steps, UnitLength()) if isinstance(self.kernel, Cosine) else self.steps
 
+    @property
+    def ignores_length(self) -> bool:
+        return isinstance(next(iter(self.pipeline), None), UnitLength)
+
     def embed(self, rows: Floats) -> Floats:
         """The rows after every step, in float64."""
         exact = Rounded.exact(rows.astype(np.float64, copy=False))

@@ -58,8 +58,8 @@ def calibrate_theta(
     if (spent := int(lost.sum())) > trials - rank:
         raise InputError(
             f"The earlier patches already fire on {spent:,} legacy rows, and a joint retention of "
-            f"{aims.retention} allows {trials - rank:,}. Lower --min-retention, or fit the earlier "
-            "patches with --prevalence or a higher retention, to leave some of the budget."
+            f"{aims.retention} allows {trials - rank:,}. Give more legacy rows, lower "
+            "--min-retention, or fit the earlier patches with --prevalence or a higher retention."
         )
     if (lost | doubted).sum() > trials - rank:
         raise InputError(

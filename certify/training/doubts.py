@@ -11,7 +11,6 @@ from certify.base.matching import repeats_earlier
 from certify.files.fingerprints import fingerprints
 from certify.record.parts import Doubt
 from certify.scoring.corrector import Corrector
-from certify.scoring.space import UnitLength
 from certify.training.clusters import in_clumps, in_runs
 
 _MOST_ROWS, _WIDEST = 512, 1_024
@@ -60,10 +59,9 @@ def clustered_warning(role: str, sign: str = "come in small clusters of similar 
 def mismatches(corrector: Corrector, samples: Mapping[str, Floats]) -> dict[Doubt, str]:
     """Whether two of the samples cannot have come from the same encoder and scaling."""
     samples = {role: rows for role, rows in samples.items() if len(rows)}
-    ignores_scale = isinstance(next(iter(corrector.space.pipeline), None), UnitLength)
     with np.errstate(all="ignore"):
         found: dict[Doubt, str | None] = {
-            "scale": None if ignores_scale else _other_scales(samples),
+            "scale": None if corrector.space.ignores_length else _other_scales(samples),
             "encoder": _other_encoders(samples),
         }
     return {kind: warning for kind, warning in found.items() if warning}

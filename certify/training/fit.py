@@ -23,7 +23,6 @@ from certify.scoring.space import Affine
 from certify.training import error_patch, new_class
 from certify.training.aims import Aims, Threshold
 from certify.training.doubts import doubts
-from certify.training.history import spent_groups
 from certify.training.naming import known_class_warnings
 from certify.training.spaces import Learned, SpaceOptions, learn_space
 from certify.training.split import Needs, Part, Split, compact, split_legacy
@@ -56,15 +55,17 @@ def train(
     """`keys` are those of the model that do not depend on the legacy rows or on the log."""
     confused = keys.get("when_predicted")
     taught = _joined(lesson.groups if lesson else None)
-    if lesson is not None and traffic.groups is not None:
-        taught = np.union1d(
-            taught, traffic.groups[spent_groups(traffic.groups, taught, [lesson.prefix])]
-        )
     chose = _joined(keys.get("support_groups"), taught)
     needs = Needs(aims.retention, aims.eta, aims.seed, options.learns_from_rows, confused)
     needs = needs._replace(support_groups=keys.get("support_groups"), taught_groups=taught)
     split = split_legacy(traffic, needs._replace(new_groups=keys.get("new_groups")))
     rejected = keys["support"][:0]
+    groups = {
+        "support": needs.support_groups,
+        "legacy": traffic.groups,
+        "log": lesson and lesson.groups,
+    }
+    grouped = tuple(role for role, own in groups.items() if own is not None)
     if lesson is not None and len(lesson.rows):
         require_apart(lesson, _joined(split.aside.prints, split.stored.prints))
         keys, rejected = _taught(keys, lesson), lesson.rejected
@@ -74,7 +75,7 @@ def train(
 
     place_theta = new_class.place_theta if confused is None else error_patch.place_theta
     threshold = place_theta(model, split, earlier, aims, lesson)
-    record = _record(model, learned, threshold, aims, lesson, traffic, split.stored)
+    record = _record(model, learned, threshold, aims, lesson, traffic, split, grouped)
     provenance = _provenance(record, split, chose, lesson)
     no_origin = _NO_ORIGIN if traffic.groups is None else _NO_FREE_GROUPS
     notes = [
@@ -162,9 +163,10 @@ def _record(
     aims: Aims,
     lesson: Lesson | None,
     traffic: Rows,
-    stored: Part,
+    split: Split,
+    grouped: tuple[str, ...],
 ) -> FitRecord:
-    taught, kept = None, compact(stored.labels)
+    taught, kept = None, compact(split.stored.labels)
     if lesson is not None and len(lesson.rows):
         taught = Taught(confirmed=len(lesson.confirmed), rejected=len(lesson.rejected))
     unstored = set(traffic.labels.names) - set(kept.names) if traffic.labels and kept else ()
@@ -182,6 +184,8 @@ def _record(
         taught=taught,
         legacy_rows=traffic.count,
         unstored_classes=tuple(sorted(unstored)),
+        grouped=grouped,
+        giving_groups=len(split.against),
     )
 
 

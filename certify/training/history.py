@@ -9,11 +9,9 @@ from certify.base.arrays import Flags, Floats, Integers
 from certify.base.matching import occurs_in, same_members
 from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
-from certify.files.log_order import group_places
 from certify.gate.reuse import Lineage
 from certify.models.model import Model
 from certify.models.provenance import Provenance, Role
-from certify.record.audit import Prefix
 from certify.record.fit import Calibration
 
 _NONE = np.empty(0, np.uint64)
@@ -79,22 +77,14 @@ def groups_that_chose(model: Model) -> tuple[Integers, Integers]:
     return np.concatenate([examples, source.chose_groups]), source.calibrating_groups
 
 
-def spent_groups(keys: Integers, chose: Integers, prefixes: Sequence[Prefix]) -> Flags:
-    """Which of these groups may not vouch, as they `chose` or stand among those that taught.
-
-    A sheet holds the groups on which a patch fired. Leaving out only those would thin out such
-    groups, so every group goes that stood as early in the log's order.
-    """
-    spent = occurs_in(keys, chose)
-    for prefix in prefixes:
-        early = group_places(keys) <= np.uint64(prefix.last_key)
-        if prefix.order == "group" and (spent & early).any():
-            spent |= early
-    return spent
+def had_groups(model: Model, role: str) -> bool:
+    """Whether `fit` knew the groups of its "support", its "legacy" rows or its "log"."""
+    recorded = model.provenance.record.grouped if model.provenance else ()
+    return role in recorded or (role == "support" and model.support_groups is not None)
 
 
-def teaching_prefixes(model: Model) -> Sequence[Prefix]:
-    return model.prefixes if model.provenance and model.provenance.record.taught else ()
+def taught_prints(model: Model) -> Integers:
+    return _teachers(model)[1]
 
 
 def _teachers(model: Model) -> tuple[Floats, Integers]:
@@ -129,7 +119,7 @@ def _history(model: Model, calibration: Calibration | None) -> Lineage:
     origin, source = fingerprints(model.corrector.origin), model.provenance
     if source is None:
         return Lineage(examples, origin, _NONE, False, None)
-    set_aside = np.concatenate([origin, source.fingerprints[~source.stored], _teachers(model)[1]])
+    set_aside = np.concatenate([origin, source.fingerprints[~source.stored], taught_prints(model)])
     chose = source.record.calibration is not None
     return Lineage(examples, set_aside, source.fingerprints[source.stored], chose, calibration)
 

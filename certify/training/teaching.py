@@ -14,7 +14,7 @@ from certify.files.copies import repeats_among
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Log
 from certify.files.log_prefix import prefix_fields
-from certify.files.sheet import UNNAMED
+from certify.files.sheet import BY_SCORE, UNNAMED
 from certify.files.sheet_answers import Line, read_answers
 from certify.record.audit import Prefix
 from certify.scoring.corrector import Corrector
@@ -31,7 +31,7 @@ class Lesson:
     classes: tuple[str, ...]  # of the confirmed rows
     rejected: Floats
     spanned: int  # how many rows of the log the answered ones were picked from
-    groups: Integers | None  # of all the answered rows
+    groups: Integers | None  # of the whole prefix, since those on a sheet were picked by score
     sample: Floats  # the start of the log, in its random order
     sample_predictions: Labels | None
     prefix: Prefix
@@ -67,9 +67,12 @@ def read_lesson(
     fresh = ~repeats_among(rows, support) if len(rows) else np.zeros(0, bool)
     is_confirmed = np.arange(len(rows)) < len(confirmed)
     used = np.concatenate([np.array([line.row for line in lines], np.int64), start])
-    groups = None
-    if log.columns.group and len(numbers):
-        groups = np.concatenate(list(log.cells.keys(log.columns.group)))[numbers]
+    if any(line.change == BY_SCORE for line in lines):  # picking those looked at every row
+        used = np.arange(log.count)
+    last, groups = int(log.order.places(used).max()), None
+    early = log.order.through(last)
+    if log.columns.group:
+        groups = np.unique(np.concatenate(list(log.cells.keys(log.columns.group)))[early])
     return Lesson(
         rows[is_confirmed & fresh],
         tuple(name for name, kept in zip(confirmed.values(), fresh, strict=False) if kept),
@@ -78,8 +81,8 @@ def read_lesson(
         groups,
         sample,
         select_labels(log.predictions, start),
-        Prefix(**prefix_fields(log, used)),
-        _notes(log, used, sum(line.answered for line in lines) - int(fresh.sum())),
+        Prefix(**prefix_fields(log, last)),
+        _notes(log, int(early.sum()), sum(line.answered for line in lines) - int(fresh.sum())),
     )
 
 
@@ -150,9 +153,8 @@ def _nothing_taught(lines: Sequence[Line], outputs: tuple[str, ...]) -> str:
     )
 
 
-def _notes(log: Log, used: Integers, unused: int) -> tuple[str, ...]:
-    notes = []
-    left = log.count - int(log.order.through(log.order.places(used).max()).sum())
+def _notes(log: Log, used: int, unused: int) -> tuple[str, ...]:
+    notes, left = [], log.count - used
     if left < log.count / 4:
         notes.append(
             f"`audit` leaves out the log as far as the last row that `fit` used or a sheet showed, "

@@ -108,6 +108,7 @@ class History(NamedTuple):
         if self.score_digest is not None and (
             record is None
             or record.after
+            or record.giving_groups
             or self.for_gain
             or (record.score_digest, record.theta) != (self.score_digest, theta)
         ):

@@ -97,7 +97,15 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
             "spelling could pass for a gain. If they are one, spell them alike."
         )
     if log.predictions is not None:
+        answered = set(log.predictions.names).union(*class_names(queue.models))
         for model, names in zip(queue.models, class_names(queue.models), strict=True):
+            wanted = model.when_predicted
+            if wanted is not None and wanted not in answered:
+                yield (
+                    f"The patch fires only where the classifier predicts {wanted!r}, and the "
+                    f"log's predictions never do; one is {log.predictions.names[0]!r}. Spell the "
+                    "classes as `fit` was given them."
+                )
             there = sorted(set(names) & set(log.predictions.names))
             if there and model.when_predicted is None:
                 yield (

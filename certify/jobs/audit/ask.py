@@ -100,6 +100,8 @@ def _show(question: ChangedRow, judged: AuditJudgement, labels: int) -> None:
 
 def _key_presses() -> Iterator[str]:
     """From the terminal as they are typed, or else from standard input until it ends."""
+    if sys.stdin is None:  # closed from the start
+        return
     while not sys.stdin.isatty():
         if not (line := sys.stdin.readline()):
             return

@@ -11,13 +11,17 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
+from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Log, short_digest
-from certify.files.log_prefix import count_copies
+from certify.files.log_prefix import Witnesses
 from certify.files.sheet import UNNAMED
 from certify.jobs.audit.makers import Makers
 from certify.models.model import Model
 from certify.scoring.decider import Batch, Decider, Stack
+from certify.training.doubts import mismatches
+
+_NONE = np.empty(0, np.int64)
 
 
 class Changes(NamedTuple):
@@ -32,6 +36,7 @@ class Changes(NamedTuple):
     copies: Integers  # of each row by which a model would know the log that taught it
     mark: str  # of the change, for its sheets
     digests: tuple[str, ...]  # of what was read
+    warnings: tuple[str, ...] = ()
 
 
 def column_changes(log: Log) -> Changes:
@@ -42,10 +47,8 @@ def column_changes(log: Log) -> Changes:
     same = _positions(old.names, new.names)
     changed = np.concatenate([same[old.codes[run]] != new.codes[run] for run in log.order.runs()])
     never, digests = np.zeros(log.count, bool), (digest_labels(old), digest_labels(new))
-    mark, copies = short_digest(digests, 8), np.empty(0, np.int64)
-    return Changes(
-        changed, never, never, new.codes[changed], None, new.names, copies, mark, digests
-    )
+    mark = short_digest(digests, 8)
+    return Changes(changed, never, never, new.codes[changed], None, new.names, _NONE, mark, digests)
 
 
 def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Changes:
@@ -54,17 +57,16 @@ def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Change
     if log.predictions is None:
         _require_new_classes(models)
     names = tuple(name for each in class_names(models) for name in each)
-    witnesses = [each for m in models for prefix in m.prefixes for each in prefix.fingerprints]
     scan = _BlockScan(
         Stack(tuple(model.decider for model in models)).clear(),
         log.predictions,
         None if log.predictions is None else _positions(names, log.predictions.names),
         Makers.of(models),
-        np.array(witnesses, np.uint64),
+        [Witnesses(prefix.sketches) for model in models for prefix in model.prefixes],
         keep_prints=not log.columns.texts,
     )
     blocks, digests = map_blocks(log.rows, scan, workers)
-    sizes, bits, *parts, copies = zip(*blocks, strict=True)
+    sizes, bits, *parts, copies, (head, *_) = zip(*blocks, strict=True)
     flags = (
         np.unpackbits(each, axis=1, count=size) for each, size in zip(bits, sizes, strict=True)
     )
@@ -74,7 +76,9 @@ def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Change
         digests += (digest_labels(log.predictions),)
     mark = short_digest([model.digest for model in models], 8)
     kept, total = prints if scan.keep_prints else None, np.sum(copies, axis=0)
-    return Changes(changed, seen, unsettled, proposed, kept, names, total, mark, digests)
+    corrector = models[-1].corrector
+    doubts = tuple(mismatches(corrector, {"support": corrector.support, "log": head}).values())
+    return Changes(changed, seen, unsettled, proposed, kept, names, total, mark, digests, doubts)
 
 
 def class_names(models: Sequence[Model]) -> list[tuple[str, ...]]:
@@ -99,7 +103,7 @@ class _BlockScan:
     predictions: Labels | None
     as_prediction: Integers | None  # each output's code among the predictions
     makers: Makers
-    witnesses: Integers
+    witnesses: Sequence[Witnesses]
     keep_prints: bool
 
     def __call__(self, start: int, rows: Floats) -> tuple[Any, ...]:
@@ -112,10 +116,10 @@ class _BlockScan:
         if current is not None and self.as_prediction is not None:
             changed &= self.as_prediction[decision.answers] != current.codes
         changed |= unsettled
-        prints = fingerprints(rows)
-        seen = self.makers.among(rows, prints)
+        prints, points = fingerprints(rows), sketches(rows)
+        seen = self.makers.among(points, prints)
         kept = prints[changed & self.keep_prints]
-        copies = count_copies(self.witnesses, prints)
+        copies = np.concatenate([_NONE, *(each.count(points) for each in self.witnesses)])
         proposed = decision.answers[changed].astype(np.int16)
         return (
             len(rows),
@@ -124,6 +128,7 @@ class _BlockScan:
             proposed,
             kept,
             copies,
+            rows[: len(rows) * (start == 0)].copy(),
         )
 
 

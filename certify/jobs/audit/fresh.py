@@ -11,7 +11,7 @@ from certify.files.log import Log
 from certify.files.log_order import group_places
 from certify.files.log_prefix import is_rearranged, is_same_log
 from certify.models.model import Model
-from certify.training.history import groups_that_chose, teaching_prefixes
+from certify.training.history import groups_that_chose
 
 TAUGHT, USED_GROUP, SAME_GROUP = "taught_the_model", "group_made_the_model", "same_group"
 
@@ -47,10 +47,11 @@ def fresh_rows(log: Log, models: Sequence[Model], copies: Integers) -> Fresh:
                     f"cannot be left out. Give the log as `fit` had it (by {prefix.order}), "
                     "with the same --id-column and --group-column, or give a fresh log."
                 )
-            elif np.mean(found > 0) > 0.25:
+            elif np.mean(found > 0) > 0.05:
                 warnings.append(
-                    f"Many rows of the log that taught {name} recur in this one. They are taken "
-                    "for fresh traffic that repeats itself; remove any true overlap."
+                    f"Rows of the log that taught {name} recur in this one. They are taken "
+                    "for fresh traffic that repeats itself; "
+                    "if they are a part of that log, the bounds are too high."
                 )
         if len(groups := np.concatenate(groups_that_chose(model))):
             if log.columns.group is None:
@@ -59,13 +60,7 @@ def fresh_rows(log: Log, models: Sequence[Model], copies: Integers) -> Fresh:
                     "be independent. Give --group-column."
                 )
             else:
-                used = log.order.at(group_places(groups))
-                # Those on a sheet were picked as a patch fired, so all go that stood as early.
-                for prefix in teaching_prefixes(model):
-                    early = log.order.through(prefix.last_key)
-                    if prefix.order == "group" and (used & early).any():
-                        used |= early
-                leave_out(used, USED_GROUP)
+                leave_out(log.order.at(group_places(groups)), USED_GROUP)
     if log.columns.group is not None:
         leave_out(~log.order.drawn(), SAME_GROUP)
     if not rows.any():

@@ -36,7 +36,7 @@ class Makers:
         known = np.concatenate(points)
         return cls(np.unique(np.concatenate(prints)), KnownRows(known, copy_radius(known)))
 
-    def among(self, rows: Floats, prints: Integers) -> Flags:
-        """Whether each row is one of them, or a copy that was encoded again or rounded."""
+    def among(self, points: Floats, prints: Integers) -> Flags:
+        """Whether each row, given its sketch, is one of them or an inexact copy of one."""
         equal = self.prints[np.searchsorted(self.prints[:-1], prints)] == prints
-        return equal | (self.near.find(sketches(rows)) >= 0)
+        return equal | (self.near.find(points) >= 0)

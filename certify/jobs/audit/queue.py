@@ -19,6 +19,7 @@ from certify.gate.audit import Traffic
 from certify.jobs.audit.changes import column_changes, legacy_classes, model_changes
 from certify.jobs.audit.fresh import fresh_rows
 from certify.models.model import Model
+from certify.training.history import had_groups
 
 COUNTED_ROWS = 10_000  # an audit reads no further among the changed rows
 
@@ -87,7 +88,8 @@ def open_queue(
         changes = model_changes(log, models, workers) if models else column_changes(log)
     fresh = fresh_rows(log, models, changes.copies)
     changed, seen = changes.changed & fresh.rows, changes.seen
-    if log.columns.group is not None and any(model.support_groups is None for model in models):
+    known = (model.support_groups is not None and had_groups(model, "legacy") for model in models)
+    if log.columns.group is not None and not all(known):
         # Such a model knows only its rows, so any group that holds one may have made it.
         seen = log.order.at(log.order.places(np.flatnonzero(seen)))
     counts = [np.count_nonzero(each) for each in (fresh.rows, changed)]
@@ -117,7 +119,7 @@ def open_queue(
         changes.mark,
         digest,
         fresh.left_out,
-        fresh.warnings,
+        [*fresh.warnings, *changes.warnings],
     )
 
 

@@ -11,6 +11,7 @@ from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.rows import naming_zero_rows
 from certify.gate.judge import judge
+from certify.gate.reuse import Reuse
 from certify.jobs.check import cautions
 from certify.jobs.check.advice import fresh_rows, next_steps
 from certify.jobs.check.approximation import disagreements
@@ -84,7 +85,7 @@ def _certificate(
         model, legacy, settings.seed, version, contaminated=bool(suspects)
     )
     uncovered = _uncovered(model, legacy) if version > 1 and settings.min_class_retention else ()
-    raised = bool(record and legacy.reuse.calibration and record.prevalence)
+    raised = _raised(models, legacy.reuse)
     observed = Observed(
         new=_new_counts(models, news, legacy),
         new_thresholds_chosen=max(new.thresholds for new in news),
@@ -141,6 +142,12 @@ def _certificate(
         warnings=tuple(dict.fromkeys(filter(None, warnings))),
         plots=plot_data(legacy, news[-1], theory, settings, trade=beyond is None),
     )
+
+
+def _raised(models: Sequence[Model], reuse: Reuse) -> bool:
+    """Whether these rows may have chosen a θ for gain. A calibration is the last patch's."""
+    chosen = models[-1:] if reuse.calibration else models if reuse.thresholds else []
+    return any(each.provenance and each.provenance.record.prevalence for each in chosen)
 
 
 def _new_counts(

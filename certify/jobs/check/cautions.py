@@ -12,6 +12,7 @@ from certify.gate.reuse import Reuse
 from certify.jobs.check.scan import Scan
 from certify.models.model import Model
 from certify.record.claims import Judgement
+from certify.record.observed import Grouping
 
 _NAMES_SHOWN = 20
 
@@ -52,6 +53,15 @@ def of_new(repeats: int, total: int, independent: bool) -> tuple[str, ...]:
         else "They count only against a bound; --independent-rows counts them all."
     )
     return (f"{repeats:,} of {total:,} new rows repeat an example or an earlier row. {effect}",)
+
+
+def of_new_groups(groupings: Mapping[str, Grouping]) -> Iterator[str]:
+    for name, grouping in groupings.items():
+        if grouping.left_out == grouping.groups:
+            yield (
+                f"None of the {grouping.rows:,} new rows{f' of {name!r}' * bool(name)} counts: "
+                "each of their groups helped to make the patch. Give rows from other groups."
+            )
 
 
 def of_coverage(judgement: Judgement, uncovered: Sequence[str], version: int) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What legacy traffic shows of a patch, or of a stack of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from certify.gate.alarms import worst_window
 from certify.gate.reuse import Reuse, find_reuse
 from certify.jobs.check import cautions
 from certify.jobs.check.outcomes import LegacyCounts, count_outcomes
-from certify.jobs.check.scan import Scan, Scanner
+from certify.jobs.check.scan import IN_DOUBT, Scan, Scanner
 from certify.jobs.check.vouching import Picks, grouped_reuse, pick_rows
 from certify.jobs.samples import column_digests
 from certify.models.model import Model
@@ -124,6 +124,8 @@ def observe_legacy(
     )
     if theta is None:
         return found
+    if not (reuse.calibration or settings.independent_rows):  # a rank counts them as lost already
+        found = replace(found, warnings=(*found.warnings, *_doubt_taught(models, scanned)))
     every = settings.min_class_retention is not None
     watched = settings.monitor and version > 1 and settings.min_retention and len(reuse.repeats)
     return replace(
@@ -178,6 +180,20 @@ def _name_copies(scanned: Scan, known: Integers) -> None:
     rows, originals = scanned.copies.T
     inexact = ~occurs_in(scanned.fingerprints[rows], known)
     scanned.fingerprints[rows[inexact]] = known[originals[inexact]]
+
+
+def _doubt_taught(models: Sequence[Model], scanned: Scan) -> Iterator[str]:
+    """Answered rows were picked as a patch fired on them, so dropping them would flatter it."""
+    taught = np.concatenate([history.taught_prints(model) for model in models])
+    at = np.flatnonzero(occurs_in(scanned.fingerprints, taught))
+    if len(at := at[~repeats_earlier(scanned.fingerprints[at])]):  # each can have leaked once
+        scanned.may_fire[at] = True
+        if len(scanned.answers):
+            scanned.answers[at] = IN_DOUBT
+        yield (
+            f"{len(at):,} legacy rows taught the patch, from an answered sheet, and count as lost. "
+            "Check on rows that are not part of that log."
+        )
 
 
 def _forgive_noise(scanned: Scan, counted: Flags | slice, reuse: Reuse) -> None:

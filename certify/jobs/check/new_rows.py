@@ -23,6 +23,8 @@ from certify.record.certificate import FORMAT
 from certify.record.observed import Grouping, Tally, Window
 from certify.record.settings import Settings
 from certify.scoring.decider import Batch, Patch, Stack
+from certify.scoring.kernels import Cosine
+from certify.scoring.space import Space
 from certify.training.history import were_learned_from
 
 
@@ -73,6 +75,7 @@ def observe_patch(
         rows, classes, tainted = rows[counted], classes[counted], tainted[counted]
     repeats = _repeats(model, rows, version) | tainted
     warnings = cautions.of_new(int(repeats.sum()), len(rows), settings.independent_rows)
+    warnings += tuple(cautions.of_new_groups(groupings))
     repeats &= not settings.independent_rows
 
     low, high = corrector.bracket(rows)
@@ -104,6 +107,8 @@ def _repeats(model: Model, rows: Floats, version: int) -> Flags:
     repeats = occurs_in(prints, fingerprints(known)) | repeats_earlier(prints)
     if version > 1 and len(rows):
         repeats |= repeats_among(rows, known) | were_learned_from(model, rows, prints)
+        if model.corrector.space.ignores_length:
+            repeats |= repeats_among(*map(Space(Cosine()).embed, (rows, known)))
     return repeats
 
 

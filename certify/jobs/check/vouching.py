@@ -13,7 +13,7 @@ from certify.gate.reuse import MOST_REUSED, Lineage, Reuse, find_reuse
 from certify.models.model import Model
 from certify.record.observed import Grouping
 from certify.record.settings import Settings
-from certify.training.history import groups_that_chose, histories, spent_groups, teaching_prefixes
+from certify.training.history import groups_that_chose, had_groups, histories, taught_prints
 
 
 class Picks(NamedTuple):
@@ -30,7 +30,7 @@ def pick_rows(models: Sequence[Model], groups: Integers, settings: Settings) -> 
     keys, total, thresholds = groups[rows], len(rows), 0
     free = np.ones(total, bool)
     for model in models:
-        free &= ~spent_groups(keys, groups_that_chose(model)[0], teaching_prefixes(model))
+        free &= ~occurs_in(keys, groups_that_chose(model)[0])
     for _, own in map(groups_that_chose, models):
         reused = occurs_in(keys, own) & free
         if reused.sum() > MOST_REUSED * free.sum():
@@ -48,20 +48,9 @@ def grouped_reuse(
     lineages, independent = histories(models), settings.independent_rows
     own = find_reuse(lineages, prints[picks.rows], independent=independent)
 
-    def groups_holding(known: Integers) -> Integers:
-        return groups[occurs_in(prints, known)]
-
-    # A patch that was fitted without groups chose with every group that holds one of its rows.
     by_group = [
-        Lineage(
-            groups_holding(lineage.examples),
-            groups_holding(lineage.set_aside),
-            groups_holding(np.concatenate([lineage.stored, lineage.stored_copies])),
-            lineage.stored_chose_theta,
-            None,
-        )
+        _by_group(model, lineage, prints, groups)
         for model, lineage in zip(models, lineages, strict=True)
-        if not any(map(len, groups_that_chose(model)))
     ]
     shared = find_reuse(by_group, groups[picks.rows], independent=independent)
     repeats: Flags = own.repeats | shared.repeats
@@ -69,3 +58,21 @@ def grouped_reuse(
     if own.calibration and not shared.repeats.any():  # the last patch's θ is in two of the counts
         return replace(own, thresholds=min(len(models), max(own.thresholds, thresholds - 1)))
     return Reuse(repeats, min(len(models), thresholds))
+
+
+def _by_group(model: Model, lineage: Lineage, prints: Integers, groups: Integers) -> Lineage:
+    """Where `fit` had rows without their groups, any group that holds one may have chosen."""
+
+    def holding(role: str, *known: Integers) -> Integers:
+        if had_groups(model, role):
+            return groups[:0]
+        return groups[occurs_in(prints, np.concatenate(known))]
+
+    shaped = holding("legacy", lineage.set_aside), holding("log", taught_prints(model))
+    return Lineage(
+        holding("support", lineage.examples),
+        np.concatenate(shaped),
+        holding("legacy", lineage.stored, lineage.stored_copies),
+        lineage.stored_chose_theta,
+        None,
+    )

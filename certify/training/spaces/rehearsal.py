@@ -33,7 +33,9 @@ class Setting(NamedTuple):
     @property
     def name(self) -> str:
         kernel = self.kernel + (f" γ×{self.narrowing:g}" if self.narrowing != 1 else "")
-        return kernel + ", scaled" * self.scale + ", whitened" * self.whiten
+        # `contrast` always whitens a little.
+        whitened = ", fully whitened" if self.kernel == "contrast" else ", whitened"
+        return kernel + ", scaled" * self.scale + whitened * self.whiten
 
 
 class Rehearsal:
