@@ -21,6 +21,7 @@ _CONDITIONS = CONDITIONS | {
     "and had its examples picked at random"
 }
 _ONE_EACH = "Taking one message at random from each group (such as a user)"
+_FIRST_EACH = "Taking the first message of each group (such as a user)"
 _BUSY_GROUPS = "A few busy groups could make the share of all messages much worse."
 
 
@@ -89,7 +90,8 @@ def sentences(certificate: Certificate) -> list[str]:
         ]
     effect = (_of_error_patch if _mends_only(certificate) else _of_new_class)(certificate)
     if grouped := _grouped(certificate):
-        effect[0] = f"{_ONE_EACH}: {_continued(effect[0])} {_BUSY_GROUPS}"
+        taking = _FIRST_EACH if certificate.settings.monitor else _ONE_EACH
+        effect[0] = f"{taking}: {_continued(effect[0])} {_BUSY_GROUPS}"
     if alarmed(certificate):
         units = "groups" if grouped else "messages"
         effect = [

@@ -11,6 +11,7 @@ from worlds import WIDTH, axis_model, rows_scoring, traffic
 import certify
 from certify.jobs.check.new_rows import observe_patch
 from certify.jobs.samples import Given, open_samples
+from certify.render.summary import sentences
 
 
 @pytest.fixture
@@ -79,15 +80,22 @@ def test_a_column_a_file_and_a_key_give_the_same_groups(run, tmp_path, rng):
     assert not certify.verify(certificate, model, **rows | {"new_groups": np.arange(150)})
 
 
+def test_a_group_column_that_no_rows_have_is_refused(rng):
+    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 1_000))
+    with pytest.raises(certify.InputError, match="no file or frame with that column"):
+        check(model, columns=certify.Columns(group="user"))
+
+
 def test_a_trial_theta_is_calibrated_on_one_row_of_each_group(rng):
     legacy, groups = users(rng, [4] * 500)
     model = {key: value for key, value in axis_model().items() if key != "theta"}
     assert check(model, legacy=legacy, legacy_groups=groups).observed.calibration.trials == 500
 
 
-def test_groups_that_made_a_model_without_groups_do_not_vouch_for_it(rng):
+@pytest.mark.parametrize("examples", [None, np.arange(5_000, 5_010)])
+def test_groups_that_made_a_model_without_groups_do_not_vouch_for_it(rng, examples):
     legacy, groups = users(rng, [10] * 400)
-    model = certify.fit(traffic(rng, 10, axis=0), legacy)
+    model = certify.fit(traffic(rng, 10, axis=0), legacy, support_groups=examples)
     found = check(model, legacy=legacy, legacy_groups=groups)
     assert (found.retention.verdict, found.observed.calibration) == ("undecided", None)
     assert found.observed.legacy.trials < 60
@@ -102,6 +110,7 @@ def test_a_monitor_keeps_each_groups_first_row_as_the_groups_grow(rng):
     )
     assert early.observed.legacy == late.observed.legacy
     assert "its first row" in str(late)
+    assert "first message of each group" in sentences(late)[1]
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -154,6 +163,8 @@ def test_no_group_both_chooses_and_vouches(rng):
     assert theirs.observed.new_thresholds_chosen == 1
     assert theirs.recall.lower < 0.05 ** (1 / 60)
     assert check(model, new=new).doubts == ("clustered",)
+    spent = check(model, new=new, new_groups=np.arange(60) % 10 + 5_000)
+    assert "None of the 60 new rows" in " ".join(spent.warnings)
 
 
 def test_small_classes_are_not_taken_for_groups_where_their_labels_are_known(rng):

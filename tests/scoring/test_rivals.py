@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from certify.scoring.corrector import Corrector
 from certify.scoring.rivals import Contrast, Remoteness, Rivals, Sphere
 from certify.scoring.roundoff import Rounded
-from certify.scoring.space import Space
+from certify.scoring.space import Affine, Space
 
 EXACT = np.frompyfunc(mpmath.mpf, 1, 1)
 
@@ -32,8 +32,11 @@ def exact_height(step, z):
 
 
 def exact_point(space, row):
-    sphere, step = space.steps
-    lifted = np.append(EXACT(row.astype(np.float64)) - sphere.centre, mpmath.mpf(sphere.height))
+    *whitenings, sphere, step = space.steps
+    row = EXACT(row.astype(np.float64))
+    for whitening in whitenings:
+        row = (row - whitening.shift) @ EXACT(whitening.matrix)
+    lifted = np.append(row - sphere.centre, mpmath.mpf(sphere.height))
     z = lifted / mpmath.norm(list(lifted))
     return z, exact_height(step, z)
 
@@ -53,14 +56,21 @@ def exact_kernel(kernel, left, right):
     scale=st.sampled_from([1e-42, 1e-3, 1.0, 1e22]),
     offset=st.sampled_from([0, 10, 1e6]),
     dtype=st.sampled_from([np.float32, np.float64]),
+    whitened=st.booleans(),
 )
 @mpmath.workdps(60)
-def test_the_exact_score_lies_within_the_bound(seed, kernel, sharpness, scale, offset, dtype):
+def test_the_exact_score_lies_within_the_bound(
+    seed, kernel, sharpness, scale, offset, dtype, whitened
+):
     rng = np.random.default_rng(seed)
     width = rng.integers(1, 7)
     rows = (scale * (offset + rng.normal(size=(7, width)))).astype(dtype)
     sphere = Sphere(rows[-1].astype(np.float64), 0.3 * scale)  # one row is at the very centre
-    space = Space(kernel, (sphere, remoteness(rng, width + 1, sharpness)))
+    steps = (sphere,)
+    if whitened:
+        whitening = Affine(sphere.centre, np.eye(width) + rng.normal(size=(width, width)) / 5)
+        steps = (whitening, replace(sphere, centre=np.zeros(width)))
+    space = Space(kernel, (*steps, remoteness(rng, width + 1, sharpness)))
     corrector, points = Corrector(space, rows[:3]), [exact_point(space, row) for row in rows]
     sums = [sum(exact_kernel(kernel, x, example) for example in points[:3]) / 3 for x in points]
     norm = mpmath.sqrt(sum(sums[:3]) / 3)

@@ -48,6 +48,27 @@ def test_the_same_rows_in_another_order_are_refused(lesson):
         certify.audit(lesson[0], log=LOG.drop(columns="id")[::-1])
 
 
+def test_a_rounded_log_in_another_order_is_refused_and_a_part_of_it_is_doubted(lesson):
+    log = LOG.drop(columns="id").assign(embedding=[np.float16(row) for row in LOG.embedding])
+    with pytest.raises(InputError, match="another order"):
+        certify.audit(lesson[0], log=log[::-1])
+    assert "too high" in certify.audit(lesson[0], log=log[::-5]).warnings[0]
+
+
+def test_rows_that_taught_count_as_lost_in_a_check():
+    lookalikes = TRUTH == "c"
+    first = certify.fit(EXAMPLES, LEGACY, target="c")
+    lines = [dict(line, correct="no") for line in certify.sample(first, log=LOG, rows=30)]
+    options = {"target": "c", "kernel": "contrast", "prevalence": 0.01}
+    model = certify.fit(EXAMPLES, LEGACY, log=LOG, answers=lines, **options)
+    answered = np.stack(LOG.embedding[[line["row"] for line in lines]])
+    assert not model.fires(answered).all()
+    rows = np.concatenate([answered, np.stack(LOG.embedding[~lookalikes])])
+    found = certify.check(model, legacy=rows, episodes=20)
+    assert found.observed.legacy.trials - found.observed.legacy.successes >= 30
+    assert "30 legacy rows taught the patch" in " ".join(found.warnings)
+
+
 def test_the_sheet_that_taught_cannot_audit(lesson):
     with pytest.raises(InputError, match="another model"):
         certify.audit(lesson[0], log=LOG, answers=lesson[1])
@@ -80,7 +101,10 @@ def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, mo
     write("s.csv", lines)
     assert "would be lost" in run(*arguments, "--suspects", "s.csv").stderr
     teaching = {"log": "log.parquet", "answers": "s.csv"}
-    assert certify.fit(EXAMPLES, LEGACY, target="c", **teaching).corrector.shots > 10
+    second = certify.fit(EXAMPLES, LEGACY, target="c", **teaching)
+    assert second.corrector.shots > 10
+    with pytest.raises(InputError, match="No row"):
+        certify.audit(second, log="log.parquet")
     with pytest.raises(InputError, match="picked by its score"):
         certify.audit("model.npz", **teaching)
     np.save("found.npy", np.stack(LOG.embedding[rows]))
