@@ -143,3 +143,18 @@ def test_each_command_guards_each_file_that_it_reads(run, name):
     for flag in reading_flags(name):
         result = run(name, *rest, *flag, precious, output, precious)
         assert (flag, result.exit_code, "is an input" in result.stderr) == (flag, 2, True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("check", ""),
+        ("check", EXAMPLE, "--since", ""),
+        ("audit", EXAMPLE, "--log", "rows.npy", "--answers", ""),
+        ("verify", ""),
+    ],
+)
+def test_an_empty_path_is_named(run, arguments):
+    np.save("rows.npy", np.load(EXAMPLE)["legacy"])
+    result = run(*arguments)
+    assert (result.exit_code, "path is empty" in result.stderr) == (2, True)

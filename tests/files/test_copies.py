@@ -57,4 +57,4 @@ def test_many_copies_of_one_row_point_to_the_first():
 
 
 def test_stored_sketches_keep_their_meaning():
-    assert sketches(np.array([[1.0, 2.0, 3.0]]), 2).tolist() == [[-1.92578125, 0.62109375]]
+    assert sketches(np.array([[1.0, 2.0, 3.0]]))[:, :2].tolist() == [[-1.92578125, 0.62109375]]

@@ -108,6 +108,7 @@ def test_json_lines_may_change_as_they_go(tmp_path, monkeypatch):
     ("name", "text", "cause"),
     [
         ("t.json", '{"e": [[1, 2], [3, 4]]}', "one JSON object"),
+        ("t.json", '{"a": {"0": 1, "1": 3}, "b": {"0": 2, "1": 4}}', "one JSON object"),
         ("t.json", '[{"e": [1, 2]}]', "Line 1 .* not a JSON object"),
         ("t.jsonl", '{"e": [1, 2]}\nnull\n', "Line 2 .* not a JSON object"),
         ("t.jsonl", '{"e": [1, 2]}\n{}\n', "0 features in row 1"),
@@ -140,6 +141,31 @@ def test_columns_are_chosen_alike_in_any_frame(make):
         open_rows(make(frame), "legacy", columns=Columns("y"))
     with pytest.raises(InputError, match="another order"):
         require_same_columns(sample, open_rows(make(FRAME.iloc[:, ::-1]), "new"))
+
+
+def test_a_stream_that_can_be_read_only_once_serves_every_job():
+    rng, stream = np.random.default_rng(1), FRAMES["stream"]
+    support, new, legacy, log = (
+        pd.DataFrame(rng.normal(shift, size=(rows, 24))).add_prefix("e")
+        for shift, rows in ((3, 10), (3, 50), (0, 900), (0, 700))
+    )
+    found, expected = (
+        certify.fit(make(support), make(legacy), new=make(new), log=make(log))
+        for make in (stream, pd.DataFrame)
+    )
+    assert found.digest == expected.digest
+    assert certify.check(found, new=stream(new), episodes=5).observed.new["new"].trials == 50
+
+
+def test_a_query_must_be_run_first():
+    with pytest.raises(InputError, match=r"\.collect\(\)"):
+        open_rows(pl.from_pandas(FRAME).lazy(), "legacy")
+
+
+def test_a_label_column_that_no_file_has_is_refused_beside_an_array(tmp_path):
+    np.save(tmp_path / "new.npy", ROWS)
+    with pytest.raises(InputError, match="intnet"):
+        require_same_columns(open_rows(tmp_path / "new.npy", "new", columns=Columns("intnet")))
 
 
 def test_one_column_of_lists_is_an_array():

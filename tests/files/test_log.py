@@ -65,9 +65,8 @@ def test_only_prose_is_taken_for_the_text():
 def test_a_prefix_reaches_the_last_row_used():
     log = open_log(embedded()[0], Columns(), width=WIDTH)
     head = log.order.first(40)
-    assert set(
-        np.flatnonzero(log.order.through(prefix_fields(log, head[[3, 39]])["last_key"]))
-    ) == set(head)
+    prefix = prefix_fields(log, int(log.order.places(head).max()))
+    assert set(np.flatnonzero(log.order.through(prefix["last_key"]))) == set(head)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_a_monitor_keeps_each_groups_first_row_as_the_groups_grow(rng):
     )
     assert early.observed.legacy == late.observed.legacy
     assert "its first row" in str(late)
-    assert "first message of each group" in sentences(late)[1]
+    assert "first message of each group" in sentences(late)[0]
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -64,15 +64,37 @@ def test_rows_from_another_encoder_are_doubted(rng):
     assert check(model, new=encode(new, theirs)).doubts == ("encoder",)
 
 
+def through_bytes(rng, rows):
+    steps = np.abs(rows).max(axis=1, keepdims=True) / 127
+    return np.round(rows / steps) * steps
+
+
 @pytest.mark.parametrize(
     "copy",
-    [encoded_again, lambda rng, rows: rows.round(6), lambda rng, rows: rows.astype(np.float16)],
+    [
+        encoded_again,
+        through_bytes,
+        lambda rng, rows: rows.round(6),
+        lambda rng, rows: rows.round(2),
+        lambda rng, rows: rows.astype(np.float16),
+    ],
 )
 def test_held_out_rows_that_copy_the_examples_are_repeats(rng, copy):
     support, legacy, _ = map(unit, world(rng))
     found = check(certify.fit(support, legacy), new=copy(rng, support))
     assert (found.recall.verdict, found.observed.new["new"].successes) == ("undecided", 0)
     assert "15 of 15 new rows repeat" in " ".join(found.warnings)
+
+
+def test_under_the_cosine_kernel_a_rescaled_example_is_a_repeat(rng):
+    support, legacy, _ = world(rng)
+    found = check(certify.fit(support, legacy, kernel="cosine"), new=unit(support))
+    assert found.observed.new["new"].successes == 0
+
+
+def test_rounding_makes_no_repeats_of_different_rows(rng):
+    support, legacy, new = (unit(rows).round(2) for rows in world(rng))
+    assert "repeat" not in " ".join(check(certify.fit(support, legacy), new=new).warnings)
 
 
 def test_fits_own_rows_are_known_when_they_come_back_rounded(rng):

@@ -108,7 +108,8 @@ def test_groups_are_said_to_count_once():
 @pytest.mark.parametrize("options", [{}, {"prevalence": 0.02}, {"monitor": True}])
 def test_with_groups_no_share_of_all_messages_is_claimed(options):
     text = said(plain(legacy_groups=np.arange(600) // 2), **options)
-    assert text.startswith("Taking one message at random from each group (such as a user): ")
+    which = "the first message of" if "monitor" in options else "one message at random from"
+    assert text.startswith(f"Taking {which} each group (such as a user): ")
     assert "busy groups could make the share of all messages much worse" in text
     assert "group" not in said(plain(), **options)
 

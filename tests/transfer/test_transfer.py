@@ -267,6 +267,13 @@ def test_asking_for_gain_decides_the_thresholds_wherever_theta_ends():
     assert calibrated(model, record=record).thresholds == "any"
 
 
+def test_a_threshold_that_the_examples_groups_could_raise_is_not_replayed():
+    model = certify.fit(**world()[0])
+    record = msgspec.structs.replace(model.provenance.record, giving_groups=3)
+    assert calibrated(model).thresholds == "calibrated"
+    assert calibrated(model, record=record).thresholds != "calibrated"
+
+
 def test_a_wide_margin_survives_a_high_threshold():
     keys = world(noise=0.15)[0]
     for_gain = certify.fit(**keys, prevalence=0.001)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from audit_logs import embedded, labelled, read, write
+from audit_logs import embedded, labelled, patch, read, write
 
 import certify
 from certify import Columns, InputError
@@ -55,6 +55,18 @@ def test_a_rounded_log_in_another_order_is_refused_and_a_part_of_it_is_doubted(l
     assert "too high" in certify.audit(lesson[0], log=log[::-5]).warnings[0]
 
 
+def test_a_log_on_another_scale_is_doubted(lesson):
+    log = embedded(4_000, seed=2)[0]
+    log["embedding"] = [255 * row for row in log.embedding]
+    assert "different scales" in " ".join(certify.audit(lesson[0], log=log).warnings)
+
+
+def test_a_patch_that_waits_for_a_class_never_predicted_is_doubted():
+    model = patch(target="b", when_predicted="A")
+    found = certify.audit(model, log=LOG, columns=Columns(prediction="old"))
+    assert "predicts 'A', and the log's predictions never do" in " ".join(found.warnings)
+
+
 def test_rows_that_taught_count_as_lost_in_a_check():
     lookalikes = TRUTH == "c"
     first = certify.fit(EXAMPLES, LEGACY, target="c")
@@ -103,7 +115,7 @@ def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, mo
     teaching = {"log": "log.parquet", "answers": "s.csv"}
     second = certify.fit(EXAMPLES, LEGACY, target="c", **teaching)
     assert second.corrector.shots > 10
-    with pytest.raises(InputError, match="No row"):
+    with pytest.raises(InputError, match="no row is left"):
         certify.audit(second, log="log.parquet")
     with pytest.raises(InputError, match="picked by its score"):
         certify.audit("model.npz", **teaching)
