@@ -17,6 +17,7 @@ from certify.files.rows import Rows
 _WITNESSES, _MOST_COMPARED = 64, 20_000
 _ENOUGH = 4  # different rows, each at its old place
 _NEAR = 2.0**-6  # a row encoded again, or rounded, moves this share of the rows' spread
+_ROUGHLY = 0.25  # coarse rounding moves it further, and then most rows must be at their places
 
 
 class Witnesses:
@@ -33,19 +34,25 @@ class Witnesses:
         return np.bincount(found[found >= 0], minlength=len(self._originals))[self._originals]
 
 
+def count_copies(points: Floats, rows: Rows) -> Integers:
+    """How many copies each of these sketches has among the rows."""
+    blocks, _ = map_blocks(rows, partial(_copies_in_block, Witnesses(points)), Workers())
+    counts: Integers = np.sum(blocks, axis=0)
+    return counts
+
+
 def prefix_fields(log: Log, last_key: int) -> dict[str, Any]:
     """The fields of the `Prefix` that reaches that place in the order."""
     rows, order = log.rows, log.order
     assert rows is not None
     chosen = order.first(_WITNESSES, order.drawn())
     points = sketches(rows.take(chosen))
-    blocks, _ = map_blocks(rows, partial(_copies_in_block, Witnesses(points)), Workers())
     return {
         "order": order.name,
         "last_key": last_key,
         "keys": tuple(order.places(chosen).tolist()),
         "sketches": tuple(map(tuple, points.tolist())),
-        "copies": tuple(np.sum(blocks, axis=0).tolist()),
+        "copies": tuple(count_copies(points, rows).tolist()),
     }
 
 
@@ -56,8 +63,12 @@ def is_same_log(old_keys: ArrayLike, old_sketches: ArrayLike, rows: Rows, order:
     here = here[np.isin(order.places(here), keys)][:_MOST_COMPARED]
     then = stored[np.searchsorted(keys, order.places(here))]
     gaps = np.linalg.norm(sketches(rows.take(here)) - then, axis=1)
-    found = then[gaps <= _NEAR * np.median(np.linalg.norm(stored - stored.mean(axis=0), axis=1))]
-    return len(np.unique(found, axis=0)) >= min(_ENOUGH, len(np.unique(stored, axis=0)))
+    spread = np.median(np.linalg.norm(stored - stored.mean(axis=0), axis=1))
+    near, roughly, compared, known = (
+        len(np.unique(points, axis=0))
+        for points in (then[gaps <= _NEAR * spread], then[gaps <= _ROUGHLY * spread], then, stored)
+    )
+    return (roughly if 2 * roughly > compared else near) >= min(_ENOUGH, known)
 
 
 def is_rearranged(old_copies: ArrayLike, copies: Integers) -> bool:

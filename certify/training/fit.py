@@ -67,7 +67,7 @@ def train(
     }
     grouped = tuple(role for role, own in groups.items() if own is not None)
     if lesson is not None and len(lesson.rows):
-        require_apart(lesson, _joined(split.aside.prints, split.stored.prints))
+        require_apart(lesson, traffic)
         keys, rejected = _taught(keys, lesson), lesson.rejected
     learned, split = _learn(keys, split, rejected, options, aims)
     keys = keys | learned.arrays | _origin_keys(learned, split, rejected, keys["support"].shape[1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
-from certify.base.matching import occurs_in, same_members
+from certify.base.matching import occurs_in, repeats_earlier, same_members
 from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.gate.reuse import Lineage
@@ -85,6 +85,17 @@ def had_groups(model: Model, role: str) -> bool:
 
 def taught_prints(model: Model) -> Integers:
     return _teachers(model)[1]
+
+
+def taught_earlier(models: Sequence[Model], rows: Floats) -> Flags:
+    """The first copy of each row that taught one of these patches: each can have leaked once."""
+    first = np.zeros(len(rows), bool)
+    for known, _ in map(_teachers, models):
+        if len(known):
+            points = sketches(rows)
+            found = KnownRows(known, max(map(copy_radius, (known, points)))).find(points)
+            first |= (found >= 0) & ~repeats_earlier(found)
+    return first
 
 
 def _teachers(model: Model) -> tuple[Floats, Integers]:

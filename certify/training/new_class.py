@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from certify.base.arrays import Floats, Integers
-from certify.base.matching import occurs_in
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import copies_of
 from certify.models.model import Model
 from certify.scoring.corrector import Corrector
 from certify.scoring.left_out import support_left_out, thinned
@@ -14,6 +13,7 @@ from certify.training.aims import Aims, Threshold
 from certify.training.calibrate import calibrate_theta, clear_of_earlier_classes, clearances_of
 from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects
 from certify.training.gain import class_curve, estimate_prevalence
+from certify.training.history import taught_earlier
 from certify.training.split import Split
 from certify.training.teaching import Lesson, rejected_left_out
 
@@ -30,7 +30,9 @@ def place_theta(
     scores, error = corrector.enclose(stored.rows)
     levels = clearances_of(scores, error)
     # A stored row that also taught the model is not trusted to stay quiet.
-    taught = occurs_in(stored.prints, fingerprints(lesson.rows if lesson else stored.rows[:0]))
+    taught = taught_earlier(counted, stored.rows)
+    if lesson is not None and len(lesson.rows):
+        taught |= copies_of(stored.rows, lesson.rows)
     floor, calibration = calibrate_theta(
         corrector, stored, levels, taught, counted, aims, split.against
     )

@@ -9,11 +9,10 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels, select_labels
-from certify.base.matching import occurs_in
-from certify.files.copies import repeats_among
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import repeats_among, sketches
 from certify.files.log import Log
-from certify.files.log_prefix import prefix_fields
+from certify.files.log_prefix import count_copies, prefix_fields
+from certify.files.rows import Rows
 from certify.files.sheet import BY_SCORE, UNNAMED
 from certify.files.sheet_answers import Line, read_answers
 from certify.record.audit import Prefix
@@ -86,9 +85,9 @@ def read_lesson(
     )
 
 
-def require_apart(lesson: Lesson, legacy_prints: Integers) -> None:
+def require_apart(lesson: Lesson, legacy: Rows) -> None:
     """Rows that were picked by their score and then shaped the space would bend the calibration."""
-    shared = occurs_in(fingerprints(lesson.rows), legacy_prints)
+    shared = count_copies(sketches(lesson.rows), legacy) > 0
     if shared.sum() > max(1, len(shared) / 4):
         raise InputError(
             f"{shared.sum():,} of the {len(shared):,} answered rows are among the legacy rows, "

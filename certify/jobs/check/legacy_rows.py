@@ -125,7 +125,8 @@ def observe_legacy(
     if theta is None:
         return found
     if not (reuse.calibration or settings.independent_rows):  # a rank counts them as lost already
-        found = replace(found, warnings=(*found.warnings, *_doubt_taught(models, scanned)))
+        doubts = _doubt_taught(models, scanned, sample.groups)
+        found = replace(found, warnings=(*found.warnings, *doubts))
     every = settings.min_class_retention is not None
     watched = settings.monitor and version > 1 and settings.min_retention and len(reuse.repeats)
     return replace(
@@ -182,14 +183,15 @@ def _name_copies(scanned: Scan, known: Integers) -> None:
     scanned.fingerprints[rows[inexact]] = known[originals[inexact]]
 
 
-def _doubt_taught(models: Sequence[Model], scanned: Scan) -> Iterator[str]:
+def _doubt_taught(models: Sequence[Model], scanned: Scan, groups: Integers | None) -> Iterator[str]:
     """Answered rows were picked as a patch fired on them, so dropping them would flatter it."""
     taught = np.concatenate([history.taught_prints(model) for model in models])
     at = np.flatnonzero(occurs_in(scanned.fingerprints, taught))
     if len(at := at[~repeats_earlier(scanned.fingerprints[at])]):  # each can have leaked once
-        scanned.may_fire[at] = True
+        lost = at if groups is None else occurs_in(groups, groups[at])  # any may stand for it
+        scanned.may_fire[lost] = True
         if len(scanned.answers):
-            scanned.answers[at] = IN_DOUBT
+            scanned.answers[lost] = IN_DOUBT
         yield (
             f"{len(at):,} legacy rows taught the patch, from an answered sheet, and count as lost. "
             "Check on rows that are not part of that log."

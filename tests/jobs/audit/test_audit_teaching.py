@@ -31,7 +31,8 @@ def test_the_whole_prefix_is_left_out_however_the_log_comes_back(lesson):
     order = open_log(LOG, Columns()).order.first(len(LOG)).tolist()
     after = set(LOG.id[order[order.index(lines[-1]["row"]) + 1 :]])
     noisy = LOG.assign(embedding=[np.float16(row) for row in LOG.embedding])
-    for log in (LOG, LOG.sample(frac=1, random_state=0), noisy):
+    coarse = LOG.assign(embedding=[(2 * row).round() / 2 for row in LOG.embedding])
+    for log in (LOG, LOG.sample(frac=1, random_state=0), noisy, coarse):
         result = certify.audit(model, log=log)
         assert result.observed.rows == len(after) < 3_000
         assert result.log.left_out == {"taught_the_model": len(LOG) - len(after)}
@@ -67,18 +68,45 @@ def test_a_patch_that_waits_for_a_class_never_predicted_is_doubted():
     assert "predicts 'A', and the log's predictions never do" in " ".join(found.warnings)
 
 
-def test_rows_that_taught_count_as_lost_in_a_check():
-    lookalikes = TRUTH == "c"
+@pytest.fixture(scope="module")
+def corrected():
+    """A patch that learned to spare thirty lookalikes, those rows, and how it was fitted."""
     first = certify.fit(EXAMPLES, LEGACY, target="c")
     lines = [dict(line, correct="no") for line in certify.sample(first, log=LOG, rows=30)]
     options = {"target": "c", "kernel": "contrast", "prevalence": 0.01}
-    model = certify.fit(EXAMPLES, LEGACY, log=LOG, answers=lines, **options)
+    options |= {"log": LOG, "answers": lines}
+    model = certify.fit(EXAMPLES, LEGACY, **options)
     answered = np.stack(LOG.embedding[[line["row"] for line in lines]])
     assert not model.fires(answered).all()
-    rows = np.concatenate([answered, np.stack(LOG.embedding[~lookalikes])])
-    found = certify.check(model, legacy=rows, episodes=20)
+    return model, answered, options
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_rows_that_taught_count_as_lost_in_a_check(corrected, grouped):
+    model, answered, _ = corrected
+    rows = np.concatenate([answered, np.stack(LOG.embedding[TRUTH != "c"])])
+    groups = np.arange(len(rows)) % 600 if grouped else None
+    found = certify.check(model, legacy=rows, legacy_groups=groups, episodes=20)
     assert found.observed.legacy.trials - found.observed.legacy.successes >= 30
     assert "30 legacy rows taught the patch" in " ".join(found.warnings)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_rounded_copies_of_the_answered_rows_cannot_calibrate(corrected, grouped):
+    _, answered, options = corrected
+    rows = np.float16(np.concatenate([answered, LEGACY]))
+    groups = np.arange(len(rows)) % 500 if grouped else None
+    with pytest.raises(InputError, match="30 of the 30 answered rows"):
+        certify.fit(EXAMPLES, rows, legacy_groups=groups, **options)
+
+
+def test_rows_that_taught_an_earlier_patch_use_up_the_allowance(corrected):
+    model, answered, _ = corrected
+    spared, fresh = answered[~model.fires(answered)], embedded(1_000, seed=3)
+    rows = np.stack(fresh[0].embedding[fresh[1] != "c"])
+    certify.fit(-EXAMPLES, rows, after=model)
+    with pytest.raises(InputError, match="repeat answered rows"):
+        certify.fit(-EXAMPLES, np.concatenate([np.float16(spared), rows]), after=model)
 
 
 def test_the_sheet_that_taught_cannot_audit(lesson):
