@@ -19,7 +19,6 @@ from scipy.stats import beta
 
 from certify.gate.designs import Calibrated, Independent, Monitored, Raised, Tuned
 from certify.record.fit import Calibration
-from certify.record.observed import Tally
 
 etas = st.sampled_from([Fraction(1, 1000), ETA, Fraction(1, 4)])
 PLAN = Calibration(rank=190, trials=200)
@@ -118,12 +117,15 @@ def test_the_exact_chance_that_a_monitor_is_ever_wrong():
 
 @pytest.mark.parametrize("failures", [0, 1, 7])
 def test_a_raised_threshold_has_an_upper_bound_for_every_threshold(failures):
-    counts = Tally(
-        successes=500 - failures, trials=500, upper_successes=500 - failures, upper_trials=500
-    )
+    counts = tally(400, 450, (500 - failures, 500))
     found, tuned = (design(1).interval(counts, Fraction(1, 20)) for design in (Raised, Tuned))
     share = 0.05 / max(1, failures * (failures + 1))
     assert found.lower == tuned.lower
     assert found.upper == pytest.approx(
         beta.isf(share, 501 - failures, failures) if failures else 1
     )
+
+
+def test_raising_several_thresholds_never_narrows_their_bound():
+    found, tuned = (design(5).interval(tally(45, 50), ETA) for design in (Raised, Tuned))
+    assert found == tuned

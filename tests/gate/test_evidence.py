@@ -1,7 +1,7 @@
 import pytest
 from counts import evidence, patch
 
-from certify.gate.designs import Calibrated, Independent, Monitored, Tuned
+from certify.gate.designs import Calibrated, Independent, Monitored, Raised, Tuned
 from certify.record.fit import Calibration
 
 PLAN = Calibration(rank=190, trials=200)
@@ -20,6 +20,12 @@ def test_the_design_follows_from_what_the_rows_chose(version):
         assert each.design(0.9, 2) == Tuned(2)
     assert plain.design(0.9, 2, at_rank=True) == Tuned(2)
     assert ranked.design(0.9, 2, at_rank=True) == Calibrated(2, PLAN)
+
+
+def test_a_raised_threshold_costs_only_the_rows_that_chose_it():
+    raised = evidence(theta_raised=True)
+    assert isinstance(raised.design(0.9), Independent)
+    assert raised.design(0.9, 2) == Raised(2)
 
 
 def test_a_monitor_never_gets_a_bound_for_one_look():

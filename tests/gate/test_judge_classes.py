@@ -41,6 +41,13 @@ def test_new_classes_each_pass_at_eta_and_refute_at_their_share(version):
     )
 
 
+def test_classes_whose_groups_set_theta_share_eta():
+    recall = judge(evidence(CLASSES, new_thresholds_chosen=1)).recall
+    for name, seen in CLASSES.items():
+        expected = any_threshold_lower(seen.successes, seen.trials, ETA / 3)
+        assert recall.by_class[name].lower == near(expected)
+
+
 @pytest.mark.parametrize(
     ("other", "verdict"),
     [(tally(14, 14), "certified"), (tally(13, 13), "undecided"), (None, "undecided")],

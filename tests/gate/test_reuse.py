@@ -28,6 +28,7 @@ def found(rows, *lineages, independent=False, **more):
 
 def test_fresh_rows_chose_nothing():
     assert found(FRESH) == found([]) == ([], 0, None)
+    assert not len(lineage().stored_copies)
     assert find_reuse([], prints(STORED), independent=False).repeats.tolist() == [False] * 4
     assert Reuse(np.zeros(0, bool)).thresholds == 0
 
