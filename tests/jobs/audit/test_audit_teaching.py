@@ -100,6 +100,14 @@ def test_rounded_copies_of_the_answered_rows_cannot_calibrate(corrected, grouped
         certify.fit(EXAMPLES, rows, legacy_groups=groups, **options)
 
 
+def test_a_few_answered_rows_among_the_legacy_rows_use_up_the_allowance(corrected):
+    _, answered, options = corrected
+    certify.fit(EXAMPLES, LEGACY[:600], **options)
+    rows = np.concatenate([np.float16(answered[:7]), LEGACY[:600]])  # under a quarter of them
+    with pytest.raises(InputError, match="repeat answered rows"):
+        certify.fit(EXAMPLES, rows, **options)
+
+
 def test_rows_that_taught_an_earlier_patch_use_up_the_allowance(corrected):
     model, answered, _ = corrected
     spared, fresh = answered[~model.fires(answered)], embedded(1_000, seed=3)
