@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from certify.record.audit import Audit
     from certify.record.certificate import Certificate
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Audit",
     "Certificate",

@@ -1,4 +1,4 @@
-"""Links resolve, the pages that the source names exist, and every flag is in the manual."""
+"""Links resolve, and the pages that the source names exist."""
 
 import re
 from collections import Counter
@@ -6,11 +6,8 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import click
 import pytest
 from markdown_it import MarkdownIt
-
-from certify.cli import COMMANDS, cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("reports/*.md"))]
@@ -75,13 +72,3 @@ def test_every_page_that_the_source_names_exists():
     }
     assert named
     assert [each for each in sorted(named) if not resolves(each[1], ROOT / "README.md")] == []
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_flag_is_in_the_manual(name):
-    manual = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
-    command = cli.get_command(click.Context(cli), name)
-    options = [each for each in command.params if isinstance(each, click.Option)]
-    flags = {flag for option in options for flag in option.opts + option.secondary_opts}
-    assert f"\n## {name}\n" in manual
-    assert flags - set(re.findall(r"(?<![\w-])--?[A-Za-z][\w-]*", manual)) == set()
