@@ -49,6 +49,7 @@ def main() -> int:
             rows[~is_new],
             legacy_labels=labels[~is_new],
             new=examples[arguments.shots :],
+            kernel="linear",
             whiten=True,
             min_retention=arguments.min_retention,
             encoder=ENCODER,

@@ -24,6 +24,7 @@ def make(name: str, digit: int, held_out: int | None = None) -> None:
         legacy_labels=np.char.add("digit ", digits[digits != digit].astype(str)),
         new=own[SHOTS:][:held_out],
         kernel="gaussian",
+        min_retention=0.99,
     )
     model.save(Path(__file__).with_name(name))
     print(name, certify.check(model).verdict)

@@ -34,6 +34,7 @@ patch = certify.fit(
     legacy_predictions=predictions[log],
     when_predicted=confused,
     target=target,
+    kernel="linear",
 )
 certificate = certify.check(patch)
 repairs = certificate.observed.repairs

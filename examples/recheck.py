@@ -16,6 +16,8 @@ model = certify.fit(
     traffic(10, shift=6),
     traffic(20_000),
     new=traffic(100, shift=6),
+    kernel="linear",
+    min_retention=0.99,
     recheck_rows=5_000,
     encoder="stand-in, v1",
     data_date="2026-01-05",

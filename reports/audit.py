@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import load_embeddings, table, write_report
+from common import load_embeddings, plain_fit, table, write_report
 from error_patches import EPISODES, confusions, judged, rows_wanted
 from mapie.risk_control import BinaryClassificationController
 from ppi_py import ppi_mean_ci
@@ -140,7 +140,7 @@ def worlds(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> It
         chances = np.where(is_new, PREVALENCE / is_new.sum(), (1 - PREVALENCE) / (~is_new).sum())
         for options in FITS:
             support, legacy = rows[train[own][:SHOTS]], rows[train[~own]]
-            model = certify.fit(support, legacy, support_labels=[name] * SHOTS, **options)
+            model = plain_fit(support, legacy, support_labels=[name] * SHOTS, **options)
             new = np.where(model.fires(rows[held]), name, old)
             yield World(model, rows[held], labels[held], old, new, chances)
 
@@ -328,7 +328,7 @@ def error_patches(name: str, rows: np.ndarray, labels: np.ndarray) -> Iterator[l
         for case in islice(confusions(rows, codes, per_class), episodes):
             options = {"legacy_labels": case.log.labels, "legacy_predictions": case.log.predictions}
             options |= {"when_predicted": case.confused, "target": case.target}
-            patch = certify.fit(case.support, case.log.rows, **options)
+            patch = plain_fit(case.support, case.log.rows, **options)
             held = patch.legacy
             old, truth = (np.array(c.names)[c.codes] for c in (held.predictions, held.labels))
             change = {"log": {"embedding": list(held.load()), "old": old}}

@@ -11,12 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from common import hardware, table, write_report
+from common import hardware, plain_fit, table, write_report
 from distributed import LocalCluster
 from pyarrow import compute, parquet
 from scale import CERTIFY, measure
-
-import certify
 
 RUN, SHIFT = 100_000, 6
 
@@ -26,7 +24,7 @@ def write_files(folder: Path, count: int, width: int) -> None:
     rng, axis = np.random.default_rng(0), np.eye(width, dtype=np.float32)[0]
     examples, held_out = (rng.normal(size=(n, width)) + SHIFT * axis for n in (10, 140))
     legacy = rng.normal(size=(20_000, width))
-    model = certify.fit(examples, legacy, new=held_out, support_labels=["new"] * 10)
+    model = plain_fit(examples, legacy, new=held_out, support_labels=["new"] * 10)
     model.save(folder / "model.npz")
     array = np.lib.format.open_memmap(folder / "log.npy", "w+", np.float32, (count, width))
     writer = None

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+import certify
+
 CREDIT = (
     "Data: all-MiniLM-L6-v2 embeddings of the 22,500 in-scope queries of CLINC150 (Larson et al., "
     "2019, CC BY 3.0; written and labelled by that study's crowd workers)."
@@ -37,6 +39,11 @@ def episode(
     own = rng.permutation(np.flatnonzero(labels == label))
     others = rng.permutation(np.flatnonzero(labels != label))
     return Episode(rows[own[:shots]], rows[own[shots:]], rows[others], labels[others])
+
+
+def plain_fit(*rows: object, **options: object) -> "certify.Model":
+    """A linear corrector with the θ that retention alone places, unless the options differ."""
+    return certify.fit(*rows, **({"kernel": "linear", "min_retention": 0.99} | options))
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import CREDIT, episode, hardware, load_embeddings, table, write_report
+from common import CREDIT, episode, hardware, load_embeddings, plain_fit, table, write_report
 from sklearn.datasets import load_digits
 
-import certify
 from certify.models.model import Model
 from certify.training.contamination import find_suspects
 
@@ -29,11 +28,11 @@ class Outcome(NamedTuple):
 
 def trial(support: Any, log: Any, planted: int, unseen: Any, options: dict[str, Any]) -> Outcome:
     """The first `planted` rows of the log belong to the new class."""
-    model = mended = certify.fit(support, log, **options)
+    model = mended = plain_fit(support, log, **options)
     assert model.provenance is not None
     listed = np.array(model.provenance.record.suspects, int)
     if len(found := listed[listed < planted]):
-        mended = certify.fit(support, np.delete(log, found, axis=0), **options)
+        mended = plain_fit(support, np.delete(log, found, axis=0), **options)
     recalls = [float(each.fires(unseen).mean()) for each in (model, mended)]
     return Outcome(len(listed) > 0, warns(model, log), len(listed), len(found), planted, *recalls)
 
@@ -79,7 +78,7 @@ def milliseconds(data: Any, label: str, planted: int) -> float:
     """For 10,000,000 scores, made by repeating a log's, with the Gaussian kernel."""
     support, new, legacy, _ = episode(*data, label, 10, np.random.default_rng(0))
     log = np.concatenate([new[:planted], legacy[planted:SAMPLED_ROWS]])
-    model = certify.fit(support, log, kernel="gaussian")
+    model = plain_fit(support, log, kernel="gaussian")
     scores = model.score(log).astype(np.float32)
     many, times = np.resize(scores, 10_000_000), []
     for _ in range(3):

@@ -8,7 +8,7 @@ from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import CREDIT, load_embeddings, table, write_report
+from common import CREDIT, load_embeddings, plain_fit, table, write_report
 from sklearn.linear_model import LogisticRegression
 
 import certify
@@ -82,12 +82,12 @@ def outcomes(case: Confusion) -> dict[str, Outcome]:
     rows, labels, predictions = case.log
     options = {"legacy_labels": labels, "legacy_predictions": predictions}
     options |= {"when_predicted": case.confused, "target": case.target}
-    plain = certify.fit(case.support, rows[labels != case.target])
-    patch = certify.fit(case.support, rows, **options)
+    plain = plain_fit(case.support, rows[labels != case.target])
+    patch = plain_fit(case.support, rows, **options)
     return {
         "plain corrector": judged(case, plain.fires(case.unseen.rows)),
         DEFAULT: checked(case, patch),
-        "with `--whiten`": checked(case, certify.fit(case.support, rows, whiten=True, **options)),
+        "with `--whiten`": checked(case, plain_fit(case.support, rows, whiten=True, **options)),
         "with θ = D/2": checked(case, replace(patch, theta=patch.corrector.mean_norm / 2)),
     }
 

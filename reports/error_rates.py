@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-from common import load_embeddings, table, write_report
+from common import load_embeddings, plain_fit, table, write_report
 from scipy.stats import binom, norm
 
 import certify
@@ -68,7 +68,7 @@ def fixed_corrector(role, true_rate, count, sizes=None, named=True):
 def calibrated(count, sizes=None, named=True):
     def trial(rng):
         rows, groups = draw(rng, count, sizes)
-        model = certify.fit(EXAMPLES, rows, legacy_groups=groups if named else None)
+        model = plain_fit(EXAMPLES, rows, legacy_groups=groups if named else None)
         passed = check(model).retention.verdict == "certified"
         return passed and norm.cdf(line(model)[1]) < 0.99, passed
 
@@ -119,7 +119,7 @@ def whole_verdict(rng):
     """A fifth of the new class lies where θ should be, so nearly every θ misses a requirement."""
     centres = np.array([[2.33, 0.0], [8.0, 0.0]])
     new = centres[(rng.random(14) > 0.201).astype(int)] + 0.005 * rng.normal(size=(14, 2))
-    model = certify.fit(EXAMPLES, rng.normal(size=(299, 2)), new=new)
+    model = plain_fit(EXAMPLES, rng.normal(size=(299, 2)), new=new)
     unit, level = line(model)
     recall = norm.cdf((centres @ unit - level) / 0.005) @ [0.201, 0.799]
     found = check(model, independent_rows=True)

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import CREDIT, episode, hardware, load_embeddings, table, timed, write_report
+from common import CREDIT, episode, hardware, load_embeddings, plain_fit, table, timed, write_report
 
 import certify
 from certify.bounds import Cap, lemma
@@ -16,9 +16,7 @@ SHOTS, UNSEEN = 10, 5_000
 def certificates(rows, labels):
     for seed, label in enumerate(np.unique(labels)):
         task = episode(rows, labels, label, SHOTS, np.random.default_rng(seed))
-        model = certify.fit(
-            task.support, task.legacy, legacy_labels=task.legacy_labels, new=task.new
-        )
+        model = plain_fit(task.support, task.legacy, legacy_labels=task.legacy_labels, new=task.new)
         yield certify.check(model)
 
 
@@ -27,7 +25,7 @@ def gated_on_gain(rows, labels, retention):
     for seed, label in enumerate(np.unique(labels)):
         task = episode(rows, labels, label, SHOTS, np.random.default_rng(seed))
         prevalence, half = float(np.mean(labels == label)), len(task.new) // 2
-        model = certify.fit(
+        model = plain_fit(
             task.support, task.legacy[UNSEEN:], new=task.new[:half], min_retention=retention
         )
         certificate = certify.check(model, prevalence=prevalence, episodes=1)
@@ -46,7 +44,7 @@ def gated_on_gain(rows, labels, retention):
 def with_every_row(rows, labels, retention):
     for seed, label in enumerate(np.unique(labels)):
         task = episode(rows, labels, label, SHOTS, np.random.default_rng(seed))
-        model = certify.fit(task.support, task.legacy, new=task.new, min_retention=retention)
+        model = plain_fit(task.support, task.legacy, new=task.new, min_retention=retention)
         yield certify.check(model, prevalence=float(np.mean(labels == label)), episodes=1).verdict
 
 
@@ -67,7 +65,7 @@ def slowest_checks(rows, labels):
             seconds = []
             for label in np.unique(labels)[::50]:
                 task = episode(rows, labels, label, SHOTS, np.random.default_rng(0))
-                certify.fit(
+                plain_fit(
                     task.support,
                     task.legacy,
                     legacy_labels=task.legacy_labels,

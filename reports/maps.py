@@ -5,11 +5,10 @@ import timeit
 from fractions import Fraction
 
 import numpy as np
-from common import CREDIT, episode, hardware, load_embeddings, table, write_report
+from common import CREDIT, episode, hardware, load_embeddings, plain_fit, table, write_report
 from sklearn.kernel_approximation import Nystroem
 from threadpoolctl import threadpool_limits
 
-import certify
 from certify.rates.binomial import rate_lower
 from certify.scoring.maps import exact_twin
 
@@ -34,7 +33,7 @@ def fit_all(task):
             exact = models[0].corrector
             fitted = Nystroem(gamma=exact.space.kernel.gamma, n_components=features, random_state=0)
             options = {"map": fitted.fit(exact.origin.astype(float))}
-        models.append(certify.fit(task.support, task.legacy[:LEGACY], **options))
+        models.append(plain_fit(task.support, task.legacy[:LEGACY], **options))
     return models
 
 

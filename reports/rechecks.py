@@ -4,7 +4,7 @@ import sys
 from bisect import bisect_left
 
 import numpy as np
-from common import CREDIT, episode, load_embeddings, table, write_report
+from common import CREDIT, episode, load_embeddings, plain_fit, table, write_report
 from msgspec.structs import replace
 
 import certify
@@ -57,7 +57,7 @@ def main(path):
         task = episode(rows, labels, label, SHOTS, rng)
         fresh, legacy = task.legacy[:FRESH], task.legacy[FRESH:]
         for results, headroom in ((roomy, FRESH), (edge, None)):
-            model = certify.fit(task.support, legacy, recheck_rows=headroom)
+            model = plain_fit(task.support, legacy, recheck_rows=headroom)
             passed = recheck(model, fresh).retention.verdict == "certified"
             results.append((passed, model.fires(task.new).mean()))
         refuted.append(recheck(model, drifted(model, fresh, 0.98, rng)).verdict == "refuted")

@@ -215,6 +215,7 @@ def memory(folder: Path, rows: int, repeats: int) -> list[str]:
     write_classes(folder, rows // 5, np.random.default_rng(0))
     data, labels, support = (str(folder / f"{name}.npy") for name in ("rows", "labels", "support"))
     fit = [CERTIFY, "fit", "--support", support, "--legacy", data, "-o", str(folder / "fit.npz")]
+    fit += ["--kernel", "linear", "--min-retention", "0.99"]
     backtest = [CERTIFY, "backtest", data, "--labels", labels, "--classes", str(PLAYED)]
     commands = {
         "`fit`": fit,

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from common import episode, hardware, load_embeddings, table, write_report
+from common import episode, hardware, load_embeddings, plain_fit, table, write_report
 
 import certify
 from certify.jobs.export import export_differences
@@ -156,7 +156,7 @@ def fitted(rows: np.ndarray, labels: np.ndarray, label: str, **options: object) 
     drawn = episode(rows, labels, label, 10, np.random.default_rng(0))
     legacy, legacy_labels = drawn.legacy[:LEGACY_ROWS], drawn.legacy_labels[:LEGACY_ROWS]
     options |= {"legacy_labels": legacy_labels, "new": drawn.new, "min_recall": 0.1}
-    return certify.fit(drawn.support, legacy, **options)
+    return plain_fit(drawn.support, legacy, **options)
 
 
 def verifies_from_elsewhere(model: certify.Model) -> str:

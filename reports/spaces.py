@@ -6,12 +6,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import episode, hardware, load_embeddings, table, write_report
+from common import episode, hardware, load_embeddings, plain_fit, table, write_report
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
-
-import certify
 
 SHOTS, HELD_OUT, TIMED = 10, 0.1, 3
 LEAST_EPISODES = 10
@@ -46,7 +44,7 @@ def play(task, results):
     models = {}
     for name, options in CHOICES.items():
         given = {"legacy_labels": labels} | options
-        models[name], seconds = timed(certify.fit, task.support, legacy, **given)
+        models[name], seconds = timed(plain_fit, task.support, legacy, **given)
         results[name, "fit"].append(seconds)
         results[name, "recall"].append(models[name].fires(task.new).mean())
         results[name, "chosen"] += [
@@ -79,7 +77,7 @@ def small_misses(kernel, rng):
     population = centres[labels] + rng.normal(size=(POPULATION, 6))
     for run in range(RUNS):
         drawn = rng.integers(POPULATION, size=SMALL_LEGACY)
-        model = certify.fit(
+        model = plain_fit(
             centres[0] + rng.normal(size=(SHOTS, 6)),
             population[drawn],
             legacy_labels=labels[drawn] if run % 2 else None,

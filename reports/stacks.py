@@ -3,7 +3,7 @@
 import sys
 
 import numpy as np
-from common import CREDIT, load_embeddings, table, write_report
+from common import CREDIT, load_embeddings, plain_fit, table, write_report
 
 import certify
 
@@ -24,7 +24,7 @@ def run_episode(rows, labels, seed, budgets, stacked, prevalence):
         own = rng.permutation(rows[labels == label])
         options = {"min_retention": budget, "prevalence": prevalence, "new": own[SHOTS:]}
         after = patches if stacked else ()
-        patches.append(certify.fit(own[:SHOTS], legacy[UNSEEN:], after=after, **options))
+        patches.append(plain_fit(own[:SHOTS], legacy[UNSEEN:], after=after, **options))
     certificate = certify.check(patches, min_retention=REQUIRED)
     retention = 1 - np.any([patch.fires(unseen) for patch in patches], axis=0).mean()
     first = patches[0].new.load()

@@ -14,7 +14,7 @@ from unittest import mock
 
 import msgspec
 import numpy as np
-from common import hardware, load_embeddings, table, write_report
+from common import hardware, load_embeddings, plain_fit, table, write_report
 from scipy import stats
 
 import certify
@@ -71,7 +71,7 @@ class World:
         legacy = ~np.isin(labels, absent)
         self.shots, self.rng = shots, np.random.default_rng(seed)
         own = self.rng.permutation(rows[labels == absent[0]])
-        model = certify.fit(
+        model = plain_fit(
             own[:shots], rows[legacy], legacy_labels=labels[legacy], seed=seed, **options
         )
         self.record, self.kernel = model.provenance.record, model.corrector.space.kernel
@@ -317,7 +317,7 @@ def synthetic(name, make: Callable, tuned=False, new: Callable | None = None):
         legacy = np.vstack([make(rng).draw(count, rng) for count in counts])
         truth = (new or make)(rng)
         labels = np.repeat(np.arange(60), counts)
-        model = certify.fit(
+        model = plain_fit(
             truth.draw(10, rng), legacy, legacy_labels=labels, min_retention=0.97, seed=seed
         )
         theta = least_left_out(model) if tuned else model.theta
@@ -333,7 +333,7 @@ def timings(rows, labels):
         "Gaussian": {"kernel": "gaussian"},
     }
     for name, options in spaces.items():
-        model = certify.fit(rows[new][:10], rows[~new], legacy_labels=labels[~new], **options)
+        model = plain_fit(rows[new][:10], rows[~new], legacy_labels=labels[~new], **options)
         times = [time.process_time()]
         for checked in (replace(model, legacy=replace(model.legacy, labels=None)), model):
             certify.check(checked)

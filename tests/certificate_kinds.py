@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from plain import plain_fit
 
 import certify
 
@@ -32,7 +33,7 @@ def plain(**changes):
 def fitted(axis=0, **options):
     labels = np.arange(1500) % 25
     support, new = rows(10, 3, axis, 6), rows(90, 4, axis, 6)
-    return certify.fit(support, rows(1500, 5), legacy_labels=labels, new=new, **options)
+    return plain_fit(support, rows(1500, 5), legacy_labels=labels, new=new, **options)
 
 
 def stack():
@@ -42,7 +43,7 @@ def stack():
 
 def error_patch():
     legacy = np.concatenate([rows(1300, 6), rows(200, 7, 0, 6)])
-    return certify.fit(
+    return plain_fit(
         rows(10, 8, 0, 6),
         legacy,
         legacy_labels=["cat"] * 1300 + ["dog"] * 200,

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 from certificate_kinds import classes, plain, rows
+from plain import plain_fit
 
 import certify
 from certify.record.certificate import checksum
@@ -36,7 +37,7 @@ def in_space(name):
     legacy, labels = rows(700, 5) + 1, np.arange(700) % 5
     legacy[np.arange(700), labels + 1] += 3
     options = {"legacy_labels": labels, "min_retention": 0.95, **SPACES[name]}
-    return certify.fit(rows(10, 3, 0, 6), legacy, **options)
+    return plain_fit(rows(10, 3, 0, 6), legacy, **options)
 
 
 def mending(confused, target, axis):

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from plain import plain_fit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -15,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-import certify
 from certify import InputError, PatchedClassifier
 
 CENTRES = 9 * np.eye(5)
@@ -113,11 +113,11 @@ def test_a_clone_forgets_the_patch_but_keeps_a_fitted_map():
 
 @pytest.mark.parametrize(("target", "label"), [(2, 2), ("2", 2), ("new", "new")])
 def test_a_saved_model_is_wrapped_without_fitting(target, label, tmp_path):
-    certify.fit(X[Y == 2], X[OLD]).save(tmp_path / "model.npz")
+    plain_fit(X[Y == 2], X[OLD]).save(tmp_path / "model.npz")
     patched = PatchedClassifier(FROZEN, tmp_path / "model.npz", target=target)
     for each in (patched, clone(patched), clone(patched).fit(X, Y)):
         assert each.predict(CENTRES[:3]).tolist() == each.classes_.tolist() == [0, 1, label]
-    other = certify.fit(X[Y == 3], X[OLD], support_labels=Y[Y == 3])
+    other = plain_fit(X[Y == 3], X[OLD], support_labels=Y[Y == 3])
     assert patched.set_params(model=other, target=None).predict(CENTRES[3:4]).tolist() == [3]
 
 
@@ -126,7 +126,7 @@ def test_the_later_patch_of_a_stack_wins():
     second = PatchedClassifier(first).fit(X, Y)
     assert second.predict(CENTRES[:4]).tolist() == [0, 1, 2, 3]
     assert second.patches_ == [first.model_, second.model_]
-    rival = certify.fit(X[Y == 2], X[OLD])
+    rival = plain_fit(X[Y == 2], X[OLD])
     assert PatchedClassifier(second, rival, target=9).predict(CENTRES[:3]).tolist() == [0, 1, 9]
 
 

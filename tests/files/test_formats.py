@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from plain import plain_fit
 from pyarrow import feather, parquet
 from safetensors.numpy import save_file
 
@@ -150,7 +151,7 @@ def test_a_stream_that_can_be_read_only_once_serves_every_job():
         for shift, rows in ((3, 10), (3, 50), (0, 900), (0, 700))
     )
     found, expected = (
-        certify.fit(make(support), make(legacy), new=make(new), log=make(log))
+        plain_fit(make(support), make(legacy), new=make(new), log=make(log))
         for make in (stream, pd.DataFrame)
     )
     assert found.digest == expected.digest

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from plain import plain_fit
 from scipy.stats import beta, binom, norm
 from worlds import WIDTH, axis_model, ball, rows_scoring, traffic
 
@@ -149,10 +150,10 @@ def test_298_rows_are_undecided_and_299_certify(rng):
 def test_a_theta_calibrated_for_a_lower_confidence_is_sent_back_to_fit(rng):
     rows = (traffic(rng, 10, axis=0), traffic(rng, 2000))
     new = traffic(rng, 100, axis=0)
-    short = check(certify.fit(*rows, new=new), confidence=0.99)
+    short = check(plain_fit(*rows, new=new), confidence=0.99)
     assert short.retention.verdict == "undecided"
     assert "Fit again with the same --confidence" in short.next_steps[0]
-    assert check(certify.fit(*rows, new=new, confidence=0.99), confidence=0.99).exit_code == 0
+    assert check(plain_fit(*rows, new=new, confidence=0.99), confidence=0.99).exit_code == 0
 
 
 def test_a_recheck_says_when_recall_rests_on_the_old_rows(rng):
@@ -312,7 +313,7 @@ def test_frequent_inputs_do_not_inflate_an_error_patchs_gain(rng):
 
 def test_a_maps_disagreement_allows_for_the_row_that_set_theta(rng):
     support, legacy, fresh = traffic(rng, 10, axis=0), traffic(rng, 800), traffic(rng, 600)
-    model = certify.fit(support, legacy, kernel="gaussian", map="fourier", features=16)
+    model = plain_fit(support, legacy, kernel="gaussian", map="fourier", features=16)
     exact = certify.load(
         {key: model.arrays[key] for key in ("support", "origin", "kernel", "gamma", "theta")}
     )

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from plain import plain_fit
 from scipy.stats import beta, binom, norm
 from worlds import WIDTH, axis_model, rows_scoring, traffic
 
@@ -81,7 +82,7 @@ def test_a_column_a_file_and_a_key_give_the_same_groups(run, tmp_path, rng):
 
 
 def test_a_group_column_that_no_rows_have_is_refused(rng):
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 1_000))
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 1_000))
     with pytest.raises(certify.InputError, match="no file or frame with that column"):
         check(model, columns=certify.Columns(group="user"))
 
@@ -95,7 +96,7 @@ def test_a_trial_theta_is_calibrated_on_one_row_of_each_group(rng):
 @pytest.mark.parametrize("examples", [None, np.arange(5_000, 5_010)])
 def test_groups_that_made_a_model_without_groups_do_not_vouch_for_it(rng, examples):
     legacy, groups = users(rng, [10] * 400)
-    model = certify.fit(traffic(rng, 10, axis=0), legacy, support_groups=examples)
+    model = plain_fit(traffic(rng, 10, axis=0), legacy, support_groups=examples)
     found = check(model, legacy=legacy, legacy_groups=groups)
     assert (found.retention.verdict, found.observed.calibration) == ("undecided", None)
     assert found.observed.legacy.trials < 60
@@ -138,7 +139,7 @@ def test_an_id_column_that_repeats_is_doubted(rng):
 def test_no_group_both_chooses_and_vouches(rng):
     legacy, sending = users(rng, rng.integers(1, 8, 1_200))
     support, new = traffic(rng, 10, axis=0), traffic(rng, 60, axis=0, shift=8)
-    model = certify.fit(
+    model = plain_fit(
         support, legacy, legacy_groups=sending, support_groups=np.arange(5_000, 5_010)
     )
     stored = check(model, new=new, new_groups=np.arange(5_000, 5_060))
@@ -189,9 +190,7 @@ def test_users_who_gave_examples_still_count_against_theta(rng):
     legacy = traffic(rng, 1_000)
     legacy[:20, 0] += 8  # their other messages look like the new class too
     support = traffic(rng, 20, axis=0, shift=8)
-    model = certify.fit(
-        support, legacy, legacy_groups=np.arange(1_000), support_groups=np.arange(20)
-    )
+    model = plain_fit(support, legacy, legacy_groups=np.arange(1_000), support_groups=np.arange(20))
     assert model.fires(legacy[:20]).sum() <= 3
     assert not np.isin(model.legacy.groups, np.arange(20)).any()
 
@@ -201,8 +200,8 @@ def test_a_stack_knows_the_rows_that_set_an_earlier_theta_by_their_copies_and_gr
     legacy = traffic(rng, 8_000)
     again = legacy.astype(np.float16) if how == "rounded" else 0.9 * legacy
     groups = {"legacy_groups": np.arange(8_000)} if how == "groups" else {}
-    first = certify.fit(traffic(rng, 10, axis=0), legacy, min_retention=0.997, **groups)
-    second = certify.fit(traffic(rng, 10, axis=1), again, after=[first], **groups)
+    first = plain_fit(traffic(rng, 10, axis=0), legacy, min_retention=0.997, **groups)
+    second = plain_fit(traffic(rng, 10, axis=1), again, after=[first], **groups)
     found = check([first, second], min_recall=0)
     assert (found.verdict, found.observed.thresholds_chosen) == ("certified", 2)
 
@@ -220,7 +219,7 @@ def test_teaching_leaves_out_every_group_that_stood_as_early_in_the_log(rng):
     for line in sheet:
         line["correct"] = "no"
     options = {"columns": columns, "target": "new", "prevalence": 0.05, "min_retention": 0.9}
-    model = certify.fit(support, messages(), log=log, answers=sheet, **options)
+    model = plain_fit(support, messages(), log=log, answers=sheet, **options)
 
     def lookalike_share(groups):
         return np.mean(groups < 80)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 from worlds import WIDTH, axis_model, rows_scoring, traffic
 
 import certify
@@ -41,16 +42,16 @@ def world(rng, width=48, legacy=2_000):
 )
 def test_samples_on_different_scales_are_doubted(rng, scalings):
     support, legacy, new = (scale(rows) for scale, rows in zip(scalings, world(rng), strict=True))
-    found = check(certify.fit(support, legacy, new=new))
+    found = check(plain_fit(support, legacy, new=new))
     assert found.doubts == ("scale",)
     assert "different scales" in str(found).split("Recall")[0].replace("\n            ", " ")
-    assert "scale" not in check(certify.fit(support, legacy, new=new, kernel="cosine")).doubts
+    assert "scale" not in check(plain_fit(support, legacy, new=new, kernel="cosine")).doubts
 
 
 @pytest.mark.parametrize("scale", [unit, lambda rows: rows, lambda rows: rows + 1e4])
 def test_samples_on_one_scale_are_not(rng, scale):
     support, legacy, new = map(scale, world(rng))
-    assert check(certify.fit(support, legacy, new=new)).doubts == ()
+    assert check(plain_fit(support, legacy, new=new)).doubts == ()
 
 
 def test_rows_from_another_encoder_are_doubted(rng):
@@ -59,7 +60,7 @@ def test_rows_from_another_encoder_are_doubted(rng):
 
     ours, theirs = rng.uniform(0.2, 2, size=(2, 48))
     support, legacy, new = world(rng)
-    model = certify.fit(encode(support, ours), encode(legacy, ours))
+    model = plain_fit(encode(support, ours), encode(legacy, ours))
     assert check(model, new=encode(new, ours)).doubts == ()
     assert check(model, new=encode(new, theirs)).doubts == ("encoder",)
 
@@ -81,25 +82,25 @@ def through_bytes(rng, rows):
 )
 def test_held_out_rows_that_copy_the_examples_are_repeats(rng, copy):
     support, legacy, _ = map(unit, world(rng))
-    found = check(certify.fit(support, legacy), new=copy(rng, support))
+    found = check(plain_fit(support, legacy), new=copy(rng, support))
     assert (found.recall.verdict, found.observed.new["new"].successes) == ("undecided", 0)
     assert "15 of 15 new rows repeat" in " ".join(found.warnings)
 
 
 def test_under_the_cosine_kernel_a_rescaled_example_is_a_repeat(rng):
     support, legacy, _ = world(rng)
-    found = check(certify.fit(support, legacy, kernel="cosine"), new=unit(support))
+    found = check(plain_fit(support, legacy, kernel="cosine"), new=unit(support))
     assert found.observed.new["new"].successes == 0
 
 
 def test_rounding_makes_no_repeats_of_different_rows(rng):
     support, legacy, new = (unit(rows).round(2) for rows in world(rng))
-    assert "repeat" not in " ".join(check(certify.fit(support, legacy), new=new).warnings)
+    assert "repeat" not in " ".join(check(plain_fit(support, legacy), new=new).warnings)
 
 
 def test_fits_own_rows_are_known_when_they_come_back_rounded(rng):
     support, legacy, new = world(rng)
-    model = certify.fit(support, legacy, new=new)
+    model = plain_fit(support, legacy, new=new)
     found, exact = (check(model, legacy=rows).observed for rows in (legacy.round(6), legacy))
     assert (found.calibration, found.legacy) == (exact.calibration, exact.legacy)
     assert found.legacy.trials < len(legacy)
@@ -118,7 +119,7 @@ def test_a_cached_row_just_below_theta_counts_against_retention(rng):
 def test_fit_keeps_theta_clear_of_a_cached_row(rng, kernel):
     support, legacy, _ = map(unit, world(rng, legacy=4_000))
     legacy[:200] = unit(support[:1] + legacy[:1])
-    model = certify.fit(support, rng.permutation(legacy), kernel=kernel)
+    model = plain_fit(support, rng.permutation(legacy), kernel=kernel)
     assert model.score(legacy[:1])[0] == pytest.approx(model.theta, abs=1e-3)
     assert not model.fires(encoded_again(rng, legacy[:200])).any()
     assert check(model, min_recall=0).verdict == "certified"
@@ -140,7 +141,7 @@ def test_a_log_that_is_there_twice_is_noticed_at_any_size(rng, copy, count):
 
 def test_a_class_that_fit_set_aside_whole_is_named(rng):
     labels = np.array(["common"] * 1_990 + [f"rare {n}" for n in range(10)])
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 2_000), legacy_labels=labels)
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 2_000), legacy_labels=labels)
     found = check(model, min_class_retention=0.5)
     missing = sorted(set(labels) - set(model.legacy.labels.names))
     assert missing
@@ -181,7 +182,7 @@ def test_a_monitor_alarms_on_recall_too(rng):
 @pytest.mark.parametrize("share", [0.2, 0.6])
 def test_a_monitor_alarms_when_an_input_that_fit_saw_grows(rng, share):
     legacy = traffic(rng, 3_000)
-    model = certify.fit(traffic(rng, 10, axis=0), legacy)
+    model = plain_fit(traffic(rng, 10, axis=0), legacy)
     stored = model.legacy.load()
     stream = traffic(rng, 5_000)
     stream[rng.random(5_000) < share] = stored[model.fires(stored)][0]

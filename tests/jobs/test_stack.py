@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 from scipy.stats import beta
 from worlds import axis_model, rows_scoring, traffic
 
@@ -39,9 +40,7 @@ def test_fit_after_spends_what_is_left_and_check_certifies_the_stack(
     legacy, paths = traffic(rng, 20_000), []
     for axis, (retention, seed) in enumerate(zip((0.998, 0.993, 0.985), seeds, strict=True)):
         support, new = (traffic(rng, count, axis=axis, shift=6) for count in (10, 100))
-        model = certify.fit(
-            support, legacy, new=new, min_retention=retention, after=paths, seed=seed
-        )
+        model = plain_fit(support, legacy, new=new, min_retention=retention, after=paths, seed=seed)
         paths.append(tmp_path / f"{axis}.npz")
         model.save(paths[-1])
     assert run("check", *paths).exit_code == 0
@@ -53,18 +52,18 @@ def test_fit_after_spends_what_is_left_and_check_certifies_the_stack(
 
 def test_patches_calibrated_apart_do_not_certify_their_stack(rng):
     legacy = traffic(rng, 8000)
-    patches = [certify.fit(traffic(rng, 10, axis=axis), legacy) for axis in range(3)]
+    patches = [plain_fit(traffic(rng, 10, axis=axis), legacy) for axis in range(3)]
     certificate = certify.check(patches)
     assert (certificate.retention.verdict, certificate.observed.thresholds_chosen) == ("refuted", 3)
     with pytest.raises(InputError, match="already fire on"):
-        certify.fit(traffic(rng, 10, axis=3), legacy, after=patches[:1])
+        plain_fit(traffic(rng, 10, axis=3), legacy, after=patches[:1])
 
 
 def test_fit_after_keeps_clear_of_an_earlier_class(rng):
     legacy, earlier_class = traffic(rng, 4000), traffic(rng, 500, axis=0, shift=9)
-    first = certify.fit(earlier_class[:20], legacy, min_retention=0.998)
+    first = plain_fit(earlier_class[:20], legacy, min_retention=0.998)
     later_class = traffic(rng, 500, axis=1, shift=9) + 4 * np.eye(6)[0]
-    alone, after = (certify.fit(later_class[:20], legacy, after=stack) for stack in ([], [first]))
+    alone, after = (plain_fit(later_class[:20], legacy, after=stack) for stack in ([], [first]))
     assert alone.fires(earlier_class).mean() > 0.7
     assert after.fires(earlier_class).mean() < 0.2
     assert after.fires(later_class).mean() > 0.99
@@ -72,8 +71,8 @@ def test_fit_after_keeps_clear_of_an_earlier_class(rng):
 
 def test_fit_warns_when_it_overrides_an_earlier_patch(rng):
     legacy = traffic(rng, 4000)
-    first = certify.fit(traffic(rng, 10, axis=0), legacy, min_retention=0.998)
-    second = certify.fit(traffic(rng, 10, axis=0), legacy, after=first)
+    first = plain_fit(traffic(rng, 10, axis=0), legacy, min_retention=0.998)
+    second = plain_fit(traffic(rng, 10, axis=0), legacy, after=first)
     assert any("overrides patch 1" in note for note in second.notes)
 
 

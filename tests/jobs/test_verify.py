@@ -7,6 +7,7 @@ import pytest
 from certificate_kinds import KINDS, build, classes, plain, rows
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from plain import plain_fit
 from worlds import traffic
 
 import certify
@@ -298,7 +299,7 @@ def test_a_model_without_evidence_verifies_the_full_ones_certificate(tmp_path, l
     rng, path = np.random.default_rng(0), tmp_path / "model.npz"
     labels = {"legacy_labels": np.arange(1_000) % 25} if labelled else {}
     rows = {"legacy": traffic(rng, 1_000), "new": traffic(rng, 100, axis=0), **labels}
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 1_000), **labels)
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 1_000), **labels)
     certificate = certify.check(model, episodes=20, **rows)
     model.save(path, evidence=False)
     assert certify.verify(certificate, path)

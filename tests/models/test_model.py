@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from plain import plain_fit
 
 import certify
 from certify.base.matching import occurs_in
@@ -116,7 +117,7 @@ def test_a_bad_model_gets_one_line_that_names_the_cause(run, tmp_path, changes, 
 
 def test_columns_in_another_order_than_at_fit_are_refused(tmp_path):
     frame = pd.DataFrame(RNG.normal(size=(500, 3)), columns=["a", "b", "c"])
-    certify.fit(frame[:5] + 4, frame[5:]).save(tmp_path / "model.npz")
+    plain_fit(frame[:5] + 4, frame[5:]).save(tmp_path / "model.npz")
     model, turned = certify.load(tmp_path / "model.npz"), frame[["c", "b", "a"]]
     np.testing.assert_array_equal(model.score(frame), model.score(frame.to_numpy()))
     for use in (model.score, model.fires, lambda rows: certify.check(model, legacy=rows)):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 from worlds import WIDTH, axis_model, traffic
 
 import certify
@@ -22,7 +23,7 @@ def stripped(model, path):
 @pytest.mark.parametrize("options", [{}, {"whiten": True, "scale": True}, {"kernel": "contrast"}])
 def test_without_evidence_no_legacy_row_is_left_and_the_digest_stays(rng, tmp_path, options):
     legacy, labels = traffic(rng, 1000), np.arange(1000) % 3
-    model = certify.fit(traffic(rng, 10, axis=0), legacy, legacy_labels=labels, **options)
+    model = plain_fit(traffic(rng, 10, axis=0), legacy, legacy_labels=labels, **options)
     keys, said = stripped(model, tmp_path / "model.npz")
     floats = [array.ravel() for array in keys.values() if array.dtype.kind == "f"]
     assert not np.isin(legacy, np.concatenate(floats)).any()
@@ -35,13 +36,13 @@ def test_without_evidence_no_legacy_row_is_left_and_the_digest_stays(rng, tmp_pa
 
 
 def test_a_kernel_that_needs_rows_says_how_many(rng, tmp_path):
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 1000), kernel="gaussian")
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 1000), kernel="gaussian")
     keys, said = stripped(model, tmp_path / "model.npz")
     assert (len(keys["origin"]), "250 rows of legacy traffic" in said) == (250, True)
 
 
 def test_the_digest_covers_the_stored_mean_and_the_score_uses_nothing_else(rng, tmp_path):
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 1000))
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 1000))
     model.save(tmp_path / "model.npz")
     keys = dict(np.load(tmp_path / "model.npz"))
     assert (keys["format"], keys["origin"].shape) == (1, (1, WIDTH))
@@ -61,7 +62,7 @@ def test_the_digest_covers_the_stored_mean_and_the_score_uses_nothing_else(rng, 
     ],
 )
 def test_a_damaged_record_is_refused(rng, damage):
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 400))
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 400))
     with pytest.raises(InputError, match="damaged"):
         certify.load({**model.arrays, **damage})
 

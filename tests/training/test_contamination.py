@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from plain import PLAIN_FLAGS, plain_fit
 
 import certify
 from certify.scoring.corrector import Corrector
@@ -23,13 +24,13 @@ def world(shots=10, seed=0, planted=PLANTED):
 
 
 def suspects(support, log, **options):
-    return certify.fit(support, log, **options).provenance.record.suspects
+    return plain_fit(support, log, **options).provenance.record.suspects
 
 
 @pytest.mark.parametrize("kernel", ["linear", "cosine", "polynomial", "gaussian", "laplacian"])
 def test_left_out_scores_are_those_of_a_corrector_built_without_the_row(kernel):
     support, log = world(4)
-    whole = certify.fit(support, log[:330], kernel=kernel, whiten=True).corrector
+    whole = plain_fit(support, log[:330], kernel=kernel, whiten=True).corrector
     space, origin = whole.space, whole.origin[:6]
     corrector = Corrector(space, support, origin)
     examples = [
@@ -72,7 +73,7 @@ def test_the_rows_unit_and_offset_do_not_matter():
 def test_a_neighbouring_class_that_scores_as_high_is_no_suspect():
     support, log = world()
     log[PLANTED, 1] += 7
-    model = certify.fit(support, log)
+    model = plain_fit(support, log)
     assert np.median(model.score(log[PLANTED])) > 0.9 * np.median(model.score(support))
     assert model.notes == ()
 
@@ -89,9 +90,9 @@ def test_rows_that_are_all_alike_are_no_suspects():
 def test_removing_the_listed_rows_restores_recall():
     support, log = world()
     unseen = cloud(np.random.default_rng(1), 500, 10)
-    model = certify.fit(support, log)
+    model = plain_fit(support, log)
     confirmed = np.intersect1d(certify.check(model, episodes=1).suspects, PLANTED)
-    mended = certify.fit(support, np.delete(log, confirmed, 0))
+    mended = plain_fit(support, np.delete(log, confirmed, 0))
     assert model.fires(unseen).mean() < 0.5
     assert mended.fires(unseen).mean() > 0.99
     assert mended.notes == ()
@@ -99,7 +100,7 @@ def test_removing_the_listed_rows_restores_recall():
 
 def test_the_indices_refer_to_the_file_that_was_given():
     support, log = world()
-    model = certify.fit(support, log)
+    model = plain_fit(support, log)
     assert not model.provenance.stored[PLANTED].all()
 
     def listed(source, **rows):
@@ -115,7 +116,7 @@ def test_the_indices_refer_to_the_file_that_was_given():
 
 def test_a_long_list_keeps_the_highest_scores():
     support, log = world()
-    corrector = certify.fit(support, log).corrector
+    corrector = plain_fit(support, log).corrector
     scores = corrector.score(log).astype(np.float32)
     many = np.tile(scores, 500)
     found = find_suspects(corrector, many, log, scores, 0.99)
@@ -138,7 +139,9 @@ def test_both_commands_warn_and_check_exports(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, rows in zip(("support", "log"), world(), strict=True):
         np.save(name, rows)
-    fit = run("fit", "--support", "support.npy", "--legacy", "log.npy", "-o", "model.npz")
+    fit = run(
+        "fit", *PLAIN_FLAGS, "--support", "support.npy", "--legacy", "log.npy", "-o", "model.npz"
+    )
     check = run("check", "model.npz", "--suspects", "suspects.csv", "--episodes", 1)
     for result in (fit, check):
         assert contamination_warning(len(PLANTED)) in " ".join(result.stderr.split())

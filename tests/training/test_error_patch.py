@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from plain import PLAIN_FLAGS, plain_fit
 from scipy.stats import binom, norm
 
 import certify
@@ -35,7 +36,7 @@ def world(count=3000, seed=0):
 
 def fitted(support, rows, labels, predictions, **options):
     columns = {"legacy_labels": labels, "legacy_predictions": predictions}
-    return certify.fit(support, rows, **(columns | PATCH | options))
+    return plain_fit(support, rows, **(columns | PATCH | options))
 
 
 def stored(model):
@@ -195,13 +196,13 @@ def test_a_new_class_shares_the_budget_with_an_earlier_error_patch():
     support, rows, labels, old = world(8000)
     first = fitted(support, rows, labels, old, min_retention=0.995)
     examples = np.random.default_rng(2).normal(size=(10, 4)) + 7 * np.eye(4)[1]
-    second = certify.fit(examples, rows, legacy_labels=labels, legacy_predictions=old, after=first)
+    second = plain_fit(examples, rows, legacy_labels=labels, legacy_predictions=old, after=first)
     at, planned = stored(second), second.provenance.record.calibration
     harmed = first.fires(rows[at], old[at]) & (labels[at] != "dog")
     assert (
         0 < harmed.sum() < (harmed | second.fires(rows[at])).sum() == planned.trials - planned.rank
     )
-    blind = certify.fit(examples, rows, after=first)
+    blind = plain_fit(examples, rows, after=first)
     assert (blind.provenance.record.after, "leaves out" in blind.notes[-1]) == ((), True)
 
 
@@ -248,7 +249,9 @@ def test_the_commands_certify_a_patch_and_refute_it_after_drift(run, tmp_path, m
 
     save(*world())
     labels = ["--when-predicted", "cat", "--target", "dog"]
-    assert run("fit", "--support", "s.npy", *log, *labels, "-o", "m.npz").exit_code == 0
+    assert (
+        run("fit", *PLAIN_FLAGS, "--support", "s.npy", *log, *labels, "-o", "m.npz").exit_code == 0
+    )
     result = run("check", "m.npz", "--format", "json")
     assert result.exit_code == 0
     assert json.loads(result.stdout) == certify.check(fitted(*world())).to_dict()

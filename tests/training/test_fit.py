@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from plain import PLAIN_FLAGS, plain_fit
 from scipy.stats import binom, norm
 from worlds import WIDTH, traffic
 
@@ -41,7 +42,7 @@ def test_fit_then_check_certifies_with_every_kernel(run, tmp_path, rng, flags):
     for name, count, axis in (("support", 10, 0), ("new", 100, 0), ("legacy", 900, None)):
         np.save(tmp_path / name, traffic(rng, count, axis=axis, shift=9, width=12))
         files += [f"--{name}", tmp_path / f"{name}.npy"]
-    fitted = run("fit", *files, *flags, "-o", tmp_path / "model.npz")
+    fitted = run("fit", *PLAIN_FLAGS, *files, *flags, "-o", tmp_path / "model.npz")
     assert (fitted.exit_code, "certify check" in fitted.stdout) == (0, True)
     result = run("check", tmp_path / "model.npz", "--format", "json")
     assert result.exit_code == 0
@@ -53,15 +54,17 @@ def test_the_check_that_fit_suggests_for_a_stack_runs(run, tmp_path, rng, monkey
     for name, count, axis in (("a", 10, 0), ("b", 10, 1), ("legacy", 3000, None), ("held", 9, 0)):
         np.save(name, traffic(rng, count, axis=axis, shift=9))
     common = ("--legacy", "legacy.npy", "--prevalence", 0.01)
-    run("fit", "--support", "a.npy", *common, "-o", "a.npz")
-    said = run("fit", "--support", "b.npy", *common, "--after", "a.npz", "-o", "b.npz").stdout
+    run("fit", *PLAIN_FLAGS, "--support", "a.npy", *common, "-o", "a.npz")
+    said = run(
+        "fit", *PLAIN_FLAGS, "--support", "b.npy", *common, "--after", "a.npz", "-o", "b.npz"
+    ).stdout
     suggested = said.split("certify check")[1].replace("HELD_OUT_ROWS", "held.npy")
     assert run("check", *suggested.split()).exit_code == 1  # b does not catch a's rows
 
 
 def test_calibrated_retention_falls_short_about_5_percent_of_the_time(rng):
     support, runs = traffic(rng, 5, axis=0), 500
-    models = [certify.fit(support, traffic(rng, 200), min_retention=0.9) for _ in range(runs)]
+    models = [plain_fit(support, traffic(rng, 200), min_retention=0.9) for _ in range(runs)]
     calibration = models[0].provenance.record.calibration
     chance = binom.sf(calibration.rank - 1, calibration.trials, 0.9)
     assert chance <= 0.05 < binom.sf(calibration.rank - 2, calibration.trials, 0.9)
@@ -72,7 +75,7 @@ def test_calibrated_retention_falls_short_about_5_percent_of_the_time(rng):
 def test_only_rows_that_chose_nothing_else_are_stored_and_the_split_is_random(rng):
     legacy = traffic(rng, 2000)
     legacy = legacy[np.argsort(legacy[:, 1])]
-    model = certify.fit(traffic(rng, 10, axis=0), legacy, legacy_labels=np.arange(2000))
+    model = plain_fit(traffic(rng, 10, axis=0), legacy, legacy_labels=np.arange(2000))
     roles = model.provenance.roles
     np.testing.assert_array_equal(model.legacy.load(), legacy[roles == Role.STORED])
     np.testing.assert_array_equal(model.corrector.origin, legacy[roles == Role.ORIGIN])
@@ -86,7 +89,7 @@ def test_only_rows_that_chose_nothing_else_are_stored_and_the_split_is_random(rn
 def test_held_out_rows_do_not_influence_the_corrector(rng):
     support, legacy = traffic(rng, 10, axis=0), traffic(rng, 600)
     digests = {
-        certify.fit(support, legacy, new=new, kernel="gaussian").digest
+        plain_fit(support, legacy, new=new, kernel="gaussian").digest
         for new in (None, traffic(rng, 50))
     }
     assert len(digests) == 1
@@ -94,7 +97,7 @@ def test_held_out_rows_do_not_influence_the_corrector(rng):
 
 def test_with_tied_scores_theta_is_above_the_tie_and_the_bound_stays_at_the_rank(rng):
     legacy = rng.integers(0, 2, size=(1000, 2))
-    model = certify.fit([[5, 6]], legacy)
+    model = plain_fit([[5, 6]], legacy)
     assert not model.fires(legacy).any()
     certificate = check(model)
     assert certificate.observed.legacy.successes == 750
@@ -105,21 +108,21 @@ def test_with_tied_scores_theta_is_above_the_tie_and_the_bound_stays_at_the_rank
 def test_298_rows_are_refused_and_299_are_enough(rng):
     support = traffic(rng, 10, axis=0)
     with pytest.raises(InputError, match="299"):
-        certify.fit(support, traffic(rng, 298))
-    model = certify.fit(support, traffic(rng, 299))
+        plain_fit(support, traffic(rng, 298))
+    model = plain_fit(support, traffic(rng, 299))
     assert check(model).retention.verdict == "certified"
     assert "origin stays at zero" in model.notes[0]
 
 
 def test_the_file_that_fit_was_given_can_be_checked_again_in_any_order(rng):
     legacy = traffic(rng, 2000)
-    model = certify.fit(traffic(rng, 10, axis=0), legacy)
+    model = plain_fit(traffic(rng, 10, axis=0), legacy)
     again = check(model, legacy=rng.permutation(legacy))
     assert again.retention.bounds["measured"] == check(model).retention.bounds["measured"]
 
 
 def test_rows_that_set_theta_do_not_pass_for_fresh_ones(rng):
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, 2000))
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 2000))
     stored, fresh = model.legacy.load(), traffic(rng, 1000)
     mostly = check(model, legacy=np.concatenate([stored, fresh]))
     naive = check(model, legacy=np.concatenate([stored, fresh]), independent_rows=True)
@@ -131,7 +134,7 @@ def test_rows_that_set_theta_do_not_pass_for_fresh_ones(rng):
 
 
 def test_a_lowered_theta_loses_the_calibration_and_a_raised_one_keeps_it(rng, tmp_path):
-    certify.fit(traffic(rng, 10, axis=0), traffic(rng, 2000)).save(tmp_path / "model.npz")
+    plain_fit(traffic(rng, 10, axis=0), traffic(rng, 2000)).save(tmp_path / "model.npz")
     keys = dict(np.load(tmp_path / "model.npz"))
     assert check(keys | {"theta": keys["theta"] + 0.1}).retention.verdict == "certified"
     assert check(keys | {"theta": keys["theta"] - 1e-6}).retention.verdict == "undecided"
@@ -141,7 +144,7 @@ def test_headroom_lets_rechecks_pass(rng):
     support = traffic(rng, 5, axis=0)
 
     def chance_of_passing(**options):
-        models = [certify.fit(support, traffic(rng, 4000), **options) for _ in range(60)]
+        models = [plain_fit(support, traffic(rng, 4000), **options) for _ in range(60)]
         # 38 is the most misses with which 5,000 rows certify 99%.
         return np.mean([binom.cdf(38, 5000, 1 - true_retention(model)) for model in models])
 
@@ -166,7 +169,7 @@ def test_headroom_lets_rechecks_pass(rng):
 )
 def test_bad_arguments_are_refused(rng, options, cause):
     with pytest.raises(InputError, match=cause):
-        certify.fit(traffic(rng, 10, axis=0), traffic(rng, 600), **options)
+        plain_fit(traffic(rng, 10, axis=0), traffic(rng, 600), **options)
 
 
 def test_a_refusal_leaves_every_file_as_it_was(run, tmp_path, rng):
@@ -179,6 +182,6 @@ def test_a_refusal_leaves_every_file_as_it_was(run, tmp_path, rng):
         ("rows.npy", "is an input"),
         ("no/m.npz", "folder"),
     ):
-        result = run("fit", *files, "-o", tmp_path / output)
+        result = run("fit", *PLAIN_FLAGS, *files, "-o", tmp_path / output)
         assert (result.exit_code, cause in result.stderr, result.stdout) == (2, True, "")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import PLAIN_FLAGS, plain_fit
 from scipy.stats import binom, norm
 from worlds import WIDTH, traffic
 
@@ -30,7 +31,7 @@ def gain(model, prevalence, theta=None):
 
 
 def fitted(rng, rows=4000, **options):
-    return certify.fit(traffic(rng, 10, axis=0, shift=SHIFT), traffic(rng, rows), **options)
+    return plain_fit(traffic(rng, 10, axis=0, shift=SHIFT), traffic(rng, rows), **options)
 
 
 @pytest.mark.parametrize("prevalence", [0.002, 0.01])
@@ -50,8 +51,8 @@ def test_theta_is_near_the_best_and_the_estimates_near_the_truth(rng, prevalence
 
 def test_theta_never_falls_below_what_retention_requires(rng):
     support, legacy = traffic(rng, 10, axis=0, shift=2), traffic(rng, 2000)
-    floor = certify.fit(support, legacy).theta
-    common, rare = (certify.fit(support, legacy, prevalence=p) for p in (0.45, 0.01))
+    floor = plain_fit(support, legacy).theta
+    common, rare = (plain_fit(support, legacy, prevalence=p) for p in (0.45, 0.01))
     assert common.theta == floor == rare.provenance.record.calibrated_theta < rare.theta
     assert certify.check(rare, episodes=1).retention.verdict == "certified"
 
@@ -77,7 +78,7 @@ def test_a_log_without_the_class_is_reported(rng):
 
 
 def test_a_hopeless_patch_is_reported(rng):
-    model = certify.fit(traffic(rng, 10, axis=0, shift=1), traffic(rng, 2000), prevalence=1e-4)
+    model = plain_fit(traffic(rng, 10, axis=0, shift=1), traffic(rng, 2000), prevalence=1e-4)
     assert any("No θ is expected" in note for note in model.notes)
 
 
@@ -85,14 +86,14 @@ def test_a_hopeless_patch_is_reported(rng):
 @pytest.mark.parametrize("shots", [1, 2, 10])
 def test_any_kernel_and_number_of_examples_gains(rng, kernel, shots):
     support = traffic(rng, shots, axis=0, shift=12, width=40)
-    model = certify.fit(support, traffic(rng, 1500, width=40), kernel=kernel, prevalence=0.01)
+    model = plain_fit(support, traffic(rng, 1500, width=40), kernel=kernel, prevalence=0.01)
     caught = model.fires(traffic(rng, 300, axis=0, shift=12, width=40)).mean()
     assert caught - 99 * model.fires(traffic(rng, 3000, width=40)).mean() > 0.5
 
 
 def test_tied_scores_and_several_classes_are_handled(rng):
     support = [[5, 0], [5, 0], [0, 5], [0, 5]]
-    model = certify.fit(support, np.zeros((600, 2)), support_labels=list("aabb"), prevalence=0.1)
+    model = plain_fit(support, np.zeros((600, 2)), support_labels=list("aabb"), prevalence=0.1)
     assert model.winners([[5, 0], [0, 5], [0, 0]]).tolist() == [0, 1, -1]
 
 
@@ -100,9 +101,9 @@ def test_patches_placed_for_gain_leave_room_for_later_ones(rng):
     legacy, stack = traffic(rng, 8000), []
     examples = [traffic(rng, 10, axis=axis) for axis in range(3)]
     with pytest.raises(InputError, match="--prevalence"):
-        certify.fit(examples[1], legacy, after=certify.fit(examples[0], legacy))
+        plain_fit(examples[1], legacy, after=plain_fit(examples[0], legacy))
     for support in examples:
-        stack.append(certify.fit(support, legacy, after=stack, prevalence=0.01))
+        stack.append(plain_fit(support, legacy, after=stack, prevalence=0.01))
     new = [traffic(rng, 200, axis=axis) for axis in range(3)]
     assert certify.check(stack, new=new, episodes=1).verdict == "certified"
 
@@ -113,13 +114,13 @@ def test_every_class_that_the_legacy_rows_hold_is_reported(rng):
     )
     held = [traffic(rng, 60, axis=a, shift=s) for a, s in enumerate((6, 6, 12, 12))]
     legacy = np.concatenate([traffic(rng, 4000), *held])
-    model = certify.fit(support, legacy, support_labels=np.repeat(list("abcd"), 10))
+    model = plain_fit(support, legacy, support_labels=np.repeat(list("abcd"), 10))
     assert not model.fires(traffic(rng, 100, axis=0, shift=6)).any()
     said = " ".join(model.notes)
     assert "low recall of 'a'" in said
     assert "low recall of 'b'" in said
     assert np.mean(np.array(model.provenance.record.suspects) >= 4000) > 0.9
-    clean = certify.fit(support, legacy[:4000], support_labels=np.repeat(list("abcd"), 10))
+    clean = plain_fit(support, legacy[:4000], support_labels=np.repeat(list("abcd"), 10))
     assert not any("recall" in note for note in clean.notes)
 
 
@@ -134,7 +135,7 @@ def test_the_command_marks_its_estimates(run, tmp_path, rng, monkeypatch):
     np.save("s.npy", traffic(rng, 10, axis=0))
     np.save("l.npy", traffic(rng, 2000))
     flags = ["--prevalence", 0.01, "--target", "refund", "-o", "m.npz"]
-    result = run("fit", "--support", "s.npy", "--legacy", "l.npy", *flags)
+    result = run("fit", *PLAIN_FLAGS, "--support", "s.npy", "--legacy", "l.npy", *flags)
     said = " ".join(result.stdout.split())
     assert all(words in said for words in ("refund", "precision", "estimates", "certify sample"))
     assert certify.load("m.npz").classes == ("refund",)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import PLAIN_FLAGS, plain_fit
 from scipy.stats import binom, norm
 from sklearn.dummy import DummyClassifier
 from worlds import WIDTH, traffic
@@ -27,16 +28,16 @@ def users(rng, sizes, shared=0.95):
     [(2000, "linear", 500), (2000, "rivals", 1000), (400, "rivals", 101), (14_000, "rivals", 6000)],
 )
 def test_a_space_learns_from_what_calibration_can_spare(rng, rows, kernel, aside):
-    model = certify.fit(traffic(rng, 10, axis=0), traffic(rng, rows), kernel=kernel)
+    model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, rows), kernel=kernel)
     assert model.legacy.count == model.provenance.record.calibration.trials == rows - aside
 
 
 @pytest.mark.parametrize("kernel", ["linear", "contrast"])
 def test_the_stored_rows_do_not_shape_the_score(rng, kernel):
     support, legacy = traffic(rng, 10, axis=0), traffic(rng, 1000)
-    model = certify.fit(support, legacy, kernel=kernel, prevalence=0.01)
+    model = plain_fit(support, legacy, kernel=kernel, prevalence=0.01)
     legacy[model.provenance.stored] += 1
-    other = certify.fit(support, legacy, kernel=kernel, prevalence=0.01)
+    other = plain_fit(support, legacy, kernel=kernel, prevalence=0.01)
     assert other.score_digest == model.score_digest
     assert other.theta != model.theta
 
@@ -45,7 +46,7 @@ def test_no_group_both_chooses_and_vouches(rng, tmp_path):
     rows, groups = users(rng, rng.integers(1, 9, 600))
     own = {"support_groups": np.arange(10), "new_groups": np.arange(100, 200)}
     new = traffic(rng, 100, axis=0)
-    certify.fit(traffic(rng, 10, axis=0), rows, new=new, legacy_groups=groups, **own).save(
+    plain_fit(traffic(rng, 10, axis=0), rows, new=new, legacy_groups=groups, **own).save(
         tmp_path / "model.npz"
     )
     model = certify.load(tmp_path / "model.npz")
@@ -67,7 +68,7 @@ def test_with_groups_retention_is_missed_no_more_often_than_allowed(rng, sizes):
 
     def misses(grouped):
         rows, groups = users(rng, sizes)
-        model = certify.fit(
+        model = plain_fit(
             support, rows, legacy_groups=groups if grouped else None, min_retention=0.9
         )
         return norm.cdf(model.theta - model.score(np.zeros(WIDTH))[0]) < 0.9
@@ -79,7 +80,7 @@ def test_with_groups_retention_is_missed_no_more_often_than_allowed(rng, sizes):
 def test_too_few_groups_are_refused(rng):
     rows, groups = users(rng, np.full(298, 10))
     with pytest.raises(InputError, match=r"298 groups.*299"):
-        certify.fit(traffic(rng, 10, axis=0), rows, legacy_groups=groups)
+        plain_fit(traffic(rng, 10, axis=0), rows, legacy_groups=groups)
 
 
 def test_the_flag_and_the_estimator_take_groups(run, rng, tmp_path):
@@ -91,9 +92,14 @@ def test_the_flag_and_the_estimator_take_groups(run, rng, tmp_path):
     pd.DataFrame(rows).add_prefix("x").assign(user=names).to_parquet(tmp_path / "legacy.parquet")
     np.save(tmp_path / "support.npy", support)
     files = ["--support", tmp_path / "support.npy", "--legacy", tmp_path / "legacy.parquet"]
-    assert run("fit", *files, "--group-column", "user", "-o", tmp_path / "m.npz").exit_code == 0
+    assert (
+        run(
+            "fit", *PLAIN_FLAGS, *files, "--group-column", "user", "-o", tmp_path / "m.npz"
+        ).exit_code
+        == 0
+    )
     model = certify.load(tmp_path / "m.npz")
-    assert model.digest == certify.fit(support, rows, legacy_groups=names).digest
+    assert model.digest == plain_fit(support, rows, legacy_groups=names).digest
 
     y = np.repeat([1, 0], [10, len(rows)])
     patched = certify.PatchedClassifier(DummyClassifier().fit(rows, y[10:]))
@@ -114,17 +120,17 @@ def test_the_estimator_reads_whole_groups_for_an_error_patch(rng):
 
 def test_a_class_without_a_stored_row_is_recorded(rng):
     support, legacy = traffic(rng, 10, axis=0), traffic(rng, 600)
-    source = certify.fit(support, legacy).provenance
+    source = plain_fit(support, legacy).provenance
     labels = np.full(600, "common")
     labels[source.rows[~source.stored][0]], labels[source.rows[source.stored][0]] = "rare", "kept"
-    record = certify.fit(support, legacy, legacy_labels=labels).provenance.record
+    record = plain_fit(support, legacy, legacy_labels=labels).provenance.record
     assert record.unstored_classes == ("rare",)
 
 
 def test_theta_stands_clear_of_a_row_that_is_encoded_again(rng):
     legacy = traffic(rng, 2000)
     legacy[:100] = 3 * np.eye(WIDTH)[0]
-    model = certify.fit(traffic(rng, 10, axis=0), legacy)
+    model = plain_fit(traffic(rng, 10, axis=0), legacy)
     assert model.theta - model.score(legacy[:1])[0] < 0.01
     assert not model.fires(legacy[:100] + 1e-6 * traffic(rng, 100)).any()
 
@@ -132,4 +138,4 @@ def test_theta_stands_clear_of_a_row_that_is_encoded_again(rng):
 def test_samples_on_different_scales_are_reported(rng):
     legacy = traffic(rng, 600)
     legacy /= np.linalg.norm(legacy, axis=1, keepdims=True)
-    assert "different scales" in " ".join(certify.fit(traffic(rng, 10, axis=0), legacy).notes)
+    assert "different scales" in " ".join(plain_fit(traffic(rng, 10, axis=0), legacy).notes)

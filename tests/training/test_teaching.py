@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from plain import plain_fit
 from worlds import traffic
 
 import certify
@@ -23,7 +24,7 @@ class World:
 
     def fit(self, **options):
         options = {"target": "refund", "prevalence": 0.02} | options
-        return certify.fit(self.support, self.legacy, **options)
+        return plain_fit(self.support, self.legacy, **options)
 
     def answered(self, model, rows=40, **options):
         sheet = certify.sample(model, log=self.log, rows=rows, **options)
@@ -106,10 +107,10 @@ def test_a_sheet_from_before_the_class_was_named_teaches_it(world):
 def test_a_label_moves_a_row_to_another_new_class(world):
     support = np.concatenate([world.support, world.support + NEIGHBOUR / 2])
     options = {"support_labels": ["refund"] * 5 + ["fee"] * 5, "prevalence": 0.04}
-    sheet = certify.sample(certify.fit(support, world.legacy, **options), log=world.log)
+    sheet = certify.sample(plain_fit(support, world.legacy, **options), log=world.log)
     for line in sheet:
         line["label"] = ("other", "refund", "fee")[world.kind[line["row"]]]
-    taught = certify.fit(support, world.legacy, log=world.log, answers=sheet, **options)
+    taught = plain_fit(support, world.legacy, log=world.log, answers=sheet, **options)
     truth = [line["label"] for line in sheet if line["label"] != "other"]
     assert taught.arrays["support_labels"][10:].tolist() == truth
 
@@ -129,7 +130,7 @@ def test_what_cannot_teach_is_refused(world, sheet):
         with pytest.raises(InputError, match=cause):
             world.fit(**{"log": world.log} | options)
     with pytest.raises(InputError, match="both teach"):
-        certify.fit(world.support, world.log, target="refund", log=world.log, answers=sheet)
+        plain_fit(world.support, world.log, target="refund", log=world.log, answers=sheet)
 
 
 def test_the_commands_teach_an_error_patch_from_training_rows(run, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 
 import certify
 from certify.scoring.corrector import Corrector
@@ -29,7 +30,7 @@ def test_an_episode_is_the_corrector_without_its_class(options, origin_rows):
     rows, traffic = rng.normal(size=(25, 6)) + 1, rng.normal(size=(500, 6))
     origin, origin_codes = rng.normal(size=(origin_rows, 6)), np.arange(origin_rows) % 4
     codes = np.arange(500) % 4
-    space = certify.fit(rows, traffic, **options).corrector.space
+    space = plain_fit(rows, traffic, **options).corrector.space
     stage = Stage(Corrector(space, rows, origin), traffic, codes, origin_codes, {})
     supports, copies = np.array([[0, 3, 7], [9, 1, 2]]), np.array([1, 2, 1])
     episodes = Cast(stage, rows, 2, 10).play(supports, 0.9, copies / 4)
@@ -54,7 +55,7 @@ def test_a_class_that_plays_is_not_its_own_rival(kernel):
     rng, codes = np.random.default_rng(0), np.arange(800) % 4
     traffic = rng.normal(size=(800, 6)) + 2 * np.eye(6)[codes]
     rows = rng.normal(size=(25, 6)) + 2 * np.eye(6)[2]
-    real = certify.fit(rows, traffic, legacy_labels=codes, kernel=kernel).corrector
+    real = plain_fit(rows, traffic, legacy_labels=codes, kernel=kernel).corrector
     stage = Stage(real, traffic, codes, np.empty(0, int), {1: "1", 2: "2"})
     played = Cast(stage, rows, 2, 10).play(np.array([[0, 3, 7]]), 0.9)
 

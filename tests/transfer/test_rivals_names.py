@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 
-import certify
 from certify.base.labels import Labels
 from certify.transfer.history import History
 
@@ -16,7 +16,7 @@ def corrector():
     legacy = rng.normal(size=(1600, 12)) + 4 * np.eye(12)[codes]
     support = rng.normal(size=(10, 12)) + 4 * np.eye(12)[8]
     labels = np.array(NAMES)[codes]
-    return certify.fit(support, legacy, legacy_labels=labels, kernel="rivals").corrector
+    return plain_fit(support, legacy, legacy_labels=labels, kernel="rivals").corrector
 
 
 def obstacle(corrector, names, counts=50):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from plain import plain_fit
 from scipy import stats
 
 import certify
@@ -66,7 +67,7 @@ def test_coverage_with_a_calibrated_threshold(noise, freedom):
     bounds, recalls = [], []
     for seed in range(40):
         keys, recall = world(seed, classes=24, rows=70, noise=noise, freedom=freedom)
-        model = certify.fit(**keys, min_retention=0.95, seed=seed)
+        model = plain_fit(**keys, min_retention=0.95, seed=seed)
         bounds.append(transfer_bound(calibrated(model, seed=seed), Fraction(1, 5)).lower)
         recalls.append(recall(model, model.theta))
     assert np.mean(np.greater(bounds, recalls)) <= 0.2
@@ -140,7 +141,7 @@ def test_the_prediction_is_finite_and_never_rises(predict, mean, deviation, anch
 
 
 def test_it_passes_the_ceiling_and_the_gate_only_when_accepted():
-    model = certify.fit(**world(classes=60, rows=80)[0], min_recall=0.9)
+    model = plain_fit(**world(classes=60, rows=80)[0], min_recall=0.9)
     assert certify.check(model).verdict == "undecided"
     certificate = certify.check(model, accept=["transfer"])
     assert (certificate.verdict, certificate.recall.evidence) == ("certified", "transfer")
@@ -149,7 +150,7 @@ def test_it_passes_the_ceiling_and_the_gate_only_when_accepted():
 
 def test_only_the_threshold_that_fit_set_counts_as_calibrated():
     keys = world()[0]
-    model = certify.fit(**keys)
+    model = plain_fit(**keys)
     assert calibrated(model).thresholds == "calibrated"
     assert calibrated(model, model.theta - 0.01).thresholds == "any"
     assert calibrated(replace(model, provenance=None)).thresholds == "any"
@@ -162,7 +163,7 @@ def test_only_the_threshold_that_fit_set_counts_as_calibrated():
 @pytest.mark.parametrize(("shots", "useful"), [(1, 0.3), (2, 0.6), (30, 0.6)])
 def test_any_number_of_examples(shots, useful):
     keys, recall = world(shots=shots, rows=90)
-    model = certify.fit(**keys)
+    model = plain_fit(**keys)
     assert useful < lower(calibrated(model)) <= recall(model, model.theta)
 
 
@@ -222,14 +223,14 @@ def test_a_hopeless_threshold_is_vacuous_but_keeps_its_share():
 def test_it_gives_the_true_reason_for_having_no_bound(options, labelled, reason):
     keys = world()[0]
     labels = keys.pop("legacy_labels")
-    model = certify.fit(**keys, legacy_labels=labels if labelled else None, **options)
+    model = plain_fit(**keys, legacy_labels=labels if labelled else None, **options)
     bound = checked(model, legacy=keys["legacy"], legacy_labels=labels).recall.bounds["transfer"]
     assert bound.status == "unavailable"
     assert re.search(reason, bound.reason)
 
 
 def test_examples_that_are_no_random_draws_have_no_bound():
-    model = certify.fit(**world()[0])
+    model = plain_fit(**world()[0])
     record = msgspec.structs.replace(
         model.provenance.record, taught=Taught(confirmed=3, rejected=0)
     )
@@ -239,7 +240,7 @@ def test_examples_that_are_no_random_draws_have_no_bound():
 
 
 def test_rivals_under_other_names_have_no_bound():
-    model = certify.fit(**world()[0], kernel="rivals")
+    model = plain_fit(**world()[0], kernel="rivals")
     labels = model.legacy.labels
     renamed = Labels(labels.codes, tuple(f"intent {name}" for name in labels.names))
     assert "name none of the space's rivals" in calibrated(model, legacy_labels=renamed).reason
@@ -252,7 +253,7 @@ def test_coverage_in_a_space_with_rivals(kernel, prevalence):
     for seed in range(10):
         keys = world(seed, classes=24, rows=120, shots=510, noise=0.7)[0]
         support, new = np.split(keys.pop("support"), [10])
-        model = certify.fit(support, **keys, kernel=kernel, prevalence=prevalence, seed=seed)
+        model = plain_fit(support, **keys, kernel=kernel, prevalence=prevalence, seed=seed)
         transfer = calibrated(model, seed=seed)
         assert transfer.thresholds == ("any" if prevalence else "calibrated")
         bounds.append(transfer_bound(transfer, Fraction(1, 5)).lower)
@@ -262,13 +263,13 @@ def test_coverage_in_a_space_with_rivals(kernel, prevalence):
 
 
 def test_asking_for_gain_decides_the_thresholds_wherever_theta_ends():
-    model = certify.fit(**world()[0])
+    model = plain_fit(**world()[0])
     record = msgspec.structs.replace(model.provenance.record, prevalence=0.01)
     assert calibrated(model, record=record).thresholds == "any"
 
 
 def test_a_threshold_that_the_examples_groups_could_raise_is_not_replayed():
-    model = certify.fit(**world()[0])
+    model = plain_fit(**world()[0])
     record = msgspec.structs.replace(model.provenance.record, giving_groups=3)
     assert calibrated(model).thresholds == "calibrated"
     assert calibrated(model, record=record).thresholds != "calibrated"
@@ -276,7 +277,7 @@ def test_a_threshold_that_the_examples_groups_could_raise_is_not_replayed():
 
 def test_a_wide_margin_survives_a_high_threshold():
     keys = world(noise=0.15)[0]
-    for_gain = certify.fit(**keys, prevalence=0.001)
+    for_gain = plain_fit(**keys, prevalence=0.001)
     assert for_gain.theta > for_gain.provenance.record.calibrated_theta
     assert lower(calibrated(for_gain)) > 0.8
     edited = replace(for_gain, provenance=None)
@@ -285,7 +286,7 @@ def test_a_wide_margin_survives_a_high_threshold():
 
 @pytest.mark.parametrize(("noise", "easy"), [(0.4, True), (1.2, False)])
 def test_only_hard_classes_change_the_predictor_of_a_plain_space(noise, easy):
-    model = certify.fit(**world(noise=noise)[0])
+    model = plain_fit(**world(noise=noise)[0])
     assert (calibrated(model).errors == calibrated(model, format=1).errors) == easy
 
 
@@ -347,7 +348,7 @@ def checked(model, **rows):
 def test_rows_that_raised_the_threshold_but_play_no_episode(replaced):
     rows, labels, draw = two_heights(0)
     wide = 7 * np.random.default_rng(1).normal(size=(1_500, 128))
-    model = certify.fit(
+    model = plain_fit(
         draw(np.zeros(20, int)),
         np.r_[rows, wide],
         legacy_labels=np.r_[labels, 100 + np.arange(1_500) // 10],
@@ -370,9 +371,9 @@ def test_a_trial_threshold_counts_as_calibrated():
 def test_the_new_class_among_the_legacy_rows_withdraws_the_bound_but_not_its_share():
     rows, labels, draw = two_heights(0)
     support, hidden, new = (draw(np.zeros(count, int)) for count in (20, 60, 30))
-    clean = checked(certify.fit(support, rows, legacy_labels=labels))
+    clean = checked(plain_fit(support, rows, legacy_labels=labels))
     assert clean.recall.bounds["transfer"].status == "ok"
-    model = certify.fit(support, np.r_[rows, hidden], legacy_labels=np.r_[labels, labels[::67]])
+    model = plain_fit(support, np.r_[rows, hidden], legacy_labels=np.r_[labels, labels[::67]])
     bound = checked(model).recall.bounds["transfer"]
     assert (bound.status, bound.lower) == ("withdrawn", 0)
     assert "look like the new class" in bound.reason

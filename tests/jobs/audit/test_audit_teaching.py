@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from audit_logs import embedded, labelled, patch, read, write
+from plain import plain_fit
 
 import certify
 from certify import Columns, InputError
@@ -16,9 +17,9 @@ EXAMPLES, LEGACY = _ROWS[_CLASSES == "c"][:10], _ROWS[_CLASSES != "c"]
 
 
 def taught(log, **options):
-    first = certify.fit(EXAMPLES, LEGACY, target="c")
+    first = plain_fit(EXAMPLES, LEGACY, target="c")
     lines = labelled(certify.sample(first, log=log, rows=60, **options), TRUTH)
-    return certify.fit(EXAMPLES, LEGACY, target="c", log=log, answers=lines, **options), lines
+    return plain_fit(EXAMPLES, LEGACY, target="c", log=log, answers=lines, **options), lines
 
 
 @pytest.fixture(scope="module")
@@ -71,11 +72,11 @@ def test_a_patch_that_waits_for_a_class_never_predicted_is_doubted():
 @pytest.fixture(scope="module")
 def corrected():
     """A patch that learned to spare thirty lookalikes, those rows, and how it was fitted."""
-    first = certify.fit(EXAMPLES, LEGACY, target="c")
+    first = plain_fit(EXAMPLES, LEGACY, target="c")
     lines = [dict(line, correct="no") for line in certify.sample(first, log=LOG, rows=30)]
     options = {"target": "c", "kernel": "contrast", "prevalence": 0.01}
     options |= {"log": LOG, "answers": lines}
-    model = certify.fit(EXAMPLES, LEGACY, **options)
+    model = plain_fit(EXAMPLES, LEGACY, **options)
     answered = np.stack(LOG.embedding[[line["row"] for line in lines]])
     assert not model.fires(answered).all()
     return model, answered, options
@@ -97,24 +98,24 @@ def test_rounded_copies_of_the_answered_rows_cannot_calibrate(corrected, grouped
     rows = np.float16(np.concatenate([answered, LEGACY]))
     groups = np.arange(len(rows)) % 500 if grouped else None
     with pytest.raises(InputError, match="30 of the 30 answered rows"):
-        certify.fit(EXAMPLES, rows, legacy_groups=groups, **options)
+        plain_fit(EXAMPLES, rows, legacy_groups=groups, **options)
 
 
 def test_a_few_answered_rows_among_the_legacy_rows_use_up_the_allowance(corrected):
     _, answered, options = corrected
-    certify.fit(EXAMPLES, LEGACY[:600], **options)
+    plain_fit(EXAMPLES, LEGACY[:600], **options)
     rows = np.concatenate([np.float16(answered[:7]), LEGACY[:600]])  # under a quarter of them
     with pytest.raises(InputError, match="repeat answered rows"):
-        certify.fit(EXAMPLES, rows, **options)
+        plain_fit(EXAMPLES, rows, **options)
 
 
 def test_rows_that_taught_an_earlier_patch_use_up_the_allowance(corrected):
     model, answered, _ = corrected
     spared, fresh = answered[~model.fires(answered)], embedded(1_000, seed=3)
     rows = np.stack(fresh[0].embedding[fresh[1] != "c"])
-    certify.fit(-EXAMPLES, rows, after=model)
+    plain_fit(-EXAMPLES, rows, after=model)
     with pytest.raises(InputError, match="repeat answered rows"):
-        certify.fit(-EXAMPLES, np.concatenate([np.float16(spared), rows]), after=model)
+        plain_fit(-EXAMPLES, np.concatenate([np.float16(spared), rows]), after=model)
 
 
 def test_the_sheet_that_taught_cannot_audit(lesson):
@@ -128,9 +129,7 @@ def test_no_group_both_makes_and_vouches():
     later = certify.sample(model, log=log, columns=columns, rows=500)
     assert len(later)
     assert not {line["row"] // 2 for line in later} & {line["row"] // 2 for line in lines}
-    grouped = certify.fit(
-        EXAMPLES, LEGACY, target="c", legacy_groups=np.arange(len(LEGACY)) + 1_500
-    )
+    grouped = plain_fit(EXAMPLES, LEGACY, target="c", legacy_groups=np.arange(len(LEGACY)) + 1_500)
     left_out = certify.audit(grouped, log=log, columns=columns).log.left_out
     assert left_out == {"group_made_the_model": 1_000, "same_group": 1_500}
 
@@ -138,7 +137,7 @@ def test_no_group_both_makes_and_vouches():
 def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     LOG.drop(columns="old").to_parquet("log.parquet")
-    certify.fit(EXAMPLES, LEGACY, target="c").save("model.npz")
+    plain_fit(EXAMPLES, LEGACY, target="c").save("model.npz")
     arguments = ("check", "model.npz", "--legacy", "log.parquet")
     run(*arguments, "--suspects", "s.csv")
     lines = labelled(read("s.csv"), TRUTH)
@@ -149,7 +148,7 @@ def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, mo
     write("s.csv", lines)
     assert "would be lost" in run(*arguments, "--suspects", "s.csv").stderr
     teaching = {"log": "log.parquet", "answers": "s.csv"}
-    second = certify.fit(EXAMPLES, LEGACY, target="c", **teaching)
+    second = plain_fit(EXAMPLES, LEGACY, target="c", **teaching)
     assert second.corrector.shots > 10
     with pytest.raises(InputError, match="no row is left"):
         certify.audit(second, log="log.parquet")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -22,16 +23,16 @@ def squares(X):
 
 @pytest.mark.parametrize("options", [{}, {"whiten": True}])
 def test_a_callable_kernel_scores_as_its_built_in_equal(options):
-    own = certify.fit(SUPPORT, LEGACY, kernel=kernel, **options)
-    built_in = certify.fit(SUPPORT, LEGACY, kernel="rbf", gamma=0.1, **options)
+    own = plain_fit(SUPPORT, LEGACY, kernel=kernel, **options)
+    built_in = plain_fit(SUPPORT, LEGACY, kernel="rbf", gamma=0.1, **options)
     np.testing.assert_allclose(own.score(NEW), built_in.score(NEW), atol=1e-8)
     assert own.theta == pytest.approx(built_in.theta, abs=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "rbf", "whiten": True}, {"kernel": "auto"}])
 def test_a_callable_map_comes_before_everything_else(options):
-    own = certify.fit(SUPPORT, LEGACY, map=squares, **options)
-    by_hand = certify.fit(squares(SUPPORT), squares(LEGACY), **options)
+    own = plain_fit(SUPPORT, LEGACY, map=squares, **options)
+    by_hand = plain_fit(squares(SUPPORT), squares(LEGACY), **options)
     np.testing.assert_allclose(own.score(NEW), by_hand.score(squares(NEW)), atol=1e-9)
     assert own.provenance.record.space_saw_legacy
 
@@ -41,7 +42,7 @@ def test_a_callable_map_comes_before_everything_else(options):
     [("kernel", kernel, rbf_kernel), ("map", squares, lambda X: squares(X) * 1.001)],
 )
 def test_only_the_same_callable_restores_a_saved_model(key, function, other, tmp_path):
-    model, path = certify.fit(SUPPORT, LEGACY, **{key: function}), tmp_path / "model.npz"
+    model, path = plain_fit(SUPPORT, LEGACY, **{key: function}), tmp_path / "model.npz"
     model.save(path)
     restored = certify.load(path, custom=function)
     assert restored.digest == model.digest
@@ -55,7 +56,7 @@ def test_only_the_same_callable_restores_a_saved_model(key, function, other, tmp
 @pytest.mark.parametrize("options", [{"kernel": kernel}, {"map": squares}])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_check_certifies_a_model_with_a_callable(options, dtype):
-    model = certify.fit(SUPPORT, LEGACY.astype(dtype), new=NEW.astype(dtype), **options)
+    model = plain_fit(SUPPORT, LEGACY.astype(dtype), new=NEW.astype(dtype), **options)
     certificate = certify.check(model, workers=certify.Workers(2), episodes=100).to_dict()
     assert certificate["verdict"] == "certified"
     assert certificate["recall"]["bounds"]["measured"]["successes"] == model.fires(NEW).sum()
@@ -74,14 +75,14 @@ def test_a_callable_cannot_change_the_rows():
         return X
 
     rows = NEW.copy()
-    certify.fit(SUPPORT, LEGACY, map=in_place).score(rows)
+    plain_fit(SUPPORT, LEGACY, map=in_place).score(rows)
     assert rows.tolist() == NEW.tolist()
 
 
 def test_a_callable_in_float32_is_allowed_its_rounding():
     weights = np.random.default_rng(1).normal(size=(4, 50)).astype(np.float32)
-    model = certify.fit(SUPPORT, LEGACY, map=lambda X: np.tanh(X.astype(np.float32) @ weights))
-    exact = certify.fit(SUPPORT, LEGACY, map=lambda X: np.tanh(X @ weights))
+    model = plain_fit(SUPPORT, LEGACY, map=lambda X: np.tanh(X.astype(np.float32) @ weights))
+    exact = plain_fit(SUPPORT, LEGACY, map=lambda X: np.tanh(X @ weights))
     scores, error = model.corrector.enclose(NEW)
     assert (np.abs(scores[:, 0] - exact.score(NEW)) <= error[:, 0]).all()
 
@@ -104,7 +105,7 @@ def test_a_callable_in_float32_is_allowed_its_rounding():
 )
 def test_an_unfit_callable_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
-        certify.fit(SUPPORT, LEGACY, **options)
+        plain_fit(SUPPORT, LEGACY, **options)
 
 
 def test_a_callable_is_refused_by_a_model_that_has_none():

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from plain import plain_fit
 from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import Nystroem, PolynomialCountSketch, RBFSampler
 from sklearn.metrics.pairwise import pairwise_kernels
@@ -19,9 +20,7 @@ KERNELS = {"fourier": "gaussian", "sketch": "polynomial", "nystroem": "laplacian
 
 
 def mapped(name, features=24, **options):
-    return certify.fit(
-        SUPPORT, LEGACY, kernel=KERNELS[name], map=name, features=features, **options
-    )
+    return plain_fit(SUPPORT, LEGACY, kernel=KERNELS[name], map=name, features=features, **options)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def mapped(name, features=24, **options):
 )
 def test_a_fitted_map_is_applied_as_scikit_learn_applies_it(fitted, metric, parameters, saw_rows):
     fitted.set_params(n_components=30, random_state=0).fit(LEGACY)
-    model = certify.fit(SUPPORT, LEGACY, map=fitted)
+    model = plain_fit(SUPPORT, LEGACY, map=fitted)
     embedded = model.corrector.space.embed(FRESH)
     np.testing.assert_allclose(embedded, fitted.transform(FRESH), atol=1e-9)
     exact = pairwise_kernels(FRESH, SUPPORT, metric=metric, **parameters)
@@ -58,7 +57,7 @@ def test_a_fitted_map_is_applied_as_scikit_learn_applies_it(fitted, metric, para
 def test_more_features_come_closer_to_the_exact_twin(name, many):
     def gap(features):
         model = mapped(name, features, whiten=True)
-        exact = certify.fit(SUPPORT, LEGACY, kernel=KERNELS[name], whiten=True).score(FRESH)
+        exact = plain_fit(SUPPORT, LEGACY, kernel=KERNELS[name], whiten=True).score(FRESH)
         np.testing.assert_allclose(exact_twin(model.corrector).score(FRESH), exact)
         return np.abs(model.score(FRESH) - exact).mean() / exact.std()
 
@@ -66,7 +65,7 @@ def test_more_features_come_closer_to_the_exact_twin(name, many):
 
 
 def test_a_model_without_a_map_has_no_twin():
-    assert exact_twin(certify.fit(SUPPORT, LEGACY, kernel="rbf", whiten=True).corrector) is None
+    assert exact_twin(plain_fit(SUPPORT, LEGACY, kernel="rbf", whiten=True).corrector) is None
 
 
 def test_a_saved_map_fires_on_the_same_rows_in_a_new_process_without_scikit_learn(tmp_path):
@@ -132,11 +131,11 @@ def test_a_damaged_map_is_refused(name, change, cause):
 )
 def test_a_map_that_cannot_be_stored_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
-        certify.fit(SUPPORT, LEGACY, **options)
+        plain_fit(SUPPORT, LEGACY, **options)
 
 
 def test_every_new_class_gets_a_landmark():
     support, labels = ROWS[:60] + 2, [*"a" * 57, *"bcd"]
     options = {"kernel": "rbf", "map": "nystroem", "features": 8}
-    model = certify.fit(support, ROWS[60:], support_labels=labels, **options)
+    model = plain_fit(support, ROWS[60:], support_labels=labels, **options)
     assert set(support[57:, 0]) < set(model.arrays["nystroem_landmarks"][:, 0])

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from plain import plain_fit
 from sklearn.datasets import load_digits
 
-import certify
 from certify.training.spaces import SpaceOptions, learn_space
 from certify.training.spaces.trials import legacy_trials
 
@@ -43,7 +43,7 @@ def test_without_labels_it_finds_a_class_inside_a_ring_and_owns_up_to_the_suppor
     rng = np.random.default_rng(0)
     angles, blob = rng.uniform(0, 2 * np.pi, 2000), 0.2 * rng.normal(size=(210, 2))
     ring = np.c_[np.cos(angles), np.sin(angles)] + 0.05 * rng.normal(size=(2000, 2))
-    model = certify.fit(blob[:10], ring, kernel="auto")
+    model = plain_fit(blob[:10], ring, kernel="auto")
     assert model.fires(blob[10:]).mean() > 0.95
     assert model.provenance.record.space_saw_support
     assert {c.name: c.recall for c in model.provenance.record.candidates}["linear"] < 0.1
@@ -92,7 +92,7 @@ def test_labels_that_mean_nothing_leave_it_no_worse_than_linear(labels, seed):
     rng = np.random.default_rng(seed)
     legacy, new = rng.normal(size=(3000, 20)), rng.normal(size=(1010, 20)) + 1.1
     linear, chosen = (
-        certify.fit(new[:10], legacy, legacy_labels=labels, kernel=kernel)
+        plain_fit(new[:10], legacy, legacy_labels=labels, kernel=kernel)
         for kernel in ("linear", "auto")
     )
     assert chosen.fires(new[10:]).mean() > linear.fires(new[10:]).mean() - 0.04
@@ -105,7 +105,7 @@ def test_without_labels_it_does_as_well_on_pixels_as_whitening():
     for digit in (1, 3, 5, 9):
         new = np.random.default_rng(digit).permutation(rows[digits == digit])
         for name, options in (("auto", {"kernel": "auto"}), ("whiten", {"whiten": True})):
-            model = certify.fit(new[:10], rows[digits != digit], **options)
+            model = plain_fit(new[:10], rows[digits != digit], **options)
             recalls[name].append(model.fires(new[10:]).mean())
     assert np.mean(recalls["auto"]) >= np.mean(recalls["whiten"])
 

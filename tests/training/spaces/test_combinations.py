@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from plain import plain_fit
 
 import certify
 from certify.base.errors import InputError
@@ -43,7 +44,7 @@ def test_options_that_are_accepted_fit(kernel, tmp_path):
     accepted = list(meaningful(kernel))
     assert len(accepted) == ALLOWED.get(kernel, 1)
     for options, steps in product(accepted, STEPS):
-        model = certify.fit(NEW[:10], LEGACY, min_retention=0.95, **options, **steps)
+        model = plain_fit(NEW[:10], LEGACY, min_retention=0.95, **options, **steps)
         assert model.fires(NEW[10:]).mean() > 0.5, (options, steps)
         model.save(tmp_path / "model.npz")
         loaded = certify.load(tmp_path / "model.npz")
