@@ -1,7 +1,6 @@
 """The flags that every command which reads samples shares."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import wraps
 from typing import Any
 
@@ -85,7 +84,8 @@ def column_options(command: Command) -> Command:
     def with_columns(*arguments: Any, **options: Any) -> Any:
         from certify.files.columns import Columns
 
-        given = {field.name: options.pop(f"table_{field.name}") for field in fields(Columns)}
+        flags = [name for name in options if name.startswith("table_")]
+        given = {name.removeprefix("table_"): options.pop(name) for name in flags}
         given["features"] = given["features"] or None
         return command(*arguments, columns=Columns(**given), **options)
 

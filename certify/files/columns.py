@@ -27,7 +27,8 @@ class Columns:
     """The names of a table's columns. `ids` and `features` may be patterns, such as "emb_*".
 
     Without `features`, they are the table's one column of lists, or else all its other columns.
-    `group` names the unit that was drawn independently, such as a user.
+    `group` names the unit that was drawn independently, such as a user. Without it, a column such
+    as `user_id` is used, unless `independent` states that each row is a draw of its own.
 
     The fields from `encoding` on say how text files are written. Each is needed only where a
     file is ambiguous, and the refusal then names it.
@@ -42,6 +43,7 @@ class Columns:
     features: tuple[str, ...] | None = None
     _: KW_ONLY
     group: str | None = None
+    independent: bool = False
     encoding: str | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None

@@ -43,7 +43,8 @@ def collect_keys(runs: Iterable[Keys], name: str) -> Keys:
     if (missing := keys == MISSING).any():
         raise InputError(
             f"{name} has no value in row {missing.argmax()} (counting from 0). Give every row its "
-            "group, or remove the rows whose group is not known."
+            "group, or remove the rows whose group is not known; or, if each row is a draw of its "
+            "own, name no groups and pass --independent-rows."
         )
     return keys
 

@@ -25,6 +25,7 @@ from certify.files.columns import (
 from certify.files.formats import format_of
 from certify.files.keys import as_keys
 from certify.files.label_files import open_label_file
+from certify.files.obvious import group_column
 from certify.files.rows import Missed, Rows
 from certify.files.shards import HeldShard
 from certify.files.sources import find_files
@@ -175,6 +176,7 @@ def _from_tables(
         role,
         shards,
         features=parts[0].features,
+        found_group=parts[0].found_group,
         read=tuple(read),
         cells=Cells(role, sum(shard.count for shard in shards), tables, tuple(read)),
         missed=tuple(each for part in parts for each in part.missed),
@@ -190,6 +192,11 @@ def _from_table(
     columns: Columns,
     wanted: set[str],
 ) -> Rows:
+    unit = _obvious_group(table, columns, used=role != "log" and "group" in wanted)
+    if unit and role != "log" and "group" in wanted and not columns.independent:
+        columns = replace(columns, group=unit)
+    elif unit:
+        columns, unit = replace(columns, ids=(*columns.ids, unit)), None
     choice = table.choose(role, width, columns)
     shard, names = table.shard(choice.features, width), [column.name for column in table.columns]
     found = {what: at for what, at in choice.named.items() if at is not None and what in wanted}
@@ -224,8 +231,26 @@ def _from_table(
         features=() if of_arrays else tuple(names[at] for at in choice.features),
         read=(source,),
         missed=tuple(missed),
+        found_group=unit,
         **{f"{what}s": _column(table, at, what, shard.count) for what, at in found.items()},
     )
+
+
+def _obvious_group(table: Table, columns: Columns, *, used: bool) -> str | None:
+    named = filter(None, (columns.label, columns.prediction))
+    taken = {at for name in named for at in matches(table.columns, name)}
+    names = [
+        column.name
+        for at, column in enumerate(table.columns)
+        if at not in taken and column.name not in (columns.features or ())
+        if column.kind not in ("list", "other")
+    ]
+    try:
+        return None if columns.group else group_column(names)
+    except InputError:
+        if used and not columns.independent:
+            raise
+        return None
 
 
 def _column(table: Table, at: int, what: str, count: int) -> Any:

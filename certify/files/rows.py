@@ -38,6 +38,7 @@ class Rows:
     read: tuple[SourceRead, ...] = ()
     cells: Cells | None = None  # the other columns; a model's stored rows have none
     missed: tuple[Missed, ...] = ()
+    found_group: str | None = None  # the column that gave the groups, if nobody named it
 
     @property
     def count(self) -> int:
