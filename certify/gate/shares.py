@@ -1,4 +1,4 @@
-"""How the bounds on one claim share its error rate (docs/proofs/verdict.md)."""
+"""How claims share the verdict's error rate, and bounds a claim's (docs/proofs/verdict.md)."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,8 +10,35 @@ from msgspec.structs import replace
 from certify.base.text import rounded_down, rounded_up
 from certify.gate.designs import Design
 from certify.rates.binomial import rows_needed
+from certify.rates.retention import joint_rank
 from certify.record.observed import Tally
 from certify.record.parts import BasisName, ClaimBound
+
+# The parts of η that a calibration may spend, and still leave at least half for the other claims.
+TENTHS = tuple(Fraction(tenths, 10) for tenths in range(1, 6))
+
+
+def calibration_share(rows: int, retention: float, eta: Fraction, thresholds: int = 1) -> Fraction:
+    """The error rate at which `fit` calibrates θ on this many rows: the least that they allow.
+
+    >>> [float(calibration_share(rows, 0.99, Fraction(1, 20))) for rows in (528, 368, 299)]
+    [0.005, 0.025, 0.05]
+    """
+    shares = (eta * part for part in TENTHS)
+    return next((each for each in shares if joint_rank(rows, retention, each, thresholds)), eta)
+
+
+def calibration_rows(rows: int, retention: float, eta: Fraction) -> int:
+    """How many of these rows `fit` must keep for calibration, before it sets any aside to learn.
+
+    It leaves a tenth of them for learning, unless the verdict's confidence needs those too.
+
+    >>> [calibration_rows(rows, 0.99, Fraction(1, 20)) for rows in (2_000, 500, 400, 350)]
+    [528, 418, 368, 299]
+    """
+    halved = rows_needed(retention, eta * TENTHS[-1])
+    usable = min(rows, max(halved, rows - rows // 10))
+    return rows_needed(retention, calibration_share(usable, retention, eta))
 
 
 class Basis(Protocol):
