@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
 from certify.models.model_keys import load
-from certify.paper.parameters.assumed_bounds import assumed_bound
+from certify.paper.assumed_bounds import assumed_bound
 from certify.paper.study import Study, study
 from certify.record.parts import ClaimBound, ModelSummary
 

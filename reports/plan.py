@@ -6,7 +6,7 @@ import numpy as np
 from common import CREDIT, episode, load_embeddings, table, write_report
 
 from certify.base.workers import Workers
-from certify.jobs.plan.plan import Goal, plan_from_model
+from certify.jobs.plan import Goal, plan_from_model
 from certify.models.model_keys import load
 from certify.rates.sample_size import chance_to_pass
 from certify.record.settings import Settings

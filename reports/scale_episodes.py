@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import certify
 from certify.base.workers import Workers
-from certify.paper.checks.events import Events
+from certify.paper.montecarlo import Events
 from certify.scoring.episodes import Pool
 from certify.scoring.kernels import Gaussian
 

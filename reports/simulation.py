@@ -5,8 +5,8 @@ from pathlib import Path
 from common import table, write_report
 
 from certify.base.workers import Workers
-from certify.paper.worlds.run import simulate
-from certify.paper.worlds.worlds import configurations
+from certify.paper.simulation import simulate
+from certify.paper.worlds import configurations
 from certify.render.simulation import COLUMNS, summary, write_plot
 
 EPISODES = 27_000

@@ -22,10 +22,10 @@ from certify.scoring.corrector import Corrector
 from certify.scoring.stage import Cast, Played
 from certify.training.contamination import find_suspects
 from certify.training.gain import class_curve
-from certify.transfer import calibration, conformal
+from certify.transfer import bound, calibration
 from certify.transfer.bound import transfer_bound
-from certify.transfer.errors import median_recall
-from certify.transfer.predict import outlook
+from certify.transfer.calibration import median_recall
+from certify.transfer.history import outlook
 
 ETA = Fraction(1, 20)
 SUPPORTS, SCREENED, WORLDS = 40, 4, 45
@@ -165,10 +165,10 @@ def headline(name, rows, labels):
 
 def overshoots(world, played, supports, theta, ties):
     fires = outside(played.scores, supports) > theta[:, None]
-    gamma = conformal.detection(world.transfer.classes)
-    limits = conformal.rate_limits(fires.sum(axis=1), (~fires).sum(axis=1), ties, gamma)
+    gamma = bound.detection(world.transfer.classes)
+    limits = bound.rate_limits(fires.sum(axis=1), (~fires).sum(axis=1), ties, gamma)
     view = outlook(played.left_out, theta, *world.typical)
-    return conformal.errors_upper(world.predict(view, view.anchor)[:, 0], limits)
+    return bound.errors_upper(world.predict(view, view.anchor)[:, 0], limits)
 
 
 def instability(new: World, old: World, intent) -> tuple[float, float] | None:
@@ -182,7 +182,7 @@ def instability(new: World, old: World, intent) -> tuple[float, float] | None:
     ideal = overshoots(new, real.played, supports, real.theta, ties)
     played = Cast(old.stage, own, code, len(own)).play(supports, old.level)
     computed = overshoots(old, played, supports, played.anchor, ties)
-    limit = new.transfer.errors[conformal.errors_allowed(new.transfer.classes, 20, ETA)]
+    limit = new.transfer.errors[bound.errors_allowed(new.transfer.classes, 20, ETA)]
     return (ideal - computed).mean(), (ideal > limit).mean() - (computed > limit).mean()
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from common import table, write_report
 
-from certify.paper.parameters.domain import Box, log_ball_volume
-from certify.paper.parameters.volume_balls import Centre
-from certify.paper.parameters.volume_sampling import SIGMAS, measure
+from certify.paper.domain import Box, log_ball_volume
+from certify.paper.volume_balls import Centre
+from certify.paper.volume_growth import SIGMAS, measure
 from certify.scoring.kernels import Gaussian, Linear
 from certify.scoring.space import Space
 

@@ -1,17 +1,19 @@
 """The cap condition, on which every bound of the paper rests. Proof: docs/proofs/cap.md."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
 from flint import arb, ctx
 
 from certify.base.errors import InputError
-from certify.bounds.quantile import descend_to_quantile
-from certify.rates.rounding import exact, float_above, precision
+from certify.rates.rounding import exact, float_above, float_below, precision
 
 Number = float | Fraction
 BITS = 128
+MAX_STEPS = 60
+COARSE_BITS = 512
 
 
 @dataclass(frozen=True)
@@ -138,3 +140,95 @@ def _ball_share(n: arb, s: arb) -> arb:
 def _ball_density(n: arb, s: arb) -> arb:
     scale = ((n / 2 + 1).lgamma() - ((n + 1) / 2).lgamma()).exp() / arb.pi().sqrt()
     return scale * ((1 - s) * (1 + s)) ** ((n - 1) / 2)
+
+
+def descend_to_quantile(
+    tail: Callable[[arb], arb], density: Callable[[arb], arb], p: arb, start: arb
+) -> arb:
+    """A point x with tail(x) ≤ p, near the least such, by Newton's method on log tail.
+
+    The caller ensures that the density is log-concave and that tail(start) ≤ p. Every step then
+    lands at or above the quantile, so it is safe to stop at any of them.
+    """
+    if ctx.prec > COARSE_BITS:  # each step doubles the digits, so only the last needs them all
+        with precision(ctx.prec // 2 + COARSE_BITS // 4):
+            start = descend_to_quantile(tail, density, p, start)
+    x = start.upper()
+    for _ in range(MAX_STEPS):
+        mass = tail(x)
+        closer = x + (mass / p).log() * mass / density(x)
+        if not closer < x:
+            break
+        converged = x - closer < abs(x) * arb(2) ** -(ctx.prec // 2)
+        x = closer.upper()
+        if converged:
+            break
+    return x
+
+
+def chi_tail(dimension: arb, x: arb) -> arb:
+    """The chance that a standard normal vector of this dimension is longer than x ≥ 0."""
+    return (x * x / 2).gamma_upper(dimension / 2, regularized=1)
+
+
+def chi_quantile(dimension: arb, p: arb) -> arb:
+    """A point x with chi_tail(dimension, x) ≤ p, for dimension ≥ 1 and 0 < p < 1."""
+
+    def density(x: arb) -> arb:
+        half = dimension / 2
+        return (half * (x * x / 2).log() - x * x / 2 - half.lgamma()).exp() * 2 / x
+
+    start = dimension.sqrt() + (-2 * p.log()).sqrt()  # Gaussian concentration
+    return descend_to_quantile(lambda x: chi_tail(dimension, x), density, p, start)
+
+
+def chi_mean(dimension: arb) -> arb:
+    """The mean length of a standard normal vector."""
+    return arb(2).sqrt() * (((dimension + 1) / 2).lgamma() - (dimension / 2).lgamma()).exp()
+
+
+def recall_bound(cap: Cap, mean_norm: Number, theta: Number, margin: arb, miss: arb) -> Bound:
+    """`margin` is the least score that the centre of the new class can have."""
+    if (lower := float_below(1 - miss)) > 0:
+        return Bound(lower)
+    centre, threshold = float(margin), float(theta)
+    if centre <= min(0, threshold):
+        reason = (
+            f"The examples' mean is {float(mean_norm):.3g} from the origin, but may be "
+            f"{float(mean_norm) - centre:.3g} from the centre of their class, so its direction "
+            "proves nothing. It takes more examples or a tighter class."
+        )
+    elif centre <= threshold:
+        reason = (
+            f"The new class's centre may score as little as {centre:.3g}, and the threshold is "
+            f"{threshold:.3g}. It takes a lower threshold or more examples."
+        )
+    else:
+        reason = (
+            f"The new class's centre may clear the threshold by only {centre - threshold:.3g}, "
+            f"too little for {_spread(cap)}. It takes a lower threshold or more examples."
+        )
+    return Bound(0.0, reason)
+
+
+def retention_bound(cap: Cap, theta: Number, offset: Number, false_alarm: arb) -> Bound:
+    if (lower := float_below(1 - false_alarm)) > 0:
+        return Bound(lower)
+    if theta <= offset:
+        reason = (
+            f"The centre of legacy traffic may score up to {float(offset):.3g}, and the threshold "
+            f"is {float(theta):.3g}. It takes a higher threshold or an origin nearer that centre."
+        )
+    else:
+        reason = (
+            f"The threshold may clear the centre of legacy traffic by only "
+            f"{float(theta - offset):.3g}, too little for {_spread(cap)}. "
+            "It takes a higher threshold."
+        )
+    return Bound(0.0, reason)
+
+
+def _spread(cap: Cap) -> str:
+    size = float(constant(cap))
+    shown = f"= {size:.3g}" if math.isfinite(size) else "above 1e308"
+    return f"a radius of {float(cap.radius):.3g} with α = {float(cap.alpha):.3g} and C·A {shown}"

@@ -9,8 +9,17 @@ from collections.abc import Callable
 from flint import arb
 
 from certify.base.errors import InputError
-from certify.bounds.cap import BITS, Cap, Number, at_most_one, best_quantile, constant
-from certify.bounds.quantile import chi_mean, chi_quantile, chi_tail
+from certify.bounds.cap import (
+    BITS,
+    Cap,
+    Number,
+    at_most_one,
+    best_quantile,
+    chi_mean,
+    chi_quantile,
+    chi_tail,
+    constant,
+)
 from certify.rates.rounding import exact, float_above, precision
 
 __all__ = ["forms", "rho_upper", "tau_upper"]

@@ -5,9 +5,8 @@ The caller ensures what `theorem` asks for. Neither bound is ever below the theo
 
 from flint import arb
 
-from certify.bounds.cap import BITS, Bound, Cap, Number, mass_between
+from certify.bounds.cap import BITS, Bound, Cap, Number, mass_between, recall_bound, retention_bound
 from certify.bounds.mean_error import rho_ball, tau_ball
-from certify.bounds.vacuous import recall_bound, retention_bound
 from certify.rates.rounding import exact, float_below, precision
 
 __all__ = ["margin_lower", "recall_lower", "retention_lower"]

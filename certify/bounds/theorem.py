@@ -12,9 +12,8 @@ from typing import Any
 
 from flint import arb
 
-from certify.bounds.cap import BITS, Bound, Cap, Number, mass_between
+from certify.bounds.cap import BITS, Bound, Cap, Number, mass_between, recall_bound, retention_bound
 from certify.bounds.lemma import delta_ball, rho_ball
-from certify.bounds.vacuous import recall_bound, retention_bound
 from certify.rates.rounding import exact, precision
 
 __all__ = ["recall_lower", "retention_lower"]

@@ -65,7 +65,7 @@ def command(
       certify backtest embeddings.npy --labels intents.txt --classes 30 --plot backtest.png
     """
     from certify.files.opening import open_rows, require_same_columns
-    from certify.jobs.backtest.run import BacktestOptions, backtest
+    from certify.jobs.backtest import BacktestOptions, backtest
     from certify.jobs.settings import resolve
     from certify.render import backtest as render
     from certify.render.terminal import show

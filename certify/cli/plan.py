@@ -57,7 +57,7 @@ def command(
       certify plan model.npz
     """
     from certify.files.rows import naming_zero_rows
-    from certify.jobs.plan.plan import Goal, plan_from_model, plan_from_numbers
+    from certify.jobs.plan import Goal, plan_from_model, plan_from_numbers
     from certify.jobs.samples import Given, open_samples
     from certify.jobs.settings import resolve
     from certify.models.model_keys import load

@@ -70,8 +70,8 @@ def command(
     import msgspec
 
     from certify.base.progress import progress
-    from certify.paper.worlds.run import simulate
-    from certify.paper.worlds.worlds import configurations
+    from certify.paper.simulation import simulate
+    from certify.paper.worlds import configurations
     from certify.render.simulation import print_run, require_plot_path, write_plot
 
     if plot:

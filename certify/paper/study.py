@@ -9,18 +9,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats, Integers
-from certify.base.matching import occurs_in, repeats_earlier
+from certify.base.matching import repeats_earlier
 from certify.base.workers import Workers
 from certify.bounds import sharp
 from certify.bounds.cap import Cap
 from certify.files.copies import repeats_among
-from certify.files.fingerprints import fingerprints
-from certify.paper.checks import checks, synthetic
-from certify.paper.checks.checks import Check
-from certify.paper.parameters.assumed_bounds import NO_THRESHOLD, Claim, along_deployed, cap_of
-from certify.paper.parameters.domain import Domain
-from certify.paper.parameters.mass import all_unknown
-from certify.paper.parameters.side import Examined, Examiner
+from certify.paper import montecarlo
+from certify.paper.assumed_bounds import NO_THRESHOLD, Claim, along_deployed, cap_of
+from certify.paper.domain import Domain
+from certify.paper.mass import all_unknown
+from certify.paper.montecarlo import Check
+from certify.paper.side import Examined, Examiner
 from certify.record.paper import Assumptions, Declared, Side, Tail, VolumeReading
 from certify.record.parts import Parameters, Reading, Simulation
 from certify.scoring.corrector import Corrector
@@ -63,13 +62,12 @@ def study(
     independent_rows: bool = False,
     taught: bool = False,
     support_groups: Integers | None = None,
-    format: int = 1,
 ) -> Study:
     """Estimate the parameters or test the declared ones, then check the bounds by simulation.
 
     `legacy` and `new` are held-out rows, N × n in any order; either may be empty. The caller
     ensures that the corrector has one new class, and that the rows are finite and fit in memory.
-    `taught` says that some examples were found by their score. `format` is the certificate's.
+    `taught` says that some examples were found by their score.
     """
     rng, frame, declared = (
         np.random.default_rng([seed, 2]),
@@ -94,15 +92,18 @@ def study(
         crossed = None
         if retention is not None and old.checking and fresh.checking and pool.source == "rows":
             products = frame.products(old.checking.rows, fresh.checking.rows)
-            crossed = checks.Legacy(products, retention)
+            crossed = montecarlo.Legacy(products, retention)
         deployed = (corrector.shots, corrector.mean_norm, theta)
-        found = checks.simulate(pool, crossed, deployed, eta, episodes, seed, workers or Workers())
+        found = montecarlo.simulate(
+            pool, crossed, deployed, eta, episodes, seed, workers or Workers()
+        )
     if theta is not None:
         if retention is not None and "retention" not in found:
             found["retention"] = _fixed_support(old, retention, theta, offset, episodes, rng)
         found |= _along_deployed("recall", fresh, theta) | _along_deployed("retention", old, theta)
 
     of_new = [found.get(event) for event in ("orthogonal", "shell", "mean", "recall")]
+    repeats = repeats_among(corrector.support, corrector.origin)
     sides = {"legacy": old, "new": fresh}
     return Study(
         Parameters(legacy=old.parameters, new=fresh.parameters),
@@ -111,7 +112,7 @@ def study(
             new=_judged(fresh.side, of_new, found.get("deployed recall")),
             b=offset,
             space_saw_support=space_saw_support,
-            support_repeats=0 if independent_rows else _support_repeats(corrector, format),
+            support_repeats=0 if independent_rows else int(repeats.sum()),
             reason=reason,
         ),
         tuple(check.simulation for check in found.values()),
@@ -135,13 +136,6 @@ def _why_not_random(taught: bool, groups: Integers | None) -> str | None:
     return None
 
 
-def _support_repeats(corrector: Corrector, format: int) -> int:
-    if format > 1:
-        return int(repeats_among(corrector.support, corrector.origin).sum())
-    prints = fingerprints(corrector.support)
-    return int((repeats_earlier(prints) | occurs_in(prints, fingerprints(corrector.origin))).sum())
-
-
 def _without_threshold(examined: Examined) -> Examined:
     return dataclasses.replace(examined, side=replace(examined.side, missing=NO_THRESHOLD))
 
@@ -158,35 +152,35 @@ def _cap_to_simulate(examined: Examined) -> Cap | None:
 
 def _new_class(
     fresh: Examined, mean_norm: float, rng: np.random.Generator
-) -> checks.NewClass | None:
+) -> montecarlo.NewClass | None:
     if (cap := _cap_to_simulate(fresh)) is None:
         return None
     inner_ball = fresh.side.reading == "volume"
     if (checking := fresh.checking) is None:
         distance = mean_norm if fresh.parameters.c.value is None else fresh.parameters.c.value
         shape = (float(cap.alpha), float(cap.radius), distance)
-        pool = synthetic.ball_pool(_SYNTHETIC_ROWS, *shape, rng)
-        return checks.NewClass(cap, pool, "synthetic", 0.0, inner_ball)
+        pool = montecarlo.ball_pool(_SYNTHETIC_ROWS, *shape, rng)
+        return montecarlo.NewClass(cap, pool, "synthetic", 0.0, inner_ball)
     slack = math.sqrt(checking.noise)
     if checking.centred_on is not None:
-        slack += checks.centre_slack(cap, checking.centred_on)
-    return checks.NewClass(cap, checking.pool, "rows", slack, inner_ball)
+        slack += montecarlo.centre_slack(cap, checking.centred_on)
+    return montecarlo.NewClass(cap, checking.pool, "rows", slack, inner_ball)
 
 
 def _fixed_support(
     old: Examined, bound: float, theta: float, offset: float, draws: int, rng: np.random.Generator
 ) -> Check:
     """Retention needs no new rows: it holds for every direction, and so for the deployed one."""
-    source: checks.Source = "synthetic" if old.checking is None else "rows"
+    source: montecarlo.Source = "synthetic" if old.checking is None else "rows"
     if old.checking is None:
         cap = _cap_to_simulate(old)
         assert cap is not None
-        spread = synthetic.ball_projections(draws, float(cap.alpha), float(cap.radius), rng)
+        spread = montecarlo.ball_projections(draws, float(cap.alpha), float(cap.radius), rng)
         scores = offset + spread  # the worst case: the centre lies along the direction
     else:
         scores = old.checking.scores
     kept = int((scores < theta).sum())
-    return checks.counted("Retention, in any direction", bound, kept, len(scores), source)
+    return montecarlo.counted("Retention, in any direction", bound, kept, len(scores), source)
 
 
 def _along_deployed(claim: Claim, examined: Examined, theta: float) -> dict[str, Check]:
@@ -197,7 +191,7 @@ def _along_deployed(claim: Claim, examined: Examined, theta: float) -> dict[str,
     fired = int((checking.scores >= theta).sum())
     successes = fired if claim == "recall" else rows - fired
     statement = f"{claim.capitalize()} of this corrector"
-    return {f"deployed {claim}": checks.counted(statement, bound, successes, rows, "rows")}
+    return {f"deployed {claim}": montecarlo.counted(statement, bound, successes, rows, "rows")}
 
 
 def _judged(side: Side, general: list[Check | None], deployed: Check | None) -> Side:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from certify.base.text import rounded_down
 from certify.files.atomic import replacing
-from certify.record.backtest import Backtest, BoundRecord
+from certify.jobs.backtest import Backtest, BoundRecord
 from certify.render.tables import TextTable
 from certify.render.terminal import grid
 

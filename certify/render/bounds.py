@@ -8,8 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from certify.base.text import rounded_down, rounded_up
-from certify.bounds.comparison import Comparison, Printed, Proved, Question, Range
-from certify.bounds.figure import Figure
+from certify.bounds.comparison import Comparison, Figure, Printed, Proved, Question, Range
 
 PLACES = 6
 LEGEND = """\

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from certify.base.text import printable, rounded_down
-from certify.record.plan import HoldOut, Outlook, Plan, RowPlan, Shots
+from certify.jobs.plan import HoldOut, Outlook, Plan, RowPlan, Shots
 
 _OUT_OF_REACH = "out of reach"
 

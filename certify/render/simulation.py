@@ -11,7 +11,7 @@ from certify.base.errors import InputError
 from certify.base.text import rounded_down, rounded_up
 from certify.base.threads import SHARED_STATE
 from certify.files.atomic import replacing
-from certify.paper.worlds.run import Finding, Run, WorldFindings
+from certify.paper.simulation import Finding, Run, WorldFindings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ from flint import arb
 from hypothesis import given
 from hypothesis import strategies as st
 
-from certify.bounds.figure import probability_below, share_above
+from certify.bounds.comparison import probability_below, share_above
 
 UNIT = Fraction(1, 1000)
 

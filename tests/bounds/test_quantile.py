@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from certify.bounds.quantile import chi_mean, chi_quantile, chi_tail
+from certify.bounds.cap import chi_mean, chi_quantile, chi_tail
 from certify.rates.rounding import precision
 
 

@@ -5,11 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from certify.jobs import views
-from certify.jobs.backtest import run as backtest
-from certify.jobs.backtest.roles import deal
-from certify.jobs.backtest.run import summarise
-from certify.record.backtest import Measured
+from certify.jobs import backtest, views
+from certify.jobs.backtest import Measured, deal, summarise
 
 QUICK = ("--classes", 2, "--shots", 5, "--held-out", 15)
 

@@ -5,9 +5,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from certify.jobs.plan import Plan
 from certify.models.model_keys import load
 from certify.rates.binomial import rate_lower, rate_lower_any_threshold
-from certify.record.plan import Plan
 from certify.render.plan import show
 
 WIDTH = 24

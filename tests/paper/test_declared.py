@@ -3,9 +3,9 @@ import pytest
 from studied import ball, declare, studied
 
 from certify.bounds.cap import Cap, tail_upper
-from certify.paper.parameters import declared
-from certify.paper.parameters.cloud import Coordinates
-from certify.paper.parameters.domain import parse_domain
+from certify.paper import declared
+from certify.paper.cloud import Coordinates
+from certify.paper.domain import parse_domain
 
 
 def on_balls(keys, *, n=50, rows=300, legacy_at=0.0, seed=0, **options):

@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from certify.paper.worlds import shapes
-from certify.paper.worlds.episodes import FRESH_ROWS, draw_episodes, observe
-from certify.paper.worlds.worlds import KERNELS, Configuration, world_of
+from certify.paper import worlds
+from certify.paper.worlds import (
+    FRESH_ROWS,
+    KERNELS,
+    Configuration,
+    draw_episodes,
+    observe,
+    world_of,
+)
 from certify.scoring.corrector import Corrector
 from certify.scoring.space import Space
 
@@ -50,7 +56,7 @@ def test_a_few_scalars_give_the_same_law_as_brute_force(distribution, kernel, n,
 
 
 def test_the_cost_does_not_grow_with_the_dimension():
-    points = shapes.draw("ball", 10**9, 5, 2, 2000, np.random.default_rng(0))
+    points = worlds.draw("ball", 10**9, 5, 2, 2000, np.random.default_rng(0))
     assert points.shape == (2000, 7, 8)
     products = (points[:, 0] * points[:, -1]).sum(axis=1)
     assert products.std() == pytest.approx(10**-4.5, rel=0.05)
@@ -78,7 +84,7 @@ def test_episodes_agree_with_the_products_own_kernels(kernel):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("distribution", shapes.DISTRIBUTIONS)
+@pytest.mark.parametrize("distribution", worlds.DISTRIBUTIONS)
 def test_the_radius_is_true_and_nearly_reached(kernel, distribution):
     case = world(distribution, kernel, n=3, k=1)
     lengths = draw_episodes(case, 4000, np.random.default_rng(0)).shortest
@@ -86,5 +92,5 @@ def test_the_radius_is_true_and_nearly_reached(kernel, distribution):
 
 
 def test_the_linear_constants_are_the_known_ones():
-    found = [world(name, "linear", n=4).cap.A for name in shapes.DISTRIBUTIONS]
+    found = [world(name, "linear", n=4).cap.A for name in worlds.DISTRIBUTIONS]
     assert found == pytest.approx([1, 2, 4, math.pi**2 / 2])

@@ -10,9 +10,8 @@ from scipy.optimize import minimize
 from studied import ball, studied
 
 from certify.models.model_keys import load
-from certify.paper.parameters import tails
-from certify.paper.parameters.cloud import Coordinates
-from certify.paper.parameters.spread import along_widest, enclosing_radius_lower, halves
+from certify.paper import mass
+from certify.paper.cloud import Coordinates, along_widest, enclosing_radius_lower, halves
 from certify.scoring.frame import Frame
 
 
@@ -94,7 +93,7 @@ def test_the_fitted_tail_clears_the_band_at_every_row(seed, rows, freedom):
     s = np.random.default_rng(seed).standard_t(freedom, rows)
     s -= s.mean()
     s /= 1.1 * np.abs(s).max()
-    fit = tails.closest_fit(s, 0.01)
+    fit = mass.closest_fit(s, 0.01)
     for count, value in enumerate(np.sort(s)[:0:-1], start=1):
         moved = max((value + fit.shift) / (1 + fit.shift), 0)
         G = math.exp(fit.log_constant) * (1 - moved**2) ** (fit.alpha / 2)
@@ -104,9 +103,9 @@ def test_the_fitted_tail_clears_the_band_at_every_row(seed, rows, freedom):
 def test_the_tail_does_not_fall_at_once_beyond_the_last_row():
     s = np.append(np.linspace(-0.1, 0.1, 39), 0.5)
     s -= s.mean()
-    fit = tails.closest_fit(s, 0.01)
+    fit = mass.closest_fit(s, 0.01)
     beyond = np.array([(0.53 + fit.shift) / (1 + fit.shift)])
-    assert tails.fitted_tail(beyond, fit.log_constant, fit.alpha)[0] >= 1 - 0.01 ** (1 / 40)
+    assert mass.fitted_tail(beyond, fit.log_constant, fit.alpha)[0] >= 1 - 0.01 ** (1 / 40)
     assert fit.band.share[0] == 0
     assert fit.band.s[0] > beyond[0]
 
@@ -118,9 +117,9 @@ def test_the_deployed_tail_seldom_claims_more_than_the_truth(law):
     for _ in range(150):
         scores = law.rvs(40, random_state=rng)
         towards = (scores.mean() - scores) / 200
-        fit = tails.closest_fit(towards, 0.01)
+        fit = mass.closest_fit(towards, 0.01)
         s = np.array([((scores.mean() - theta) / 200 + fit.shift) / (1 + fit.shift)])
-        claims.append(1 - tails.fitted_tail(s, fit.log_constant, fit.alpha)[0])
+        claims.append(1 - mass.fitted_tail(s, fit.log_constant, fit.alpha)[0])
     assert np.mean(np.array(claims) > 0.96) <= 0.05
     assert np.median(claims) > 0.7
 

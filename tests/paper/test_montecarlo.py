@@ -10,9 +10,8 @@ from studied import ETA, ball, declare, studied
 from certify.base.workers import Workers
 from certify.bounds import lemma
 from certify.bounds.cap import Cap
-from certify.paper.checks import checks, events, synthetic
-from certify.paper.checks.events import Events, draw
-from certify.paper.checks.exact_tests import _excess, falls_short, pool_falls_short
+from certify.paper import montecarlo
+from certify.paper.montecarlo import Events, _excess, draw, falls_short, pool_falls_short
 from certify.scoring.episodes import Pool
 
 
@@ -57,7 +56,7 @@ def test_the_counts_are_those_of_a_plain_loop():
 def test_the_workers_do_not_change_the_result():
     rng = np.random.default_rng(2)
     inputs = ({"support": ball(rng, 5, 9, at=1)}, 0.4, ball(rng, 90, 9), ball(rng, 90, 9, at=1))
-    count = 2 * events.CHUNK + 5
+    count = 2 * montecarlo.CHUNK + 5
     one, three = (studied(*inputs, episodes=count, workers=Workers(jobs))[0] for jobs in (1, 3))
     assert one == three
     assert one.monte_carlo[0].trials == count
@@ -97,20 +96,20 @@ def test_a_large_pool_condemns_a_false_statement():
 @pytest.mark.parametrize("n", [1, 3, 40, 500])
 def test_the_synthetic_ball_is_a_uniform_ball(n):
     rng = np.random.default_rng(n)
-    pool, real = synthetic.ball_pool(300, n, 2.0, 3.0, rng), ball(rng, 300, n, 2.0)
+    pool, real = montecarlo.ball_pool(300, n, 2.0, 3.0, rng), ball(rng, 300, n, 2.0)
     pairs = [
         (pool.gram.diagonal(), (real**2).sum(axis=1)),
         (pool.gram.diagonal(1)[::2], (real[::2] * real[1::2]).sum(axis=1)),
         (pool.outward, 3 * real[:, 0]),
-        (synthetic.ball_projections(300, n, 2.0, rng), real[:, 0]),
+        (montecarlo.ball_projections(300, n, 2.0, rng), real[:, 0]),
     ]
     assert min(stats.ks_2samp(*pair).pvalue for pair in pairs) > 1e-3
 
 
 def simulated(cap):
     rng, centre = np.random.default_rng(4), np.eye(30)[0] * 2
-    new = checks.NewClass(cap, pool_of(ball(rng, 400, 30, at=2), centre), "rows", 0.0, True)
-    found = checks.simulate(new, None, (5, 2.05, 1.85), ETA, 2000, 0, Workers(1))
+    new = montecarlo.NewClass(cap, pool_of(ball(rng, 400, 30, at=2), centre), "rows", 0.0, True)
+    found = montecarlo.simulate(new, None, (5, 2.05, 1.85), ETA, 2000, 0, Workers(1))
     return {event: check.simulation.status for event, check in found.items()}
 
 
@@ -143,7 +142,7 @@ def test_true_declared_statements_are_not_violated_when_the_centre_is_not_the_me
 
 def test_the_events_allow_for_the_distance_from_the_mean_to_a_declared_centre(monkeypatch):
     slacks = []
-    monkeypatch.setattr(checks, "simulate", lambda new, *rest: slacks.append(new.slack) or {})
+    monkeypatch.setattr(montecarlo, "simulate", lambda new, *rest: slacks.append(new.slack) or {})
     new = ball(np.random.default_rng(9), 2000, 4, at=3)
     new[:, 1] = np.abs(new[:, 1])
     studied({"support": new[:5]} | declare("Y", alpha=4, A=2), 0.5, new=new[5:])

@@ -6,8 +6,8 @@ import pytest
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, sharp
-from certify.paper.worlds.run import simulate
-from certify.paper.worlds.worlds import KERNELS, configurations
+from certify.paper.simulation import simulate
+from certify.paper.worlds import KERNELS, configurations
 
 BALL = ("simulate", "--kernel", "linear", "--distribution", "ball")
 

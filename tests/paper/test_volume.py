@@ -8,9 +8,9 @@ import pytest
 from scipy.special import gammaln
 
 from certify.base.errors import InputError
-from certify.paper.parameters import volume_growth
-from certify.paper.parameters.domain import Ball, Box, parse_domain
-from certify.paper.parameters.volume import read_volume
+from certify.paper import volume_growth
+from certify.paper.domain import Ball, Box, parse_domain
+from certify.paper.volume import read_volume
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
 from certify.scoring.maps.custom import CustomMap
 from certify.scoring.roundoff import Rounded

@@ -6,10 +6,10 @@ import mpmath
 import numpy as np
 import pytest
 
-from certify.paper.parameters import volume_forms as forms
-from certify.paper.parameters.domain import Ball, Box, lengths, log_ball_volume
-from certify.paper.parameters.volume_balls import Centre
-from certify.paper.parameters.volume_sampling import measure
+from certify.paper import volume_balls
+from certify.paper.domain import Ball, Box, lengths, log_ball_volume
+from certify.paper.volume_balls import Centre
+from certify.paper.volume_growth import measure
 from certify.scoring.kernels import Gaussian, Laplacian, Linear, Polynomial
 from certify.scoring.space import Space
 
@@ -60,12 +60,12 @@ def test_a_set_that_cannot_be_hit_gives_no_estimate():
 @pytest.mark.parametrize(("width", "sine"), [(2, 0.5), (30, 0.99), (384, 0.01), (5000, 0.7)])
 def test_cap_shares_match_mpmath(width, sine):
     share = mpmath.betainc((width - 1) / 2, 0.5, 0, sine**2, regularized=True) / 2
-    assert forms.log_cap_share(width, sine)[0] == pytest.approx(float(mpmath.log(share)))
+    assert volume_balls.log_cap_share(width, sine)[0] == pytest.approx(float(mpmath.log(share)))
 
 
 @pytest.mark.parametrize("width", [1, 3, 40, 1000])
 def test_the_quadrature_gives_the_known_mean_square(width):
-    distances, weights = forms._unit_distances(Gaussian(1.0), width)
+    distances, weights = volume_balls._unit_distances(Gaussian(1.0), width)
     assert distances**2 @ weights == pytest.approx(2 * width / (width + 2), rel=5e-5 / width)
 
 
@@ -81,9 +81,9 @@ def test_the_quadrature_gives_the_known_mean_square(width):
 def test_no_ball_exceeds_the_envelope_and_some_come_near(kernel, tightness):
     rng, domain, radius = np.random.default_rng(0), Ball(1.5), 0.8
     envelope = (
-        forms.polynomial_envelope(kernel, 2, radius)
+        volume_balls.polynomial_envelope(kernel, 2, radius)
         if isinstance(kernel, Polynomial)
-        else forms.radial_envelope(kernel, 2, radius, domain.log_volume(2))
+        else volume_balls.radial_envelope(kernel, 2, radius, domain.log_volume(2))
     )
     points, ratios = domain.draw(40_000, 2, rng), []
     for _ in range(24):

@@ -15,13 +15,10 @@ from certify.base.labels import Labels
 from certify.record.fit import Taught
 from certify.record.transfer import ASSUMES, Transfer
 from certify.scoring.stage import Played
-from certify.transfer import conformal
+from certify.transfer import bound
 from certify.transfer.bound import has_inputs, transfer_bound
-from certify.transfer.calibration import replay
-from certify.transfer.errors import Credited, class_errors
-from certify.transfer.history import History
-from certify.transfer.predict import Forecast, outlook, predict_anywhere, predict_fitted
-from certify.transfer.rows import Labelled, choose_rows
+from certify.transfer.calibration import Credited, Labelled, choose_rows, class_errors, replay
+from certify.transfer.history import Forecast, History, outlook, predict_anywhere, predict_fitted
 
 ETA = Fraction(1, 20)
 
@@ -50,7 +47,7 @@ def calibrated(model, theta=None, seed=0, **facts):
     rows = (Labelled(model.legacy.load()[at], labels.codes[at]) for at in (chosen, uniform))
     record = model.provenance and model.provenance.record
     rule, digest = record and record.calibration, model.score_digest
-    history = History(record, digest, rule, None, model.origin_labels, labels, format=2)
+    history = History(record, digest, rule, None, model.origin_labels, labels)
     return replay(model.corrector, theta, history._replace(**facts), *rows, seed)
 
 
@@ -122,8 +119,8 @@ def test_the_error_for_any_threshold_covers_each_one(predict):
     thetas = np.r_[-1e9, np.arange(-10, 80) / 10 + 1e-9][None]
     fires = scores[0][:, :, None] >= thetas
     hits, misses = (fires * credit[..., None]).sum(1), (~fires * (credit + extra)[..., None]).sum(1)
-    limits = conformal.rate_limits(hits, misses, ties, conformal.detection(2))
-    each = conformal.errors_upper(predict(outlook(left_out[0], np.ones(4), 2.5, 2), thetas), limits)
+    limits = bound.rate_limits(hits, misses, ties, bound.detection(2))
+    each = bound.errors_upper(predict(outlook(left_out[0], np.ones(4), 2.5, 2), thetas), limits)
     assert errors == pytest.approx(each.max(axis=1), abs=1e-6)
 
 

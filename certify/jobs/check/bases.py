@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from certify.gate.evidence import Evidence
 from certify.gate.shares import Basis
-from certify.paper.parameters import assumed_bounds
+from certify.paper import assumed_bounds
 from certify.record.certificate import Certificate
 from certify.record.observed import Observed
 from certify.record.paper import Assumptions

@@ -20,7 +20,7 @@ from certify.models.about import read_about
 from certify.models.model import Model
 from certify.models.model_keys import ModelSource
 from certify.models.stack import load_stack
-from certify.paper.parameters.domain import parse_domain
+from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES
 from certify.record.certificate import Certificate, checksum, read_certificate
 from certify.record.settings import Settings

@@ -31,7 +31,7 @@ from certify.scoring.corrector import Corrector
 from certify.scoring.decider import clear_above
 from certify.training import history
 from certify.training.calibrate import clearances, threshold_sparing
-from certify.transfer.rows import Labelled, choose_rows
+from certify.transfer.calibration import Labelled, choose_rows
 
 SAMPLED_ROWS = 5_000
 _SAMPLED_VALUES = 2**23

@@ -10,7 +10,7 @@ from certify.base.workers import Workers
 from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.models.model import Model
-from certify.paper.parameters.domain import parse_domain
+from certify.paper.domain import parse_domain
 from certify.paper.study import Study, study
 from certify.record.settings import Settings
 from certify.record.transfer import Transfer
@@ -48,7 +48,6 @@ def paper_study(
         declared=model.declared,
         taught=bool(model.provenance and model.provenance.record.taught),
         support_groups=model.support_groups,
-        format=version,
         space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
         seed=settings.seed,
         episodes=settings.episodes,
@@ -73,7 +72,6 @@ def transfer_episodes(
         retention=model.requirements.get("min_retention"),
         origin_labels=model.origin_labels,
         legacy_labels=legacy.labels,
-        format=version,
         support_groups=model.support_groups,
     )
     found = replay(model.corrector, legacy.theta, history, *legacy.labelled, seed)

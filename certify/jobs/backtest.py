@@ -1,11 +1,11 @@
-"""The trials of a backtest, and how each bound fared in them."""
+"""Each class plays the new one, and its bounds are compared with rows that nothing saw."""
 
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,20 +18,118 @@ from certify.base.matching import occurs_in
 from certify.base.progress import progress
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows, naming_zero_rows
-from certify.jobs.backtest.roles import UNSEEN_ROWS, class_sizes, deal
 from certify.jobs.check.check import check
 from certify.jobs.fit import fit
 from certify.jobs.views import quick_to_read, view
 from certify.models.model import Model
 from certify.rates.binomial import rate_upper
-from certify.record.backtest import Backtest, BoundRecord, ClassTrial, Measured
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
-from certify.record.parts import BasisName
+from certify.record.parts import BasisName, Record
 
+UNSEEN_ROWS = 20  # the fewest that a class must have left over
+_UNSEEN_SHARE, _MOST_UNSEEN = 10, 10_000  # a tenth of the legacy rows judges retention
+_SHARED_SHARE = 3  # where groups hold several classes, a third of the class's judge recall
 FORMAT = 1
 _CLEARLY = Fraction(1, 20)
 _MOST_TRIALS = 100_000
+
+
+class Measured(Record, frozen=True, kw_only=True):
+    """One claim in one trial. `upper` bounds the true rate at 95%, from the unseen rows."""
+
+    rate: float
+    upper: float
+    unseen: int
+    bounds: dict[str, float]  # 0 if vacuous or withdrawn; left out if unavailable
+
+
+class ClassTrial(Record, frozen=True, kw_only=True):
+    label: str
+    recall: Measured
+    retention: Measured
+
+
+class BoundRecord(Record, frozen=True, kw_only=True):
+    """One kind of bound. The counts are of the `trials` in which it was available."""
+
+    claim: str
+    bound: str
+    basis: BasisName
+    trials: int
+    median: float | None
+    exceeded: int
+    exceeded_clearly: int
+    passed: int
+    passed_wrongly: int
+    passed_clearly_wrongly: int
+    reason: str | None  # the commonest, where it was unavailable
+
+
+class Backtest(Record, frozen=True, kw_only=True):
+    format: int
+    shots: int
+    held_out: int
+    classes: int
+    small_classes: int  # too small to play the new one
+    min_recall: float
+    min_retention: float
+    confidence: float
+    seed: int
+    median_recall: float
+    median_retention: float
+    bounds: tuple[BoundRecord, ...]
+    trials: tuple[ClassTrial, ...]
+    grouped: bool = False  # then every count is of groups, and each has equal weight
+
+
+class Roles(NamedTuple):
+    """Sorted positions. No group has two roles, and only in `legacy` has it several rows."""
+
+    support: Integers
+    held_out: Integers
+    unseen: Integers
+    traffic: Integers
+    legacy: Integers
+
+
+def class_sizes(labels: Labels, groups: Integers | None) -> Integers:
+    """How many rows each class has, or in how many groups it occurs."""
+    codes = labels.codes
+    if groups is not None:
+        numbers = np.unique(groups, return_inverse=True)[1]
+        codes = np.unique(numbers * len(labels.names) + codes) % len(labels.names)
+    return np.bincount(codes, minlength=len(labels.names))
+
+
+def deal(
+    own: Flags, groups: Integers | None, shots: int, held_out: int, rng: np.random.Generator
+) -> Roles:
+    """A random split by group; without `groups`, each row is one. `own` marks the playing class.
+
+    The caller ensures that the class has `shots` + `held_out` + UNSEEN_ROWS groups.
+    """
+    groups = np.arange(len(own)) if groups is None else groups
+    members, used = _one_of_each(own, groups, rng), shots + held_out
+    if np.isin(groups[members], groups[~own]).any():  # leave some groups to give legacy rows
+        members = members[: used + max(UNSEEN_ROWS, (len(members) - used) // _SHARED_SHARE)]
+    members = members[: used + _MOST_UNSEEN]
+    free = ~own & ~np.isin(groups, groups[members])
+    others = _one_of_each(free, groups, rng)
+    traffic = others[: min(_MOST_UNSEEN, -(-len(others) // _UNSEEN_SHARE))]
+    legacy = np.flatnonzero(free & ~np.isin(groups, groups[traffic]))
+    if not len(legacy):
+        raise InputError(
+            "No group is left to give legacy rows once the class has taken its own. "
+            "Give more groups, or lower --shots or --held-out."
+        )
+    return Roles._make(map(np.sort, (*np.split(members, [shots, used]), traffic, legacy)))
+
+
+def _one_of_each(chosen: Flags, groups: Integers, rng: np.random.Generator) -> Integers:
+    """A random one of each group's chosen rows. The order is random, whatever a group's size."""
+    rows = rng.permutation(np.flatnonzero(chosen))
+    return rng.permutation(rows[np.unique(groups[rows], return_index=True)[1]])
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,130 @@
 """For each kernel, a ball of feature space that holds some rows, and what is known of its volume.
 
-The centre is ours to choose, so it is chosen to give a closed form where that is possible.
+The centre is ours to choose, so it is chosen to give a closed form where that is possible. Logs are
+natural. Proofs: docs/proofs/volume.md.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.paper.parameters import volume_forms as forms
-from certify.paper.parameters.domain import Ball, Domain, lengths, log_ball_volume
-from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
+from certify.paper.domain import Ball, Domain, lengths, log_ball_volume
+from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynomial
 from certify.scoring.space import Space
 
+Radial = Gaussian | Laplacian
+_NODES = 4096
+_QUADRATURE_SLACK = 1 + 1e-4  # above the error of `_spread`, on the side of a larger volume
+_NARROWEST = 1e-6  # a mean kernel value below this is beyond the quadrature
 _BLOCK = 512
 _RESOLVED = 1e-6  # a radius below this share of ‖φ‖ is lost when kernel values cancel
+
+
+class Envelope(NamedTuple):
+    """V(ξ, ρ) ≤ exp(log_volume)·(ρ/r)^beta, for every centre ξ and every ρ ≤ r."""
+
+    log_volume: float
+    beta: float
+
+
+def log_cap_share(width: int, sine: Floats | float) -> Floats:
+    """The log share of the sphere in ℝⁿ, n ≥ 2, within an acute angle of this sine of one pole."""
+    from scipy.special import betainc, betaln, hyp2f1
+
+    a, square = (width - 1) / 2, np.square(np.atleast_1d(sine))
+    share = betainc(a, 0.5, square)
+    small = share < 1e-280
+    with np.errstate(divide="ignore"):
+        logs = np.log(share)
+        x = square[small]
+        series = np.log(hyp2f1(0.5, a, a + 1, x))
+        logs[small] = a * np.log(x) - math.log(a) - betaln(a, 0.5) + series
+    return logs - math.log(2)
+
+
+def is_taxicab(kernel: Kernel) -> bool:
+    return isinstance(kernel, Laplacian) and kernel.norm == "l1"
+
+
+def exponent(kernel: Radial, distance: Floats | float) -> Floats:
+    """−ln κ at this distance, in the kernel's own norm."""
+    return kernel.gamma * (
+        np.square(distance) if isinstance(kernel, Gaussian) else np.abs(distance)
+    )
+
+
+def radial_power(kernel: Radial, width: int) -> int:
+    """Feature distance goes as ‖x−y‖ for the Gaussian kernel, and as its root for the Laplacian."""
+    return width if isinstance(kernel, Gaussian) else 2 * width
+
+
+def log_level_volume(kernel: Radial, width: int, distance: float) -> float:
+    """The log volume of the points within this distance of one point, in the kernel's norm."""
+    if is_taxicab(kernel):
+        return width * math.log(2 * distance) - math.lgamma(width + 1)
+    return log_ball_volume(width, distance)
+
+
+def radial_envelope(kernel: Radial, width: int, radius: float, log_domain: float) -> Envelope:
+    """By rearrangement: of all sets of one volume, a ball has the greatest mean kernel value."""
+    distances, weights = _unit_distances(kernel, width)
+
+    def spread(log_size: float) -> float:
+        """1 − mean κ on a ball of this size, which no ρ² that covers the ball's volume is below."""
+        with np.errstate(over="ignore"):
+            decay = exponent(kernel, np.exp(log_size) * distances)
+        return float(-np.expm1(-decay) @ weights) / _QUADRATURE_SLACK ** (1 / width)
+
+    unit, beta = log_level_volume(kernel, width, 1.0), radial_power(kernel, width)
+    low, high = -700.0, (log_domain - unit) / width
+    if radius**2 < 1 - _NARROWEST:
+        for _ in range(48):
+            middle = (low + high) / 2
+            low, high = (middle, high) if spread(middle) < radius**2 else (low, middle)
+    stretch = math.log(radius) - math.log(spread(high)) / 2
+    return Envelope(unit + width * high + beta * stretch, beta)
+
+
+def _unit_distances(kernel: Radial, width: int) -> tuple[Floats, Floats]:
+    """Nodes and weights for the distance between two points of the unit ball.
+
+    For the taxicab norm, the distance between one point and the centre.
+    """
+    if is_taxicab(kernel):
+        depth = (np.arange(_NODES) + 0.5) * (30 / _NODES)
+        logs, log_weights = -depth / width, -depth
+    else:
+        logs = math.log(2) - (np.arange(_NODES) + 0.5) * ((math.log(2) + 30 / width) / _NODES)
+        overlap = log_cap_share(width + 2, np.sqrt(1 - np.exp(2 * logs) / 4))
+        log_weights = width * logs + overlap
+    weights = np.exp(log_weights - log_weights.max())
+    return np.exp(logs), weights / weights.sum()
+
+
+def polynomial_stretch(kernel: Polynomial, reach: float) -> float:
+    """The greatest ‖φ(x) − φ(y)‖/‖x − y‖ over points no longer than `reach`."""
+    square = np.float64(kernel.gamma) * reach * reach
+    base, degree = square + kernel.coef0, kernel.degree
+    slope = degree * kernel.gamma * base ** (degree - 2) * (base + (degree - 1) * square)
+    return float(np.sqrt(slope))
+
+
+def polynomial_envelope(kernel: Polynomial, width: int, radius: float) -> Envelope | None:
+    """φ has a linear part, which shrinks no distance by more than a fixed factor, if coef0 > 0."""
+    if kernel.coef0 == 0 and kernel.degree > 1:
+        return None
+    constant = (kernel.degree - 1) * math.log(kernel.coef0) if kernel.degree > 1 else 0.0
+    log_shrink = (math.log(kernel.degree * kernel.gamma) + constant) / 2
+    return Envelope(log_ball_volume(width, radius) - width * log_shrink, width)
+
+
+def cone_envelope(width: int, radius: float, reach: float) -> Envelope:
+    """The cosine kernel, n ≥ 2 and r ≤ 1: a cone of half-angle arcsin r, cut off at `reach`."""
+    share = 0.0 if radius >= 1 else float(log_cap_share(width, radius)[0])
+    return Envelope(log_ball_volume(width, reach) + share, width - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +171,7 @@ class FeatureBall:
     log_low: float = -math.inf
     log_high: float = math.inf
     alpha: float | None = None
-    envelope: forms.Envelope | None = None
+    envelope: Envelope | None = None
 
 
 def is_linear(space: Space) -> bool:
@@ -90,24 +199,24 @@ def _linear(space: Space, rows: Floats) -> FeatureBall:
     if not 0 < radius < math.inf:
         return FeatureBall(centre, radius, None)
     volume = log_ball_volume(width, radius)
-    return FeatureBall(centre, radius, None, volume, volume, width, forms.Envelope(volume, width))
+    return FeatureBall(centre, radius, None, volume, volume, width, Envelope(volume, width))
 
 
-def _radial(space: Space, kernel: forms.Radial, rows: Floats, stated: Domain | None) -> FeatureBall:
+def _radial(space: Space, kernel: Radial, rows: Floats, stated: Domain | None) -> FeatureBall:
     """The least ball whose preimage is the ball of the kernel's norm about the rows' mean."""
-    mean, width, taxicab = _mean(rows), rows.shape[1], forms.is_taxicab(kernel)
+    mean, width, taxicab = _mean(rows), rows.shape[1], is_taxicab(kernel)
     reach = float((np.abs(rows - mean).sum(axis=1) if taxicab else lengths(rows - mean)).max())
-    decay = float(forms.exponent(kernel, reach))
+    decay = float(exponent(kernel, reach))
     centre, radius = Centre(space, mean, math.exp(-decay)), math.sqrt(-math.expm1(-2 * decay))
     domain = stated or Ball(reach, mean)
     if not (radius > 1e-150 and reach < 1e150):
         return FeatureBall(centre, 0.0 if radius < 1 else math.inf, domain)
-    volume, room = forms.log_level_volume(kernel, width, reach), _room(domain, mean)
-    envelope = forms.radial_envelope(kernel, width, radius, domain.log_volume(width))
+    volume, room = log_level_volume(kernel, width, reach), _room(domain, mean)
+    envelope = radial_envelope(kernel, width, radius, domain.log_volume(width))
     if room >= reach:
-        alpha = forms.radial_power(kernel, width)
+        alpha = radial_power(kernel, width)
         return FeatureBall(centre, radius, domain, volume, volume, alpha, envelope)
-    low = forms.log_level_volume(kernel, width, room) if room > 0 else -math.inf
+    low = log_level_volume(kernel, width, room) if room > 0 else -math.inf
     high = min(volume, domain.log_volume(width))
     return FeatureBall(centre, radius, domain, low, high, None, envelope)
 
@@ -123,12 +232,12 @@ def _cone(space: Space, rows: Floats, stated: Domain | None) -> FeatureBall:
     domain = stated or Ball(float(lengths(rows).max()))
     if radius < 1e-14:
         return FeatureBall(centre, 0.0, domain)
-    envelope = forms.cone_envelope(width, radius, domain.reach(width))
+    envelope = cone_envelope(width, radius, domain.reach(width))
     if isinstance(domain, Ball) or radius == 1:
         volume = domain.log_volume(width) if radius == 1 else envelope.log_volume
         return FeatureBall(centre, radius, domain, volume, volume, width - 1, envelope)
     room = _room(domain, np.zeros(width))
-    low = forms.cone_envelope(width, radius, room).log_volume if room > 0 else -math.inf
+    low = cone_envelope(width, radius, room).log_volume if room > 0 else -math.inf
     high = min(envelope.log_volume, domain.log_volume(width))
     return FeatureBall(centre, radius, domain, low, high, None, envelope)
 
@@ -147,9 +256,9 @@ def _with_polynomial_bounds(ball: FeatureBall, kernel: Polynomial, rows: Floats)
     assert ball.domain is not None
     mean, width = ball.centre.point, rows.shape[1]
     room = min(_room(ball.domain, mean), float(lengths(rows - mean).max()))
-    stretch = forms.polynomial_stretch(kernel, float(lengths(mean[None])[0]) + room)
+    stretch = polynomial_stretch(kernel, float(lengths(mean[None])[0]) + room)
     inner = min(room, ball.radius / stretch) if stretch > 0 else 0.0
-    envelope = forms.polynomial_envelope(kernel, width, ball.radius)
+    envelope = polynomial_envelope(kernel, width, ball.radius)
     low = log_ball_volume(width, inner) if inner > 0 else -math.inf
     high = min(ball.log_high, envelope.log_volume if envelope else math.inf)
     return replace(ball, log_low=low, log_high=high, envelope=envelope)

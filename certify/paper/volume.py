@@ -1,24 +1,28 @@
 """The paper's own reading of Assumptions 1–3, in volumes. See docs/paper.md and its proof note."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.paper.parameters.domain import Domain, require_inside
-from certify.paper.parameters.volume_balls import FeatureBall, ball_around, is_linear
-from certify.paper.parameters.volume_chart import Chart
-from certify.paper.parameters.volume_density import log_peak, why_no_density
-from certify.paper.parameters.volume_growth import Growth, growth_of
-from certify.paper.parameters.volume_origin import distance_from_origin
-from certify.paper.parameters.volume_sampling import Interval
+from certify.base.matching import repeats_earlier
+from certify.files.fingerprints import fingerprints
+from certify.paper.domain import Chart, Domain, lengths, log_ball_volume, require_inside
+from certify.paper.volume_balls import Centre, FeatureBall, ball_around, is_linear
+from certify.paper.volume_growth import SIGMAS, Growth, Interval, growth_of
 from certify.record.paper import VolumeReading
 from certify.record.parts import Parameter
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian
 from certify.scoring.space import Affine, Space
 
 _ROWS_FOR_AN_ESTIMATE = 40
+ERROR_RATE = 0.001
+_FLOOR = 1e-9  # no set is taken thinner than this share of the rows' spread
+_NEIGHBOURHOODS = 16
+_LOCAL_WIDTH = 32  # in more dimensions a ball about one row holds no more than one about the mean
+_PAIRS_PER_ROW = 32  # kernel values that cost as much as reading one row
 
 
 class _Budget(NamedTuple):
@@ -165,3 +169,123 @@ def _reason(space: Space, singular: str | None) -> str | None:
             "to the class, and volumes are taken within the domain."
         )
     return " ".join(reasons) or None
+
+
+def log_peak(rows: Floats, matrix_work: float) -> Interval | None:
+    """The log of the greatest mean density on some balls, ellipsoids and boxes.
+
+    Half of the rows, which must be in random order and not all equal, shape the sets; the other
+    half count. `low` is below the density's peak with confidence 1 − ERROR_RATE. `high` is no
+    bound on the peak, only on the mean densities. No covariance is formed past `matrix_work`.
+    """
+    from scipy.special import betaincinv
+
+    count, width = rows.shape
+    shaping, counting = rows[: count // 2], rows[count // 2 :]
+    if len(shaping) < 2:
+        return None
+    mean = shaping.mean(axis=0)
+    scale = float(lengths(shaping - mean).max())
+    if scale == 0:
+        return None
+    with np.errstate(over="ignore"):
+        families = list(_families((shaping - mean) / scale, (counting - mean) / scale, matrix_work))
+    total = len(counting)
+    ranks = np.unique(
+        np.geomspace(min(total, 20 + math.isqrt(total)), total, 8).round().astype(int)
+    )
+    log_volumes = width * math.log(scale) + np.array(
+        [unit + width * np.log(np.maximum(np.sort(g)[ranks - 1], _FLOOR)) for g, unit in families]
+    )
+    eta = ERROR_RATE / log_volumes.size
+    masses = (  # the set that reaches the j-th of N rows has mass Beta(j, N + 1 − j), or more
+        ranks / (total + 1),
+        betaincinv(ranks, total + 1 - ranks, eta),
+        betaincinv(ranks, total + 1 - ranks, 1 - eta),
+    )
+    peak = Interval(*(float((np.log(mass) - log_volumes).max()) for mass in masses))
+    return peak if math.isfinite(peak.value) else None
+
+
+def _families(
+    shaping: Floats, counting: Floats, matrix_work: float
+) -> Iterator[tuple[Floats, float]]:
+    """Nested sets: the factor by which one must grow to reach each row, and its log volume."""
+    count, width = shaping.shape
+    ball = log_ball_volume(width)
+    yield lengths(counting), ball
+    low, high = shaping.min(axis=0), shaping.max(axis=0)
+    sides = np.maximum(high - low, _FLOOR)
+    yield (np.abs(2 * counting - low - high) / sides).max(axis=1), float(np.log(sides).sum())
+    variances = np.einsum("ij,ij->j", shaping, shaping) / count
+    axes = np.sqrt(variances + variances.mean() * max(_FLOOR**2, 1 / count**2))
+    yield lengths(counting / axes), ball + float(np.log(axes).sum())
+    if (count + width) * width**2 <= matrix_work:
+        ridge = variances.mean() * (_FLOOR + min(1, width / count) ** 2 / 4)
+        root = np.linalg.cholesky(shaping.T @ shaping / count + ridge * np.eye(width))
+        whitened = np.linalg.solve(root, counting.T).T
+        yield lengths(whitened), ball + float(np.log(np.diag(root)).sum())
+    if width <= _LOCAL_WIDTH and count >= 4 * _NEIGHBOURHOODS:
+        for centre in _crowded(shaping):
+            yield lengths(counting - centre), ball
+
+
+def _crowded(rows: Floats) -> Floats:
+    """Some of the rows whose neighbours are nearest."""
+    candidates, others = rows[:128], rows[:2048]
+    squares = lengths(others) ** 2 - 2 * candidates @ others.T + lengths(candidates)[:, None] ** 2
+    neighbour = math.isqrt(len(others))
+    reach = np.partition(squares, neighbour, axis=1)[:, neighbour]
+    return candidates[np.argsort(reach)[:_NEIGHBOURHOODS]]
+
+
+def why_no_density(rows: Floats, matrix_work: float) -> str | None:
+    """What shows that these rows, which are not all equal, lie on a set of zero volume."""
+    count, width = rows.shape
+    if count < 8:
+        return None
+    constant = int((rows == rows[0]).all(axis=0).sum())
+    if constant:
+        return f"{constant:,} of the {width:,} features never vary"
+    near = rows - rows.mean(axis=0)
+    scale = float(lengths(near).max())
+    near /= scale
+    if width > 1 and np.std(lengths(rows) / scale) < 0.1 * lengths(near).mean() / width:
+        return "the rows all have the same length"
+    if repeats_earlier(fingerprints(near)).mean() > 0.1:
+        return "over a tenth of the rows are repeats"
+    if count > 2 * width and 4 * count * width**2 <= matrix_work:
+        near /= np.abs(near).max(axis=0)
+        eigenvalues = np.linalg.eigvalsh(near.T @ near)
+        if eigenvalues[0] < 1e-12 * eigenvalues[-1]:
+            return "some features are linear functions of the others"
+    return None
+
+
+def distance_from_origin(
+    centre: Centre, chart: Chart, origin: Floats | None, most: int, rng: np.random.Generator
+) -> Parameter:
+    """‖c − o‖. Where the origin has too many rows, from a sample of them, with an error bar."""
+    if origin is None or not len(origin):
+        return _parameter(centre.length, 0.0)
+    space = centre.space
+    count = min(len(origin), most if space.explicit else math.isqrt(_PAIRS_PER_ROW * most))
+    rows = space.embed(chart.forward(origin[rng.choice(len(origin), count, replace=False)]))
+    unread = 1 - count / len(origin)
+    if space.explicit:
+        mean = rows.mean(axis=0)
+        distance = float(lengths((mean - centre.point)[None])[0])
+        spread = math.hypot(*lengths(rows - mean)) / math.sqrt(count)
+    else:
+        gram = space.kernel.gram(rows, rows)
+        square = np.square(centre.length) - 2 * centre.products(rows).mean() + gram.mean()
+        distance = float(np.sqrt(np.maximum(square, 0)))
+        spread = float(np.sqrt(np.maximum(gram.diagonal().mean() - gram.mean(), 0)))
+    return _parameter(distance, SIGMAS * spread * math.sqrt(unread / count))
+
+
+def _parameter(distance: float, error: float) -> Parameter:
+    if not math.isfinite(distance + error):
+        return Parameter(value=None, source="estimated", note="the kernel overflows on these rows")
+    low, high = max(0.0, distance - error), distance + error
+    return Parameter(value=distance, source="estimated", low=low, high=high)

@@ -10,7 +10,6 @@ from certify.record.parts import ClaimBound, ClassParameters, ModelSummary, Para
 
 Claim = Literal["recall", "retention"]
 Name = Literal["theorem", "sharp"]
-
 NO_THRESHOLD = "There is no threshold. Calibrate one with `certify fit`."
 _SAW_SUPPORT = (
     "The feature space was chosen with the examples in view, so the theorem does not cover "

@@ -11,9 +11,8 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.bounds.cap import Cap
-from certify.paper.parameters.cloud import Cloud
-from certify.paper.parameters.spread import DIRECTIONS, along_widest, enclosing_radius_lower, halves
-from certify.paper.parameters.tails import outer_ranks
+from certify.paper.cloud import DIRECTIONS, Cloud, along_widest, enclosing_radius_lower, halves
+from certify.paper.mass import outer_ranks
 from certify.record.paper import DeclaredSet
 from certify.scoring.corrector import Corrector
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian

@@ -1,22 +1,23 @@
-"""The statements that `check` simulates, each with its bound and its verdict."""
+"""The statements that `check` simulates on its rows. Proofs: docs/proofs/montecarlo.md."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
 import numpy as np
+from flint import arb
 
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Integers
 from certify.base.text import rounded_down
 from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, sharp
 from certify.bounds.cap import BITS, Cap
-from certify.paper.checks.events import Events
-from certify.paper.checks.exact_tests import falls_short, pool_falls_short
+from certify.rates.binomial import rate_upper, tail
 from certify.rates.rounding import exact, precision
 from certify.record.parts import Simulation
-from certify.scoring.episodes import Pool
+from certify.scoring.episodes import Episodes, Pool
 
 Source = Literal["rows", "synthetic"]
 POOL_ROWS = 400
@@ -27,6 +28,10 @@ _TABLE = 129
 _INNER_BUDGET = Fraction(1, 20)
 # The chance that one check calls a true statement violated.
 FALSE_ALARM: dict[Source, Fraction] = {"rows": Fraction(1, 1000), "synthetic": Fraction(1, 10**6)}
+CHUNK = 4096  # each chunk has its own seed, so the workers cannot change the result
+_ENTRIES = 2**18
+_BITS = 192
+_HINGES = 12
 
 
 class Check(NamedTuple):
@@ -165,3 +170,131 @@ def _row(
         status="vacuous" if bound <= 0 else "violated" if violated else "respected",
         source=source,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Tally the episodes in which each event holds.
+
+    orthogonal   |⟨ψᵢ, ψⱼ⟩| ≤ `product` for every pair of examples
+    shell        that, and every ‖ψᵢ‖ ≥ `inner`
+    mean         the mean of the ψᵢ is within `error` of the centre
+    recall       a further row scores at least D − shortfall(D), which is a table of both
+    retention    a legacy row scores below `theta`; `legacy` holds ⟨φ(x) − o, φ(xᵢ) − o⟩
+
+    The true centre is within `slack` of the pool's, and each event gets the benefit of that doubt.
+    """
+
+    pool: Pool
+    shots: int
+    seed: int
+    slack: float
+    product: float
+    inner: float
+    error: float
+    shortfall: tuple[Floats, Floats]
+    theta: float
+    legacy: Floats | None
+
+    def run(self, episodes: int, workers: Workers) -> Counter[str]:
+        chunks = [(start, min(CHUNK, episodes - start)) for start in range(0, episodes, CHUNK)]
+        # One chunk takes less time than reaching a worker does.
+        return sum(map(self, chunks) if len(chunks) == 1 else workers.map(self, chunks), Counter())
+
+    def __call__(self, chunk: tuple[int, int]) -> Counter[str]:
+        start, count = chunk
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[start]))
+        supports, probes = draw(len(self.pool.gram), self.shots, count, rng)
+        olds = rng.integers(1 if self.legacy is None else len(self.legacy), size=count)
+        runs = np.array_split(np.arange(count), 1 + count * self.shots**2 // _ENTRIES)
+        return sum((self._count(supports.T[at], probes[at], olds[at]) for at in runs), Counter())
+
+    def _count(self, supports: Integers, probes: Integers, olds: Integers) -> Counter[str]:
+        pool, examples = self.pool, self.pool.within(supports)
+        episodes, orthogonal = Episodes(examples), examples.overlap(self.slack) <= self.product
+        D, products = episodes.mean_norm, pool.gram[probes[:, None], supports].mean(axis=1)
+        heights = episodes.heights(products[:, None], pool.outward[probes, None])[:, 0]
+        events = {
+            "orthogonal": orthogonal,
+            "shell": orthogonal & (examples.lengths.min(axis=1) + self.slack >= self.inner),
+            "mean": episodes.squared_error <= (self.error + self.slack) ** 2,
+            "recall": heights >= D * (D - np.interp(D, *self.shortfall)),
+        }
+        if self.legacy is not None:
+            heights = self.legacy[olds[:, None], supports].mean(axis=1)
+            events["retention"] = heights <= D * self.theta
+        return Counter({name: int(held.sum()) for name, held in events.items()})
+
+
+def draw(rows: int, shots: int, count: int, rng: np.random.Generator) -> tuple[Integers, Integers]:
+    """`count` supports (shots × count) and a further row for each, with no row twice.
+
+    A row drawn twice is parallel to itself, which two independent draws never are. This is
+    Floyd's sampling algorithm, for all the episodes at once.
+    """
+    probe = rng.integers(rows, size=count)
+    support = np.empty((shots, count), np.intp)
+    for j, last in enumerate(range(rows - 1 - shots, rows - 1)):
+        pick = rng.integers(last + 1, size=count)
+        support[j] = np.where((support[:j] == pick).any(axis=0), last, pick)
+    return support + (support >= probe), probe
+
+
+def falls_short(successes: int, trials: int, bound: float, level: Fraction) -> bool:
+    """The exact binomial test that independent trials have a rate below `bound`."""
+    if successes >= bound * trials:
+        return False
+    if bound >= 1:
+        return True
+    with precision(_BITS):
+        return bool(tail(trials - successes, trials, 1 - Fraction(bound)) <= exact(level))
+
+
+def pool_falls_short(
+    successes: int, trials: int, bound: float, blocks: int, level: Fraction
+) -> bool:
+    """Whether episodes from one pool show that the class's own rate is below `bound`.
+
+    The pool's rate is a U-statistic, and strays no more than the mean of `blocks` independent
+    episodes would: that many fit in the pool without sharing a row.
+    """
+    if not falls_short(successes, trials, bound, level / 2):
+        return False
+    if bound >= 1:
+        return True
+    failures = blocks * (1 - Fraction(rate_upper(successes, trials, level / 2)))
+    last, chance = math.ceil(failures), 1 - Fraction(bound)
+    with precision(_BITS):
+        return any(
+            _excess(blocks, chance, hinge) <= exact((failures - hinge) * level / 2)
+            for hinge in range(max(last - _HINGES, 0), last)
+        )
+
+
+def _excess(trials: int, chance: Fraction, hinge: int) -> arb:
+    """E(B − hinge)₊ for B ~ Binomial(trials, chance)."""
+    reached = tail(hinge, trials - 1, chance) if hinge else arb(1)
+    return exact(trials * chance) * reached - hinge * tail(hinge + 1, trials, chance)
+
+
+def ball_pool(
+    rows: int, alpha: float, radius: float, distance: float, rng: np.random.Generator
+) -> Pool:
+    """Rows of a ball in ⌈α⌉ dimensions, at this distance from the origin.
+
+    They are drawn in a basis that follows them (Bartlett's), so the dimension costs nothing.
+    """
+    dimension = float(math.ceil(alpha))
+    width = int(min(dimension, rows + 1))
+    points = np.tril(rng.standard_normal((rows, width)))
+    opening = np.arange(width - 1)  # row i opens axis i + 1; axis 0 points away from the origin
+    points[opening, opening + 1] = np.sqrt(rng.chisquare(dimension - 1 - opening))
+    lengths = radius * rng.random(rows) ** (1 / dimension)
+    points *= (lengths / np.linalg.norm(points, axis=1))[:, None]
+    return Pool(points @ points.T, distance * points[:, 0], distance**2)
+
+
+def ball_projections(rows: int, alpha: float, radius: float, rng: np.random.Generator) -> Floats:
+    """One coordinate of the rows of such a ball, about its centre."""
+    shape = (math.ceil(alpha) + 1) / 2
+    return radius * (2 * rng.beta(shape, shape, rows) - 1)

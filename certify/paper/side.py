@@ -8,12 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats
-from certify.paper.checks.checks import LEAST_POOL_ROWS, POOL_ROWS
-from certify.paper.parameters import declared, mass, tails
-from certify.paper.parameters.assumed_bounds import cap_of
-from certify.paper.parameters.cloud import Cloud, capacity, cloud_of, scorable
-from certify.paper.parameters.domain import Domain
-from certify.paper.parameters.volume import read_volume
+from certify.paper import declared, mass
+from certify.paper.assumed_bounds import cap_of
+from certify.paper.cloud import Cloud, capacity, cloud_of, scorable
+from certify.paper.domain import Domain
+from certify.paper.montecarlo import LEAST_POOL_ROWS, POOL_ROWS
+from certify.paper.volume import read_volume
 from certify.record.paper import Declared, DeclaredSet, Side, VolumeReading
 from certify.record.parts import ClassParameters, Parameter, Reading
 from certify.scoring.episodes import Pool
@@ -41,7 +41,7 @@ class Examined:
     side: Side
     checking: Checking | None = None
     volume: VolumeReading | None = None
-    plots: tuple[tails.Tail, ...] = ()
+    plots: tuple[mass.Tail, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,11 +197,11 @@ def _from_volume(volume: VolumeReading) -> ClassParameters:
     )
 
 
-def _tails(name: SideName, reading: mass.MassReading) -> tuple[tails.Tail, ...]:
+def _tails(name: SideName, reading: mass.MassReading) -> tuple[mass.Tail, ...]:
     found = []
     C, alpha = reading.parameters.C.value, reading.parameters.alpha.value
     if reading.widest_band and C and alpha:
-        found.append(tails.plotted(name, "widest", reading.widest_band, C, alpha))
+        found.append(mass.plotted(name, "widest", reading.widest_band, C, alpha))
     if reading.deployed_band and (along := reading.deployed):
-        found.append(tails.plotted(name, "deployed", reading.deployed_band, along.C, along.alpha))
+        found.append(mass.plotted(name, "deployed", reading.deployed_band, along.C, along.alpha))
     return tuple(tail for tail in found if tail.s)

@@ -1,1 +1,0 @@
-"""`plan`: the rows and shots that a requirement needs."""

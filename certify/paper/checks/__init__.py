@@ -1,1 +1,0 @@
-"""The Monte-Carlo checks of `check`. Proofs: docs/proofs/montecarlo.md."""

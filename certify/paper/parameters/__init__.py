@@ -1,1 +1,0 @@
-"""Estimates of the theorem's parameters from rows."""

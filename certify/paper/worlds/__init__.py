@@ -1,1 +1,0 @@
-"""Every statement, against distributions whose truth is known. See docs/paper.md."""
