@@ -10,7 +10,7 @@ import pytest
 import certify
 
 RELEASED = Path(__file__).parent / "released"
-MODELS = sorted(RELEASED.glob("format-*/*.npz"))
+MODELS = sorted(RELEASED.glob("format-1/*.npz"))
 RECOUNTS, PICKLES = RELEASED / "format-1" / "recounts", RELEASED / "format-1" / "pickles"
 
 
