@@ -27,6 +27,13 @@ _COLUMN_FLAGS = (
         help="Its column of the unit that was drawn independently, such as the user.",
     ),
     click.option(
+        "--known-class",
+        "table_classes",
+        metavar="NAME",
+        multiple=True,
+        help="A class of its own, and no other's spelling. Repeatable; a message asks for it.",
+    ),
+    click.option(
         "--id-column",
         "table_ids",
         metavar="NAME",

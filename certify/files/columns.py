@@ -29,6 +29,7 @@ class Columns:
     Without `features`, they are the table's one column of lists, or else all its other columns.
     `group` names the unit that was drawn independently, such as a user. Without it, a column such
     as `user_id` is used, unless `independent` states that each row is a draw of its own.
+    Each of `classes` is a class of its own as it is spelt, and no way of writing another.
 
     The fields from `encoding` on say how text files are written. Each is needed only where a
     file is ambiguous, and the refusal then names it.
@@ -44,6 +45,7 @@ class Columns:
     _: KW_ONLY
     group: str | None = None
     independent: bool = False
+    classes: tuple[str, ...] = ()
     encoding: str | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -52,7 +54,7 @@ class Columns:
     skip_lines: int | None = None
 
     def __post_init__(self) -> None:
-        for field in ("ids", "features"):  # or else each letter would be a name
+        for field in ("ids", "features", "classes"):  # or else each letter would be a name
             if isinstance(getattr(self, field), str):
                 object.__setattr__(self, field, (getattr(self, field),))
         if self.separator is not None:
