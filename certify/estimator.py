@@ -51,7 +51,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         classifier: Any,
         model: Any = None,
         *,
-        kernel: Any = "linear",
+        kernel: Any = "auto",
         sigma: float | None = None,
         gamma: float | None = None,
         norm: str | None = None,

@@ -47,7 +47,7 @@ def test_the_estimator_checks_that_apply_pass():
         results = check_estimator(patched, on_fail=None, on_skip=None)
         return [(result["check_name"], result["status"]) for result in results]
 
-    assert {name for name, status in outcomes(0.6) if status == "failed"} == set(NOT_APPLICABLE)
+    assert {name for name, status in outcomes(0.6) if status == "failed"} <= set(NOT_APPLICABLE)
     trained = {status for name, status in outcomes(0.95) if name == "check_classifiers_train"}
     assert trained == {"passed"}
     patched = PatchedClassifier(AlwaysOne(), min_retention=0.6)

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from certify.cli.model_options import model_options, only_one, warn
+from certify.cli.model_options import group_options, model_options, only_one, warn
 from certify.cli.paths import require_not_inputs
 from certify.cli.sample_options import column_options
 from certify.cli.space_options import space_options
 
 _READ = (
     *("support", "support_labels", "legacy", "legacy_labels", "legacy_predictions"),
-    *("new", "new_labels", "after", "log", "answers"),
+    *("new", "new_labels", "legacy_groups", "new_groups", "after", "log", "answers"),
 )
 
 
@@ -27,12 +27,16 @@ _READ = (
 )
 @click.option("-o", "--output", metavar="MODEL", required=True, help="The model.npz to write.")
 @model_options
+@group_options
+@click.option(
+    "--independent-rows", is_flag=True, help="Each row is a draw of its own, whoever its user is."
+)
 @space_options
 @click.option(
     "--prevalence",
     type=float,
     metavar="P",
-    help="The share of traffic that the patch is for. θ is then placed for the greatest gain.",
+    help="The share of traffic that the patch is for. [default: the log's, or else 0.005]",
 )
 @click.option(
     "--log",
@@ -71,15 +75,17 @@ _READ = (
 )
 @column_options
 def command(output: str, **options: Any) -> None:
-    """Build a corrector, and calibrate its threshold so that it retains --min-retention.
+    """Build a corrector, with its threshold where the expected gain is greatest.
 
-    With --prevalence or --log, the threshold is then raised to where the expected gain is greatest.
+    The threshold always keeps --min-retention. With that flag or --min-recall, and no prevalence
+    or log, it is the lowest one that does.
     """
     from certify.jobs.fit import fit
     from certify.render import fit_summary, terminal
 
     require_not_inputs([output], (options[key] for key in _READ))
     options["new_labels"] = only_one("--new-labels", options["new_labels"])
+    options["new_groups"] = only_one("--new-groups", options["new_groups"])
     model = fit(**{key: value for key, value in options.items() if value != ()})
     model.save(output)
     warn(model.notes)

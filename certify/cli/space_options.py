@@ -8,7 +8,7 @@ import click
 _OPTIONS = (
     click.option(
         "--kernel",
-        default="linear",
+        default="auto",
         show_default=True,
         metavar="NAME",
         help="auto compares feature spaces and takes the best. contrast and rivals use the legacy "

@@ -45,7 +45,7 @@ def fit(
     legacy_predictions: Any = None,
     new: Any = None,
     new_labels: Any = None,
-    kernel: Any = "linear",
+    kernel: Any = "auto",
     sigma: float | None = None,
     gamma: float | None = None,
     norm: str | None = None,
@@ -74,13 +74,17 @@ def fit(
     support_groups: Any = None,
     legacy_groups: Any = None,
     new_groups: Any = None,
+    independent_rows: bool = False,
 ) -> Model:
     """Build a corrector from `support` (k × n), with θ calibrated on `legacy` (N × n).
 
     A random part of `legacy` gives the origin and the feature space. θ goes just above an order
     statistic of the other rows' scores, so that retention ≥ `min_retention` with the stated
-    confidence. With a `prevalence`, or a `log` to estimate it from, θ is then raised to where the
-    expected gain is greatest. `answers` are sheets of that log, which teach it. `new` is stored
+    confidence. θ is then raised to where the expected gain is greatest, at the `prevalence`, or
+    the project's, or the `log`'s, or else a cautious 0.5%. With none of those, a call that gives
+    `min_retention` or `min_recall` keeps the calibrated θ.
+
+    `answers` are sheets of that log, which teach it. `new` is stored
     for `check`, unseen. With `when_predicted` it mends errors; see docs/guides/patch-errors.md.
     Rows, labels and groups are arrays or paths, and each other argument is the flag of the same
     name; see docs/commands.md.
@@ -92,15 +96,23 @@ def fit(
     options = SpaceOptions(kernel, sigma, gamma, norm, degree, coef0, whiten, scale, map, features)
     flags = {"min_recall": min_recall, "min_retention": min_retention, "confidence": confidence}
     settings = resolve(flags)
+    # The project's prevalence is that of new classes, not of a family of errors.
+    share = (
+        settings.get("prevalence") if prevalence is None and when_predicted is None else prevalence
+    )
     aims = Aims(
         settings["min_retention"],
         settings["confidence"],
         None if recheck_rows is None else require_count("recheck_rows", recheck_rows, 1),
-        None if prevalence is None else require_probability("prevalence", prevalence),
+        None if share is None else require_probability("prevalence", share),
         require_count("seed", seed),
+        for_gain=share is not None or log is not None or min_recall is min_retention is None,
     )
     sheets, columns = as_sheets(answers), columns or Columns()
-    _require_coherent(aims, when_predicted, log, sheets)
+    columns = replace(columns, independent=columns.independent or independent_rows)
+    _require_coherent(aims, prevalence, when_predicted, log, sheets)
+    unread = log is not None and not sheets and share is not None
+    log = None if unread else log
     legacy, new = for_several_reads(legacy, "legacy"), for_several_reads(new, "new")
     examples, traffic, held_out = _open_samples(
         {"sources": support, "labels": support_labels, "groups": support_groups},
@@ -137,6 +149,8 @@ def fit(
     with naming_zero_rows(examples, traffic, held_out, logged):
         model = train(keys, traffic, earlier, options, aims, lesson)
     notes = [*_left_out(examples, traffic, held_out, logged), *model.notes]
+    if unread:
+        notes.append("The log was not read, since [tool.certify] gives the prevalence.")
     if columns.group and traffic.groups is None:
         notes.append(f"The legacy rows have no {columns.group!r}, so they count as independent.")
     return replace(model, notes=tuple(notes))
@@ -152,10 +166,12 @@ def _left_out(*samples: Rows | None) -> list[str]:
     ]
 
 
-def _require_coherent(aims: Aims, when_predicted: Any, log: Any, sheets: list[Any]) -> None:
+def _require_coherent(
+    aims: Aims, prevalence: float | None, when_predicted: Any, log: Any, sheets: list[Any]
+) -> None:
     if sheets and log is None:
         raise InputError("A sheet names rows of a log. Give that log with --log.")
-    if log is not None and not sheets and aims.prevalence is not None:
+    if log is not None and not sheets and prevalence is not None:
         raise InputError(
             "--log without --answers only estimates the prevalence, which --prevalence gives. "
             "Leave one of them out."

@@ -51,6 +51,8 @@ class FitRecord(Record, frozen=True, kw_only=True):
     suspects: tuple[int, ...] = ()  # rows of the file that `fit` read that look like the new class
     prevalence: float | None = None  # present if θ was to be placed for gain
     prevalence_estimated: bool = False
+    prevalence_assumed: bool = False  # nothing gave one, so a cautious one was taken
+    break_even: float | None = None  # without a prevalence: the least at which θ should gain
     calibrated_theta: float | None = None  # with a prevalence: the least θ that retention allows
     expected: Expected | None = None
     taught: Taught | None = None

@@ -30,6 +30,11 @@ def screen(
         yield titled("Taught by", f"{counts} rows of the log, which `audit` will leave out")
     if record.expected:
         yield titled("Expected", _expected(record))
+    if record.break_even is not None:
+        yield titled(
+            "Break-even",
+            f"it should gain if the class is over ≈ {100 * record.break_even:g}% of traffic",
+        )
     if record.candidates:
         yield from ("", *grid(candidate_table(record.candidates)), "")
     yield from _next(model, record, [*after, path], log)
@@ -37,7 +42,7 @@ def screen(
 
 def _legacy_rows(model: Model, source: Provenance) -> str:
     record, stored = source.record, int(source.stored.sum())
-    parts = [f"{len(source.roles) - stored:,} set aside"]
+    parts = [f"{len(source.roles) - stored:,} shaped the patch"]
     if len(model.corrector.origin):
         parts[0] += f" ({source.in_origin:,} as the origin)"
     rows = f"{stored:,}" + ", one from each other group," * bool(
@@ -61,10 +66,14 @@ def _expected(record: FitRecord) -> str:
     expected, share = record.expected, as_percent(record.prevalence)
     if record.prevalence_estimated:
         share = f"about {100 * record.prevalence:.2g}%"
+    if record.prevalence_assumed:
+        share = f"a cautious {share}"
     return (
         f"recall {expected.recall:.0%}, precision {expected.precision:.0%} and a net gain of "
         f"{10_000 * expected.gain:,.1f} rows in 10,000, if the patch is for {share} of traffic. "
         "These are estimates, not bounds."
+        + " Give --prevalence or --log for its true share."
+        * record.prevalence_assumed
     )
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from certify.base.probability import error_budget
 from certify.record.fit import Calibration, Expected
 
+CAUTIOUS_PREVALENCE = 0.005  # where nothing gives one; a θ for too low a share costs little
+
 
 class Aims(NamedTuple):
     retention: float
@@ -13,6 +15,7 @@ class Aims(NamedTuple):
     recheck_rows: int | None
     prevalence: float | None
     seed: int
+    for_gain: bool = True  # or else θ stays where retention alone puts it
 
     @property
     def eta(self) -> Fraction:
@@ -26,5 +29,8 @@ class Threshold(NamedTuple):
     calibration: Calibration | None = None
     calibrated_theta: float | None = None
     prevalence: float | None = None
+    prevalence_estimated: bool = False
+    prevalence_assumed: bool = False
     expected: Expected | None = None
+    break_even: float | None = None
     suspects: tuple[int, ...] = ()

@@ -10,6 +10,7 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label
 from certify.files.copies import sketches
 from certify.gate.reuse import Lineage, Reuse, find_reuse
+from certify.gate.shares import calibration_share
 from certify.models.model import Model
 from certify.rates.retention import joint_rank
 from certify.rates.sample_size import headroom_rank
@@ -53,8 +54,11 @@ def calibrate_theta(
     """
     reuse = _reuse(earlier, stored)
     trials = int((~reuse.repeats).sum())
-    rank = _rank(trials, aims.retention, aims.eta, reuse.thresholds + 1, aims.recheck_rows)
-    lost = lost_to(earlier, stored)
+    thresholds, lost = reuse.thresholds + 1, lost_to(earlier, stored)
+    share = calibration_share(trials, aims.retention, aims.eta, thresholds)
+    rank = _rank(trials, aims, share, thresholds)
+    if (lost | doubted).sum() > trials - rank:  # the whole error rate allows a few more
+        rank = _rank(trials, aims, aims.eta, thresholds)
     if (spent := int(lost.sum())) > trials - rank:
         raise InputError(
             f"The earlier patches already fire on {spent:,} legacy rows, and a joint retention of "
@@ -128,12 +132,11 @@ def clear_of_earlier_classes(corrector: Corrector, theta: float, earlier: Sequen
     return float(choices[np.argmax(spared - np.searchsorted(own, choices) / len(own))])
 
 
-def _rank(
-    trials: int, retention: float, eta: Fraction, thresholds: int, recheck_rows: int | None
-) -> int:
+def _rank(trials: int, aims: Aims, share: Fraction, thresholds: int) -> int:
+    retention, eta, recheck_rows = aims.retention, aims.eta, aims.recheck_rows
     if retention == 0:
         raise InputError("A retention of 0 sets no threshold. Give a --min-retention above 0.")
-    if (rank := joint_rank(trials, retention, eta, thresholds)) is None:
+    if (rank := joint_rank(trials, retention, share, thresholds)) is None:
         raise InputError(
             f"{trials:,} legacy rows are free of the earlier patches, too few to certify a joint "
             f"retention of {retention}. Give more rows, or fresh ones."

@@ -4,6 +4,8 @@ This is a heuristic, described in docs/guides.md. It can only withdraw a bound.
 """
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -51,12 +53,24 @@ def find_suspects(
     return found[np.argsort(-scores[found], kind="stable")[:most]]
 
 
-def contamination_warning(suspects: int) -> str:
-    rows = "row looks" if suspects == 1 else "rows look"
+def contamination_warning(suspects: int, labels: Sequence[str] = ()) -> str:
+    """`labels` are the suspects' own, if the legacy rows have any."""
+    count = (
+        f"{'At least ' * (suspects == MOST_SUSPECTS)}{suspects:,} legacy row{'s' * (suspects > 1)}"
+    )
+    remedy = (
+        "`certify check --suspects FILE`, remove only those that truly belong to it, and fit again."
+    )
+    if not labels:
+        return (
+            f"{count} {'look' if suspects > 1 else 'looks'} like the new class. Rows of it raise θ "
+            f"and cost recall. List the suspects with {remedy}"
+        )
+    name, own = Counter(labels).most_common(1)[0]
     return (
-        f"{'At least ' * (suspects == MOST_SUSPECTS)}{suspects:,} legacy {rows} like the new "
-        "class. Rows of it raise θ and cost recall. List the suspects with `certify check "
-        "--suspects FILE`, remove only those that truly belong to it, and fit again."
+        f"The examples are hard to tell from {count} with other labels, {own:,} of them {name!r}. "
+        "If those labels are right, keep the rows, and expect a lower recall. If they may hide the "
+        f"new class, list them with {remedy}"
     )
 
 

@@ -54,7 +54,10 @@ def place_theta(
     found = Threshold(theta, _too_few_errors(model, split.stored, earlier, aims), ())
     if aims.prevalence is not None or lesson is not None or aside.predictions is not None:
         expected = curve.expected(float(kernel.straighten(np.array(theta))), prevalence, others)
-        found = found._replace(prevalence=prevalence, expected=expected)
+        estimated = aims.prevalence is None
+        found = found._replace(
+            prevalence=prevalence, prevalence_estimated=estimated, expected=expected
+        )
     return found._replace(after=tuple(patch.digest for patch in earlier))
 
 

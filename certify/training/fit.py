@@ -25,7 +25,7 @@ from certify.training.aims import Aims, Threshold
 from certify.training.doubts import doubts
 from certify.training.naming import known_class_warnings
 from certify.training.spaces import Learned, SpaceOptions, learn_space
-from certify.training.split import Needs, Part, Split, compact, split_legacy
+from certify.training.split import Needs, Part, Split, compact, split_legacy, too_few_groups
 from certify.training.teaching import Lesson, require_apart
 
 _NO_ORIGIN = (
@@ -37,8 +37,8 @@ _NO_FREE_GROUPS = (
     "More groups would probably raise recall."
 )
 _NO_GAIN = (
-    "No θ is expected to fix more rows than it breaks at this prevalence. Try --kernel auto, or "
-    "more examples."
+    "No θ is expected to fix more rows than it breaks at this prevalence. Give more examples, or "
+    "--prevalence if the class is more common."
 )
 _ORIGIN_PER_REJECTED, _FEWEST_WITH_REJECTED = 2, 20
 _DOUBTED_ROWS = 4_096
@@ -58,6 +58,8 @@ def train(
     chose = _joined(keys.get("support_groups"), taught)
     needs = Needs(aims.retention, aims.eta, aims.seed, options.learns_from_rows, confused)
     needs = needs._replace(support_groups=keys.get("support_groups"), taught_groups=taught)
+    if unproved := too_few_groups(traffic, needs):
+        traffic = replace(traffic, groups=None)
     split = split_legacy(traffic, needs._replace(new_groups=keys.get("new_groups")))
     rejected = keys["support"][:0]
     groups = {
@@ -75,12 +77,16 @@ def train(
 
     place_theta = new_class.place_theta if confused is None else error_patch.place_theta
     threshold = place_theta(model, split, earlier, aims, lesson)
+    if unproved:
+        threshold = threshold._replace(calibration=None)
+        split = split._replace(vouches=False)
     record = _record(model, learned, threshold, aims, lesson, traffic, split, grouped)
     provenance = _provenance(record, split, chose, lesson)
     no_origin = _NO_ORIGIN if traffic.groups is None else _NO_FREE_GROUPS
     notes = [
         *([no_origin] if learned.origin and not len(model.corrector.origin) else []),
         *(known_class_warnings(model.classes, traffic) if confused is None else []),
+        *([unproved] if unproved else []),
         *_doubts(model, split, lesson),
         *learned.warnings,
         *threshold.warnings,
@@ -92,7 +98,7 @@ def train(
     return replace(
         model,
         theta=record.theta,
-        legacy=_as_evidence(split.stored),
+        legacy=_as_evidence(split.stored) if split.vouches else None,
         provenance=provenance,
         arrays=arrays | ({"format": 2} if is_second else {}),
         notes=tuple(notes),
@@ -180,7 +186,6 @@ def _record(
         space_saw_support=learned.saw_support,
         space_saw_legacy=learned.saw_legacy,
         candidates=learned.candidates,
-        prevalence_estimated=threshold.prevalence is not None and aims.prevalence is None,
         taught=taught,
         legacy_rows=traffic.count,
         unstored_classes=tuple(sorted(unstored)),
@@ -195,6 +200,8 @@ def _provenance(
     aside, stored = split.aside, split.stored
     roles = np.repeat([Role.SPACE, Role.STORED], [len(aside), len(stored)]).astype(np.int8)
     roles[split.origin] = Role.ORIGIN
+    if not split.vouches:
+        roles[len(aside) :] = Role.SPACE
     order = np.argsort(indices := np.concatenate([aside.indices, stored.indices]))
     taught = lesson.rows if lesson else aside.rows[:0]
     return Provenance(
@@ -230,8 +237,8 @@ def _doubts(model: Model, split: Split, lesson: Lesson | None) -> list[str]:
         role: rows.labels.codes[:_DOUBTED_ROWS] for role, rows in given.items() if rows.labels
     }
     grouped = {role for role, rows in given.items() if rows.groups is not None}
-    if not len(split.stored):
-        grouped.add("legacy")  # training rows vouch for nothing, so their clusters do no harm
+    if not (len(split.stored) and split.vouches):
+        grouped.add("legacy")  # such rows vouch for nothing, so their clusters do no harm
     return list(doubts(model.corrector, samples, grouped, classes).values())
 
 

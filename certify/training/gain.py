@@ -11,6 +11,7 @@ import numpy as np
 from certify.base.arrays import Floats
 from certify.record.fit import Expected
 from certify.scoring.left_out import thinned
+from certify.training.aims import CAUTIOUS_PREVALENCE
 
 _CUTS, _MOST_SCORES = 512, 1_000
 _PRIOR_SPREAD, _PRIOR_ROWS = 0.2, 4  # a class's spread, as a share of its lead over traffic
@@ -98,11 +99,14 @@ def error_curve(fixable: Floats, breakable: Floats) -> FiringCurve:
 
 
 def estimate_prevalence(curve: FiringCurve, log: Floats) -> float:
-    """The new classes' share of a log with these scores. One row is added, so it is never 0."""
+    """The new classes' share of a log with these scores.
+
+    A short log says little, so one new row is added, among as many as a cautious share implies.
+    """
     prevalence = _FIRST_GUESS
     for _ in range(2):
         found = curve.wanted_among(log, prevalence / (1 - prevalence))
-        prevalence = min(0.5, (found + 1) / (len(log) + 2))
+        prevalence = min(0.5, (found + 1) / (len(log) + 1 / CAUTIOUS_PREVALENCE))
     return float(f"{prevalence:.2g}")
 
 

@@ -9,7 +9,7 @@ from certify.files.copies import copies_of
 from certify.models.model import Model
 from certify.scoring.corrector import Corrector
 from certify.scoring.left_out import support_left_out, thinned
-from certify.training.aims import Aims, Threshold
+from certify.training.aims import CAUTIOUS_PREVALENCE, Aims, Threshold
 from certify.training.calibrate import calibrate_theta, clear_of_earlier_classes, clearances_of
 from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects
 from certify.training.gain import class_curve, estimate_prevalence
@@ -42,7 +42,9 @@ def place_theta(
     left_out = [_left_out(each, given[at], scores[:, at]) for at, each in enumerate(classes)]
 
     suspects = _suspects(classes, split, scores, aims.retention)
-    warnings = [contamination_warning(len(suspects))] if len(suspects) else []
+    warnings = []
+    if len(suspects):
+        warnings.append(contamination_warning(len(suspects), _labels_of(suspects, split)))
     if corrector.classes > 1:
         warnings += _missed_classes(model, left_out, floor)
     if len(counted) < len(earlier):
@@ -53,8 +55,8 @@ def place_theta(
     after = tuple(patch.digest for patch in counted)
     theta = clear_of_earlier_classes(corrector, floor, earlier)
     found = Threshold(theta, warnings, after, calibration, suspects=tuple(suspects.tolist()))
-    if aims.prevalence is not None or lesson is not None:
-        found = _for_gain(found, corrector, left_out, scores.max(axis=1), aims, lesson)
+    found = _for_gain(found, corrector, left_out, scores.max(axis=1), aims, lesson)
+    if aims.for_gain:
         found = found._replace(calibrated_theta=floor)
     return found._replace(warnings=[*found.warnings, *_overrides(model, found.theta, earlier)])
 
@@ -75,8 +77,13 @@ def _for_gain(
         rejected = kernel.straighten(rejected_left_out(corrector, lesson.rejected))
         curve = curve.with_rejected(rejected, lesson.spanned)
     prevalence, warnings = aims.prevalence, list(found.warnings)
-    if prevalence is None:
+    if not aims.for_gain:
+        return _with_break_even(found, *curve.at(least))
+    if prevalence is None and lesson is None:
+        prevalence, found = CAUTIOUS_PREVALENCE, found._replace(prevalence_assumed=True)
+    elif prevalence is None:
         assert lesson is not None
+        found = found._replace(prevalence_estimated=True)
         prevalence = estimate_prevalence(curve, kernel.straighten(corrector.score(lesson.sample)))
         if prevalence * len(lesson.sample) < 5:
             warnings.append(
@@ -91,6 +98,17 @@ def _for_gain(
         expected=expected,
         warnings=warnings,
     )
+
+
+def _with_break_even(found: Threshold, caught: float, taken: float) -> Threshold:
+    even = float(f"{taken / (caught + taken):.2g}") if taken else 0.0
+    warning = (
+        f"θ is placed for retention, not for gain. Its break-even prevalence is about "
+        f"{100 * even:g}%: if the class is a smaller share of traffic, the patch lowers accuracy. "
+        "Give --prevalence or --log to place θ for gain."
+    )
+    harmful = even > CAUTIOUS_PREVALENCE
+    return found._replace(break_even=even, warnings=[*found.warnings, *[warning] * harmful])
 
 
 def _single_classes(corrector: Corrector) -> list[Corrector]:
@@ -125,14 +143,23 @@ def _suspects(classes: list[Corrector], split: Split, scores: Floats, retention:
     return np.array(list(dict.fromkeys(found))[:MOST_SUSPECTS], np.int64)
 
 
+def _labels_of(indices: Integers, split: Split) -> list[str]:
+    return [
+        part.labels.names[code]
+        for part in (split.aside, split.stored)
+        if part.labels is not None
+        for code in part.labels.codes[np.isin(part.indices, indices)]
+    ]
+
+
 def _missed_classes(model: Model, left_out: list[Floats], theta: float) -> Iterator[str]:
     for name, scores in zip(model.classes, left_out, strict=True):
         if 2 * (caught := int((scores >= theta).sum())) < len(scores):
             yield (
                 f"Expect a low recall of {name!r}: left out in turn, {caught} of "
                 f"its {len(scores)} examples reach the θ that retention requires. If the legacy "
-                "rows hold a new class, remove those rows; if not, try --kernel auto, more "
-                "examples or a lower --min-retention."
+                "rows hold a new class, remove those rows; if not, give more examples, or "
+                "a lower --min-retention."
             )
 
 

@@ -17,6 +17,7 @@ from certify.base.matching import occurs_in
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.gate.groups import one_per_group
+from certify.gate.shares import calibration_rows
 from certify.rates.binomial import rows_needed
 
 _FOR_AN_ORIGIN, _FOR_A_SPACE = (4, 5_000), (2, 6_000)  # one part in so many, and the most rows
@@ -55,6 +56,7 @@ class Split(NamedTuple):
     stored: Part  # these may only place θ
     origin: Integers  # positions in `aside`, in random order
     against: Floats  # a row of each group that gave an example; these may only raise θ
+    vouches: bool = True  # or else the stored rows placed θ, but prove nothing of it
 
 
 class Needs(NamedTuple):
@@ -106,7 +108,7 @@ def compact(labels: Labels | None) -> Labels | None:
 
 
 def _by_row(legacy: Rows, needs: Needs, rng: np.random.Generator) -> tuple[Integers, Integers]:
-    needed = _needed(legacy.count, "legacy rows", needs)
+    needed = _needed(legacy.count, needs)
     parts, most = _shares(needs)
     aside = min(most, legacy.count // parts, legacy.count - needed)
     used = min(legacy.count, max(aside + needed, _most_stored(legacy, needed)))
@@ -120,16 +122,35 @@ def _by_row(legacy: Rows, needs: Needs, rng: np.random.Generator) -> tuple[Integ
     return indices[:aside], indices[aside:]
 
 
+def too_few_groups(legacy: Rows, needs: Needs) -> str | None:
+    """Why these rows cannot prove the retention, if their groups are too few for that."""
+    if legacy.groups is None or (needs.when_predicted and legacy.predictions is None):
+        return None
+    count, needed = len(_free_picks(legacy.groups, needs)), rows_needed(needs.retention, needs.eta)
+    if count >= max(1, needed):
+        return None
+    return (
+        f"The legacy rows come from {count:,} groups that gave no example, and proving a retention "
+        f"of {needs.retention} takes {needed:,}. So they all shaped the patch, and none is kept "
+        "for `check`. Prove it with `certify audit` on a log, or give --independent-rows if each "
+        "row is a draw of its own."
+    )
+
+
+def _free_picks(groups: Integers, needs: Needs) -> Integers:
+    """The row that stands for each group that has not chosen yet."""
+    picks = one_per_group(groups)
+    chose = _among(groups[picks], needs.support_groups) | _among(groups[picks], needs.taught_groups)
+    return picks[~chose]
+
+
 def _by_group(
     legacy: Rows, groups: Integers, needs: Needs, rng: np.random.Generator
 ) -> tuple[Integers, Integers]:
     """Whole groups go one way or the other, and one row stands for each that calibrates."""
-    picks = one_per_group(groups)
     gave, taught = _among(groups, needs.support_groups), _among(groups, needs.taught_groups)
-    picks = rng.permutation(picks[~(gave | taught)[picks]])
-    needed = _needed(
-        len(picks), "groups of legacy rows that gave no example and did not teach", needs
-    )
+    picks = rng.permutation(_free_picks(groups, needs))
+    needed = _needed(len(picks), needs)
     parts, most = _shares(needs)
     count = min(most, len(picks) // parts, len(picks) - needed)
     chose = _among(groups, groups[picks[:count]]) & ~_among(groups, needs.new_groups)
@@ -159,15 +180,15 @@ def _shares(needs: Needs) -> tuple[int, int]:
     return _FOR_A_SPACE if needs.learns and needs.when_predicted is None else _FOR_AN_ORIGIN
 
 
-def _needed(count: int, what: str, needs: Needs) -> int:
+def _needed(count: int, needs: Needs) -> int:
     needed = max(1, rows_needed(needs.retention, needs.eta))
     if count < needed:
         raise InputError(
-            f"There are {count:,} {what}, but a retention of {needs.retention} at confidence "
+            f"There are {count:,} legacy rows, but a retention of {needs.retention} at confidence "
             f"{float(1 - needs.eta)} takes at least {needed:,} to calibrate, and a third more to "
             "learn an origin too. Give more rows, or lower --min-retention."
         )
-    return needed
+    return max(needed, calibration_rows(count, needs.retention, needs.eta))
 
 
 def _most_stored(legacy: Rows, needed: int) -> int:

@@ -40,7 +40,7 @@ def test_the_counts_of_a_summary():
 
 
 def test_json_has_every_bound_and_is_repeatable(run, data):
-    arguments = ("backtest", data, *QUICK, "--repeats", 2, "--format", "json")
+    arguments = ("backtest", data, *QUICK, "--repeats", 2, "--kernel", "linear", "--format", "json")
     result = run(*arguments)
     assert result.exit_code == 0
     assert run(*arguments).stdout == result.stdout

@@ -75,7 +75,7 @@ def test_a_neighbouring_class_that_scores_as_high_is_no_suspect():
     log[PLANTED, 1] += 7
     model = plain_fit(support, log)
     assert np.median(model.score(log[PLANTED])) > 0.9 * np.median(model.score(support))
-    assert model.notes == ()
+    assert not model.provenance.record.suspects
 
 
 def test_the_tail_of_traffic_that_overlaps_the_class_is_no_suspect():
@@ -95,7 +95,15 @@ def test_removing_the_listed_rows_restores_recall():
     mended = plain_fit(support, np.delete(log, confirmed, 0))
     assert model.fires(unseen).mean() < 0.5
     assert mended.fires(unseen).mean() > 0.99
-    assert mended.notes == ()
+    assert not mended.provenance.record.suspects
+
+
+def test_suspects_with_labels_are_not_called_rows_of_the_new_class():
+    support, log = world()
+    labels = np.where(np.isin(np.arange(len(log)), PLANTED), "sibling", "other")
+    said = plain_fit(support, log, legacy_labels=labels).notes[0]
+    assert "'sibling'" in said
+    assert "look like the new class" not in said
 
 
 def test_the_indices_refer_to_the_file_that_was_given():

@@ -203,7 +203,7 @@ def test_a_new_class_shares_the_budget_with_an_earlier_error_patch():
         0 < harmed.sum() < (harmed | second.fires(rows[at])).sum() == planned.trials - planned.rank
     )
     blind = plain_fit(examples, rows, after=first)
-    assert (blind.provenance.record.after, "leaves out" in blind.notes[-1]) == ((), True)
+    assert (blind.provenance.record.after, "leaves out" in " ".join(blind.notes)) == ((), True)
 
 
 def test_the_support_may_name_the_target():

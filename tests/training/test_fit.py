@@ -62,12 +62,12 @@ def test_the_check_that_fit_suggests_for_a_stack_runs(run, tmp_path, rng, monkey
     assert run("check", *suggested.split()).exit_code == 1  # b does not catch a's rows
 
 
-def test_calibrated_retention_falls_short_about_5_percent_of_the_time(rng):
+def test_calibrated_retention_falls_short_as_often_as_its_share_says(rng):
     support, runs = traffic(rng, 5, axis=0), 500
     models = [plain_fit(support, traffic(rng, 200), min_retention=0.9) for _ in range(runs)]
     calibration = models[0].provenance.record.calibration
     chance = binom.sf(calibration.rank - 1, calibration.trials, 0.9)
-    assert chance <= 0.05 < binom.sf(calibration.rank - 2, calibration.trials, 0.9)
+    assert chance <= 0.005 < binom.sf(calibration.rank - 2, calibration.trials, 0.9)
     low, high = binom.interval(0.99, runs, chance)
     assert low <= sum(true_retention(model) < 0.9 for model in models) <= high
 
@@ -101,8 +101,8 @@ def test_with_tied_scores_theta_is_above_the_tie_and_the_bound_stays_at_the_rank
     assert not model.fires(legacy).any()
     certificate = check(model)
     assert certificate.observed.legacy.successes == 750
-    assert certificate.retention.bounds["measured"].successes == 748
-    assert 0.99 <= certificate.retention.lower < 0.992
+    assert certificate.retention.bounds["measured"].successes == 749
+    assert 0.99 <= certificate.retention.lower < 0.995
 
 
 def test_298_rows_are_refused_and_299_are_enough(rng):
@@ -148,8 +148,7 @@ def test_headroom_lets_rechecks_pass(rng):
         # 38 is the most misses with which 5,000 rows certify 99%.
         return np.mean([binom.cdf(38, 5000, 1 - true_retention(model)) for model in models])
 
-    assert chance_of_passing() < 0.8
-    assert chance_of_passing(recheck_rows=5000) > 0.95
+    assert chance_of_passing() < 0.95 < chance_of_passing(recheck_rows=5000)
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,56 @@ def test_every_class_that_the_legacy_rows_hold_is_reported(rng):
     assert not any("recall" in note for note in clean.notes)
 
 
+def test_with_no_flag_theta_is_for_gain_at_a_cautious_share(run, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = traffic(rng, 10, axis=0, shift=SHIFT), traffic(rng, 4000)
+    model = certify.fit(*rows)
+    assert model.digest == certify.fit(*rows, kernel="auto", prevalence=0.005).digest
+    assert gain(model, 0.003) > 0 > gain(model, 0.003, model.provenance.record.calibrated_theta)
+    for name, each in zip("sl", rows, strict=True):
+        np.save(name, each)
+    said = run("fit", "--support", "s.npy", "--legacy", "l.npy", "-o", "m.npz").stdout
+    assert "a cautious 0.5%" in " ".join(said.split())
+    assert certify.load("m.npz").digest == model.digest
+
+
+def test_the_prevalence_is_the_given_one_then_the_projects_then_the_logs(
+    rng, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    log = np.r_[traffic(rng, 400, axis=0, shift=SHIFT), traffic(rng, 3600)]
+
+    def share(**options):
+        return fitted(rng, **options).provenance.record.prevalence
+
+    assert share(log=log) == pytest.approx(0.1, abs=0.04)
+    assert share(log=log[-40:]) < 0.01  # ten rows say nothing
+    (tmp_path / "pyproject.toml").write_text("[tool.certify]\nprevalence = 0.02")
+    assert (share(), share(log=log), share(prevalence=0.03)) == (0.02, 0.02, 0.03)
+
+
+@pytest.mark.parametrize("requirement", [{"min_retention": 0.99}, {"min_recall": 0.9}])
+def test_a_stated_requirement_keeps_the_calibrated_theta_and_is_told_the_cost(rng, requirement):
+    rows = traffic(rng, 10, axis=0, shift=SHIFT), traffic(rng, 20_000)
+    model = certify.fit(*rows, kernel="linear", **requirement)
+    assert model.theta == certify.fit(*rows, kernel="linear").provenance.record.calibrated_theta
+    recall, retention = rates(model)
+    even = (1 - retention) / (recall + 1 - retention)
+    assert model.provenance.record.break_even == pytest.approx(even, rel=0.25)
+    assert "break-even" in model.notes[0]
+
+
+@pytest.mark.parametrize("shots", [1, 2, 10])
+@pytest.mark.parametrize(("rows", "width"), [(299, 1), (310, 2), (370, 2), (400, 50), (900, 1)])
+def test_the_defaults_serve_few_unlabelled_and_narrow_rows(rng, shots, rows, width):
+    def drawn(count, shift=0):
+        return rng.normal(size=(count, width)) + shift / np.sqrt(width)
+
+    model = certify.fit(drawn(shots, 12), drawn(rows))
+    assert model.fires(drawn(200, 12)).mean() > 0.8
+    assert model.fires(drawn(2000)).mean() < 0.005
+
+
 @pytest.mark.parametrize("prevalence", [0, 1, -0.1, "high"])
 def test_a_prevalence_is_a_probability(rng, prevalence):
     with pytest.raises(InputError, match="prevalence"):

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from plain import PLAIN_FLAGS, plain_fit
+from plain import PLAIN, PLAIN_FLAGS, plain_fit
 from scipy.stats import binom, norm
 from sklearn.dummy import DummyClassifier
 from worlds import WIDTH, traffic
 
 import certify
-from certify import InputError
 
 
 @pytest.fixture
@@ -25,7 +24,7 @@ def users(rng, sizes, shared=0.95):
 
 @pytest.mark.parametrize(
     ("rows", "kernel", "aside"),
-    [(2000, "linear", 500), (2000, "rivals", 1000), (400, "rivals", 101), (14_000, "rivals", 6000)],
+    [(2000, "linear", 500), (2000, "rivals", 1000), (400, "rivals", 32), (14_000, "rivals", 6000)],
 )
 def test_a_space_learns_from_what_calibration_can_spare(rng, rows, kernel, aside):
     model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, rows), kernel=kernel)
@@ -77,10 +76,22 @@ def test_with_groups_retention_is_missed_no_more_often_than_allowed(rng, sizes):
     assert sum(misses(True) for _ in range(runs)) <= limit < sum(misses(False) for _ in range(runs))
 
 
-def test_too_few_groups_are_refused(rng):
-    rows, groups = users(rng, np.full(298, 10))
-    with pytest.raises(InputError, match=r"298 groups.*299"):
-        plain_fit(traffic(rng, 10, axis=0), rows, legacy_groups=groups)
+@pytest.mark.parametrize("people", [12, 298])
+def test_a_table_of_few_users_gives_a_patch_that_only_an_audit_can_prove(rng, people):
+    def table(rows):
+        return {"user_id": rng.integers(people, size=len(rows)), "embedding": rows}
+
+    support, legacy = traffic(rng, 10, axis=0), table(traffic(rng, 3000))
+    model = certify.fit(support, legacy, target="c")
+    assert "certify audit" in model.notes[0]
+    new = traffic(rng, 100, axis=0)
+    assert certify.check(model, new=new).verdict == "undecided"
+    assert certify.check(model, new=new, legacy=legacy).verdict == "undecided"
+    log = table(np.r_[new, traffic(rng, 4000)])
+    sheet = certify.sample(model, log=log, rows=60)
+    answers = [line | {"correct": "yes" if line["row"] < 100 else "no"} for line in sheet]
+    assert certify.audit(model, log=log, answers=answers).verdict == "certified"
+    assert certify.fit(support, legacy, independent_rows=True).provenance.record.calibration
 
 
 def test_the_flag_and_the_estimator_take_groups(run, rng, tmp_path):
@@ -102,7 +113,7 @@ def test_the_flag_and_the_estimator_take_groups(run, rng, tmp_path):
     assert model.digest == plain_fit(support, rows, legacy_groups=names).digest
 
     y = np.repeat([1, 0], [10, len(rows)])
-    patched = certify.PatchedClassifier(DummyClassifier().fit(rows, y[10:]))
+    patched = certify.PatchedClassifier(DummyClassifier().fit(rows, y[10:]), **PLAIN)
     patched.fit(np.concatenate([support, rows]), y, groups=["staff"] * 10 + names.tolist())
     assert patched.model_.theta == model.theta
 

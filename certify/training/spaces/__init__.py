@@ -34,11 +34,7 @@ class Learned(NamedTuple):
     saw_legacy: bool = False
     candidates: tuple[Candidate, ...] = ()
     warnings: tuple[str, ...] = ()
-
-    @property
-    def origin(self) -> bool:
-        """Whether the corrector takes origin rows. Legacy centres do their work."""
-        return self.arrays["kernel"] not in rivals.KERNELS
+    origin: bool = True  # whether the corrector takes origin rows
 
 
 def learn_space(
@@ -78,12 +74,13 @@ def learn_space(
     narrowing = 1.0
     if options.kernel_name == "auto":
         choice = auto.choose(options, support, groups, reference, reference_labels, retention, seed)
-        kernel, narrowing, scale, whiten = choice.setting
+        kernel, narrowing, scale, whiten, _ = choice.setting
         options = replace(options, kernel=kernel, scale=scale, whiten=whiten)
         learned = learned._replace(
             saw_support=learned.saw_support or choice.saw_support,
             candidates=choice.candidates,
             warnings=choice.warnings,
+            origin=choice.setting.takes_origin,
         )
     preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
     prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
@@ -94,7 +91,7 @@ def learn_space(
         found = centres.rival_arrays(
             name, rows, reference_labels, label_names, rejected, whitened=options.whiten
         )
-        arrays = found | arrays
+        arrays, learned = found | arrays, learned._replace(origin=False)  # the centres do its work
     elif name in PARAMETERS and options.sigma is None and options.gamma is None:
         gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
         arrays["gamma"] = narrowing * gamma
@@ -118,7 +115,7 @@ def learn_space(
 
 def _from_fitted(options: SpaceOptions, width: int) -> Learned:
     arrays, saw_rows = explicit.fitted_map_arrays(options.map, width)
-    if options.kernel_name not in ("linear", arrays["kernel"]):
+    if options.kernel_name not in ("auto", "linear", arrays["kernel"]):
         raise InputError(
             f"The fitted map approximates the {arrays['kernel']} kernel, but `kernel` is "
             f"{options.kernel_name}. Leave `kernel` out."

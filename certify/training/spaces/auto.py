@@ -26,6 +26,7 @@ _LINEAR_BONUS = 0.003  # a linear corrector is so much faster that it wins a nea
 _ON_CLUMPS, _ON_ONE_CLOUD = {"contrast": 0.5, "rivals": 0.25}, {"linear": 1.0}
 _CLUMPED = 0.85  # the squared distance to a neighbour, as a share of that in a normal cloud
 _CLUMP_ROWS = 600
+_FEWEST_FEATURES = 8  # a sphere of fewer has no room to set a far class apart from near ones
 _ABOVE_CHANCE = 0.1  # labels that gain less recall than this do not describe the rows
 
 
@@ -54,9 +55,12 @@ def choose(
     if saw_support:
         trials = _usable(support_trials(reference, support, groups, rng))
         figures = _compare(settings, trials, retention)
+    if not figures and len(reference) >= _LEAST_REFERENCE and _is_clumped(reference, rng):
+        # One example cannot rehearse, so the usual winner on such rows is taken.
+        return Choice(next((s for s in settings if s.kernel == "contrast"), settings[0]))
     if not figures:
         warning = (
-            f"--kernel auto had nothing to compare on, and took {settings[0].name}. It needs "
+            f"There was nothing to compare kernels on, so it is {settings[0].name}. That takes "
             f"{_LEAST_REFERENCE} distinct legacy rows beyond those that calibrate θ, and either "
             "legacy labels that follow the rows' classes or two examples of a new class."
         )
@@ -94,7 +98,7 @@ def _settings(options: SpaceOptions, reference: Floats) -> list[Setting]:
     allowed = MAPS.get(options.map_name or "")
     kernels = [pair for pair in _MAPPED_KERNELS if pair[0] in allowed] if allowed else _KERNELS
     return [
-        Setting(kernel, narrowing, scale, whiten)
+        Setting(kernel, narrowing, scale, whiten, bool(allowed))
         for scale, whiten, (kernel, narrowing) in product(scales, whitens, kernels)
     ]
 
@@ -111,6 +115,9 @@ def _usable(trials: list[Trial]) -> list[Trial]:
 
 def _is_clumped(reference: Floats, rng: np.random.Generator) -> bool:
     """Whether rows lie nearer their neighbours than in a normal cloud of the same covariance."""
+
+    if reference.shape[1] < _FEWEST_FEATURES:
+        return False
 
     def gap(rows: Floats) -> float:
         products = rows @ rows.T

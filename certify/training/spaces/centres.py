@@ -10,6 +10,8 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
+from certify.base.matching import repeats_earlier
+from certify.files.fingerprints import fingerprints
 from certify.models.space_keys import space_of
 from certify.scoring.rivals import COUNTER_LABEL, Sphere
 from certify.scoring.roundoff import Rounded
@@ -53,6 +55,8 @@ def rival_arrays(
     classes first, unless they are `whitened` already.
     """
     spread = require_spread(rows, f"--kernel {kernel}")
+    rows, codes = _averageable(rows, codes)
+    names = () if codes is None else names
     counter, labelled = rows[:0] if counter is None else counter, codes is not None
     whitens = kernel == "contrast" and not whitened
     if whitens and codes is not None and (first := within_class_arrays(rows, codes)):
@@ -87,6 +91,19 @@ def rival_arrays(
     } | ({"rival_labels": np.repeat(labels, [len(part) for part in counts])} if names else {})
 
 
+def _averageable(rows: Floats, codes: Integers | None) -> tuple[Floats, Integers | None]:
+    """The rows of which no centre can give one away: not copies, nor the only one of a class.
+
+    Labels that leave most rows alone in their class are no classes.
+    """
+    distinct = ~repeats_earlier(fingerprints(rows))
+    if codes is not None:
+        shared = distinct & (np.bincount(codes, distinct)[codes] > 1)
+        if 2 * shared.sum() > distinct.sum():
+            return rows[shared], codes[shared]
+    return rows[distinct], None
+
+
 def _places(sphere: Sphere, rows: Floats) -> Floats:
     blocks = np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS))
     return np.concatenate([sphere.apply(Rounded.exact(b)).values for b in blocks], dtype=np.float32)
@@ -102,8 +119,7 @@ def _pulled(centres: Floats, counts: Integers) -> Floats:
 def _cluster(places: Floats, share: float) -> tuple[Floats, Integers]:
     """A few rounds of spherical k-means, from the first rows: the unit centres and their counts.
 
-    A row that is left alone joins another centre of its class, if there is one. A centre can still
-    be one message: a class's only row, or the mean of copies, which count as separate rows.
+    A row that is left alone joins another centre of its class, if there is one.
     """
     centres = places[: max(1, round(share * len(places)))]
     for _ in range(_ROUNDS):

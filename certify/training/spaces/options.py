@@ -25,7 +25,7 @@ class SpaceOptions:
     'gaussian'
     """
 
-    kernel: Any = "linear"
+    kernel: Any = "auto"
     sigma: float | None = None
     gamma: float | None = None
     norm: str | None = None
@@ -113,7 +113,7 @@ def _canonical(options: dict[str, Any]) -> dict[str, Any]:
         "coef0": fields.positive("--coef0", zero=True),
     }
     if not callable(options["kernel"]):
-        kernel = fields.choice("--kernel", (*KERNELS, "auto", *ALIASES)) or "linear"
+        kernel = fields.choice("--kernel", (*KERNELS, "auto", *ALIASES)) or "auto"
         canonical["kernel"] = ALIASES.get(kernel, kernel)
     if not (callable(options["map"]) or hasattr(options["map"], "transform")):
         canonical["map"] = fields.choice("--map", MAPS)

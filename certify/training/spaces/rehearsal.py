@@ -29,6 +29,12 @@ class Setting(NamedTuple):
     narrowing: float  # γ as a multiple of the default
     scale: bool
     whiten: bool
+    mapped: bool
+
+    @property
+    def takes_origin(self) -> bool:
+        """Only where a mean can stand for its rows, so that a patch never holds a legacy row."""
+        return self.mapped or self.kernel == "linear"
 
     @property
     def name(self) -> str:
@@ -64,7 +70,8 @@ class Rehearsal:
         kernels = (Linear(), Gaussian(gamma), Polynomial(2, gamma))
         kernel = next(kernel for kernel in kernels if kernel.name == setting.kernel)
         teachers, origin = np.hsplit(self._pairs.gram(kernel), [len(self._teachers)])
-        return teachers @ self._weights - origin.mean(axis=1)[:, None], self._sample.gram(kernel)
+        shift = origin.mean(axis=1)[:, None] if setting.takes_origin else 0
+        return teachers @ self._weights - shift, self._sample.gram(kernel)
 
     def _among_rivals(self, setting: Setting) -> tuple[Floats, Floats]:
         arrays = rival_arrays(

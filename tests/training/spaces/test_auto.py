@@ -45,6 +45,7 @@ def test_without_labels_it_finds_a_class_inside_a_ring_and_owns_up_to_the_suppor
     ring = np.c_[np.cos(angles), np.sin(angles)] + 0.05 * rng.normal(size=(2000, 2))
     model = plain_fit(blob[:10], ring, kernel="auto")
     assert model.fires(blob[10:]).mean() > 0.95
+    assert not len(model.corrector.origin)
     assert model.provenance.record.space_saw_support
     assert {c.name: c.recall for c in model.provenance.record.candidates}["linear"] < 0.1
 
@@ -115,7 +116,14 @@ def test_linear_wins_where_every_class_is_easy():
     assert auto(rows[:10], rows, labels).arrays["kernel"] == "linear"
 
 
-@pytest.mark.parametrize(("shots", "spare"), [(1, 600), (10, 0), (10, 1), (10, 8)])
+def test_one_unlabelled_example_takes_the_usual_winner():
+    rows, _ = classes()
+    assert auto(rows[:1], rows[1:]).arrays["kernel"] == "contrast"
+    cloud = np.random.default_rng(0).normal(size=rows.shape)
+    assert auto(cloud[:1], cloud[1:]).arrays["kernel"] == "linear"
+
+
+@pytest.mark.parametrize(("shots", "spare"), [(10, 0), (10, 1), (10, 8)])
 def test_with_nothing_to_compare_on_it_says_so(shots, spare):
     rows, _ = classes()
     learned = auto(rows[:shots], rows[:spare])

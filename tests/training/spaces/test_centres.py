@@ -76,11 +76,10 @@ def test_a_counter_example_lowers_the_scores_around_it(kernel):
 
 
 @KERNELS
-def test_repeated_rows_and_one_row_classes_are_learned(kernel):
+def test_neither_copies_nor_a_class_of_one_row_make_a_centre(kernel):
     rows, codes = np.r_[np.repeat(ROWS[:3], 50, axis=0), ROWS[3:4]], np.r_[[0] * 150, 1]
     space = space_of(learn(kernel, rows, codes).arrays, 16)
-    assert sorted(remoteness_of(space).counts.tolist())[0] == held_rows(space) == 1
-    assert remoteness_of(space).counts.sum() == 151
+    assert remoteness_of(space).counts.tolist() == [3]
 
 
 @KERNELS

@@ -19,6 +19,7 @@ SUPPORT, REFERENCE = ROWS[:5] + 3, ROWS[20:]
 
 
 def learn(support=SUPPORT, reference=REFERENCE, **options):
+    options = {"kernel": "linear"} | options
     return learn_space(SpaceOptions(**options), support, None, reference, None, reference, 0.99, 0)
 
 
@@ -33,7 +34,7 @@ def test_the_flags_are_the_options():
     ("options", "cause"),
     [
         ({"kernel": "sigmoid"}, "Give one of"),
-        ({"sigma": 1}, "--sigma has no meaning with --kernel linear"),
+        ({"sigma": 1}, "--sigma has no meaning with --kernel auto"),
         ({"kernel": "auto", "gamma": 1}, "--gamma has no meaning"),
         ({"kernel": "rbf", "sigma": 1, "gamma": 1}, "only one"),
         ({"kernel": "rbf", "sigma": -1}, "above 0"),
