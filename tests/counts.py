@@ -95,7 +95,7 @@ def patch(**changes):
     return ModelSummary(**sizes | fields | changes)
 
 
-def evidence(new=None, legacy=None, *, version=2, patches=(), bases=None, **changes):
+def evidence(new=None, legacy=None, *, patches=(), bases=None, doubts=(), **changes):
     """`new` is a tally, or one for each class. `changes` go to the settings or the counts."""
     settings = {"min_recall": 0.8, "min_retention": 0.99, "confidence": 0.95, "accept": ("iid",)}
     settings |= {name: changes.pop(name) for name in Settings.__struct_fields__ if name in changes}
@@ -108,9 +108,9 @@ def evidence(new=None, legacy=None, *, version=2, patches=(), bases=None, **chan
         **changes,
     )
     return Evidence(
-        version,
         Settings(episodes=0, seed=0, **settings),
         patches or (patch(),),
         observed,
         {"recall": {}, "retention": {}} | (bases or {}),
+        doubts,
     )

@@ -21,9 +21,10 @@ def read(path):
 CASES, EXPECTED = read(RECOUNTS / "index.json"), read(PICKLES / "expected.json")
 
 
-def assert_recounted(certificate, model, **rows):
+def assert_verified(certificate, model, **rows):
     found = certify.verify(certificate, model, **rows)
-    assert (found.differences, found.unchecked) == ((), ())
+    assert found.differences == ()
+    assert [line.split(":")[0] for line in found.unchecked] == ["The counts and the bounds"]
     assert found.authentic
 
 
@@ -34,7 +35,7 @@ def test_a_stored_model_and_its_certificate_open_whole(path):
     assert model.warnings == ()  # every key is still read
     assert model.score(scores["rows"]) == pytest.approx(scores[path.stem], abs=1e-9)
     assert certify.verify(certificate).differences == ()
-    assert_recounted(certificate, path)
+    assert_verified(certificate, path)
 
     again = certify.check(model, since=certificate, episodes=100).to_dict()
     assert (again["verdict"], again["model"]["digests"]) == (
@@ -45,9 +46,9 @@ def test_a_stored_model_and_its_certificate_open_whole(path):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_stored_certificate_survives_a_full_recount(name, monkeypatch):
+def test_a_stored_certificate_has_its_digests_and_verdict_checked(name, monkeypatch):
     monkeypatch.chdir(RECOUNTS)
-    assert_recounted(f"{name}.json", CASES[name]["models"], **CASES[name]["rows"])
+    assert_verified(f"{name}.json", CASES[name]["models"], **CASES[name]["rows"])
 
 
 def test_a_recount_against_another_model_fails():
@@ -107,7 +108,7 @@ def test_a_pickled_certificate_opens_whole(unpickle):
     document["settings"].pop("reading", None)  # once unpickled, the release spelt out this default
     assert document == EXPECTED["certificate"]
     assert certificate.verdict.upper() in str(certificate)
-    assert_recounted(document, "model.npz")
+    assert_verified(document, "model.npz")
 
 
 def test_pickled_options_open_whole(unpickle):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from certify.base.probability import error_budget
 from certify.gate.alarms import alarm
-from certify.gate.evidence import Evidence
+from certify.gate.evidence import Evidence, claim_shares
 from certify.gate.shares import Counted, shared_bounds
 from certify.rates import binomial, gain
 from certify.record.claims import (
@@ -19,48 +20,53 @@ from certify.record.claims import (
     WorstClass,
 )
 from certify.record.observed import Tally, Window
-from certify.record.parts import BasisName, Verdict
+from certify.record.parts import BasisName, Doubt, Verdict
 
 WORST_HIT_SHOWN = 5
 _NO_ROWS = {"recall": "no held-out rows of the new class", "retention": "no legacy rows"}
+_BEARS_ON: dict[Doubt, tuple[str, ...]] = {  # any other doubt bears on every claim
+    "picked": ("recall", "net_gain"),
+    "stale": ("recall", "net_gain"),
+    "atypical": ("recall", "net_gain"),
+    "uncovered": ("worst_class",),
+}
+Judged = TypeVar("Judged", Claim, NetGain, WorstClass)
 
 
 def judge(evidence: Evidence) -> Judgement:
-    """Each claim is wrong with chance at most η, and the verdict with at most their sum."""
+    """A pass is wrong with chance at most `verdict_error_rate`, and a doubt never passes."""
     settings, observed = evidence.settings, evidence.observed
-    eta = error_budget(settings.confidence)
-    recall, retention = _claims(evidence, eta)
+    eta, shares = error_budget(settings.confidence), claim_shares(evidence)
+    recall, retention = _claims(evidence, shares.recall, shares.retention)
     used = [recall, retention]
     break_even = net_gain = None
-    if any(patch.when_predicted is not None for patch in evidence.patches):
-        net_gain = _repair_gain(evidence, eta)
+    if evidence.mends_errors:
+        net_gain = _repair_gain(evidence, shares.gain)
     else:
-        # These rest on both rates at once, so each rate gets half of η.
-        both = _claims(evidence, eta / 2, like=(recall, retention))
+        both = _claims(evidence, shares.gain, shares.gain, like=(recall, retention))
         break_even = gain.break_even_upper(both[0].lower, both[1].lower)
         if settings.prevalence is not None:
             net_gain = _net_gain(settings.prevalence, *both)
             used += both
-    classes = _legacy_classes(evidence, eta)
-    worst_class = _worst_class(evidence, classes, eta)
+    classes = _legacy_classes(evidence, shares.classes)
+    worst_class = _worst_class(evidence, classes, shares.classes)
     claims = (recall, retention, net_gain, worst_class)
-    verdict = _together(claim.verdict for claim in claims if claim)
+    verdict = together(claim.verdict for claim in claims if claim)
+    if not evidence.model.deployed or (evidence.doubts and verdict == "certified"):
+        verdict = "undecided"
     conditions = _conditions(used)
-    gates = (recall.required, retention.required, net_gain, worst_class, settings.monitor)
-    error_rate = min(1.0, float(eta * sum(map(bool, gates))))
+    error_rate = shares.wrong_refutation if verdict == "refuted" else shares.wrong_pass
     hit = sorted((c for c in classes if c.fired), key=lambda c: (-c.fired / c.rows, c.label))
     return Judgement(
-        verdict=verdict if evidence.model.deployed else "undecided",
+        verdict=verdict,
         confidence=settings.confidence,
-        verdict_error_rate=None
-        if evidence.version < 2 or "estimated" in conditions
-        else error_rate,
+        verdict_error_rate=None if "estimated" in conditions else min(1.0, float(error_rate)),
         conditions=conditions,
-        recall=recall,
-        retention=retention,
+        recall=_doubted(recall, evidence, "recall"),
+        retention=_doubted(retention, evidence, "retention"),
         break_even_prevalence=break_even,
-        net_gain=net_gain,
-        worst_class=worst_class,
+        net_gain=net_gain and _doubted(net_gain, evidence, "net_gain"),
+        worst_class=worst_class and _doubted(worst_class, evidence, "worst_class"),
         worst_hit=tuple(hit[:WORST_HIT_SHOWN]),
         approximation={
             side: _approximation(evidence, side, eta) for side in observed.disagreements
@@ -68,13 +74,23 @@ def judge(evidence: Evidence) -> Judgement:
     )
 
 
+def _doubted(claim: Judged, evidence: Evidence, name: str) -> Judged:
+    doubted = any(name in _BEARS_ON.get(doubt, (name,)) for doubt in evidence.doubts)
+    if doubted and claim.verdict == "certified":
+        return replace(claim, verdict="undecided")
+    return claim
+
+
 def _claims(
-    evidence: Evidence, eta: Fraction, like: tuple[Claim, Claim] | None = None
+    evidence: Evidence,
+    for_recall: Fraction,
+    for_retention: Fraction,
+    like: tuple[Claim, Claim] | None = None,
 ) -> tuple[Claim, Claim]:
-    """Recall and retention at η. A bound that is withdrawn in `like` stays withdrawn."""
-    observed = evidence.observed
+    """Recall and retention. A bound that is withdrawn in `like` stays withdrawn."""
+    observed, eta = evidence.observed, error_budget(evidence.settings.confidence)
     # If their groups set θ, the rows had a say in which class is the worst.
-    share = eta / len(observed.new) if observed.new_thresholds_chosen else eta
+    share = for_recall / len(observed.new) if observed.new_thresholds_chosen else for_recall
     by_class = {
         name: _claim(evidence, "recall", counts, share, like and like[0])
         for name, counts in sorted(observed.new.items())
@@ -84,9 +100,9 @@ def _claims(
             by_class[name] = _watched(by_class[name], window, eta / 2 / len(by_class))
     recall = min(by_class.values(), key=lambda claim: claim.lower)
     if len(by_class) > 1:
-        verdict = _together(claim.verdict for claim in by_class.values())
+        verdict = together(claim.verdict for claim in by_class.values())
         recall = replace(recall, verdict=verdict, by_class=by_class)
-    retention = _claim(evidence, "retention", observed.legacy, eta, like and like[1])
+    retention = _claim(evidence, "retention", observed.legacy, for_retention, like and like[1])
     if observed.legacy_window and not like:
         retention = _watched(retention, observed.legacy_window, eta / 2)
     return recall, retention
@@ -103,7 +119,7 @@ def _claim(
     # The rank says nothing of how far θ was raised, which is what a gain comes from.
     at_rank = not (like and evidence.observed.theta_raised)
     bases = {"measured": _measured(evidence, name, counts, at_rank), **evidence.bases[name]}
-    bounds = shared_bounds(bases, evidence.settings.accept, eta, evidence.version)
+    bounds = shared_bounds(bases, evidence.settings.accept, eta)
     if like:
         bounds |= {key: bound for key, bound in like.bounds.items() if bound.status == "withdrawn"}
     accepted = [
@@ -114,7 +130,7 @@ def _claim(
     best = max(accepted, key=lambda key: (bounds[key].lower, key == "measured"), default=None)
     lower = bounds[best].lower if best else 0.0
     required = getattr(evidence.settings, f"min_{name}")
-    verdict = _verdict(lower >= required, _upper(bounds["measured"].upper) < required)
+    verdict = verdict_of(lower >= required, _upper(bounds["measured"].upper) < required)
     return Claim(verdict=verdict, required=required, lower=lower, evidence=best, bounds=bounds)
 
 
@@ -134,7 +150,7 @@ def _net_gain(prevalence: float, recall: Claim, retention: Claim) -> NetGain:
     best_recall = max(_upper(claim.bounds["measured"].upper) for claim in _each(recall))
     lower = gain.net_gain_lower(prevalence, recall.lower, retention.lower)
     upper = gain.net_gain_upper(prevalence, best_recall, _upper(retention.bounds["measured"].upper))
-    verdict = _verdict(lower > 0, upper <= 0)
+    verdict = verdict_of(lower > 0, upper <= 0)
     return NetGain(verdict=verdict, lower=lower, upper=upper, prevalence=prevalence)
 
 
@@ -151,7 +167,7 @@ def _repair_gain(evidence: Evidence, eta: Fraction) -> NetGain:
         gain.repair_gain_upper(seen.upper_fixed, seen.upper_broken, trials, eta)
         for trials in (seen.upper_trials, seen.rows)
     )
-    return NetGain(verdict=_verdict(lower > 0, upper <= 0), lower=lower, upper=upper)
+    return NetGain(verdict=verdict_of(lower > 0, upper <= 0), lower=lower, upper=upper)
 
 
 def _legacy_classes(evidence: Evidence, eta: Fraction) -> list[ClassRetention]:
@@ -176,14 +192,14 @@ def _worst_class(
     if not classes:
         return WorstClass(verdict="undecided", required=required, lower=0.0, label=None)
     lowers = {each.label: each.lower for each in classes}
-    if evidence.version > 1 and not observed.thresholds_chosen:
+    if not observed.thresholds_chosen:
         # Which class is worst was fixed before the rows, so only its bound has to be right.
         design = evidence.design(required)
         lowers = {
             name: design.interval(observed.legacy_classes[name], eta).lower for name in lowers
         }
     label = min(lowers, key=lowers.__getitem__)
-    verdict = _verdict(lowers[label] >= required, any(each.upper < required for each in classes))
+    verdict = verdict_of(lowers[label] >= required, any(each.upper < required for each in classes))
     return WorstClass(verdict=verdict, required=required, lower=lowers[label], label=label)
 
 
@@ -211,10 +227,10 @@ def _upper(measured: float | None) -> float:
     return 1.0 if measured is None else measured
 
 
-def _verdict(met: bool, missed: bool) -> Verdict:
+def verdict_of(met: bool, missed: bool) -> Verdict:
     return "refuted" if missed else "certified" if met else "undecided"
 
 
-def _together(verdicts: Iterable[Verdict]) -> Verdict:
+def together(verdicts: Iterable[Verdict]) -> Verdict:
     found = set(verdicts)
-    return _verdict(found == {"certified"}, "refuted" in found)
+    return verdict_of(found == {"certified"}, "refuted" in found)

@@ -82,18 +82,18 @@ class Counted:
 
 
 def shared_bounds(
-    bases: Mapping[str, Basis], accept: Collection[BasisName], eta: Fraction, version: int
+    bases: Mapping[str, Basis], accept: Collection[BasisName], eta: Fraction
 ) -> dict[str, ClaimBound]:
     """Every bound on a claim. The accepted ones are all right except with probability η."""
     bounds = {name: basis.bound(eta) for name, basis in bases.items()}
     accepted = [name for name in bases if bounds[name].basis in accept and bases[name].applies(eta)]
     # The theorem's bound is never above the sharp one, so it is wrong only if that is.
-    dominated = version > 1 and {"theorem", "sharp"} <= set(accepted)
+    dominated = {"theorem", "sharp"} <= set(accepted)
     takers = [name for name in accepted if not (dominated and name == "theorem")]
     shares = {name: eta / len(takers) for name in takers}
-    if version > 1:  # one that cannot apply at its share stays unavailable, and spends nothing
-        left = [name for name in takers if bases[name].applies(shares[name])]
-        shares |= {name: eta / len(left) for name in left}
+    # One that cannot apply at its share stays unavailable, and spends nothing.
+    left = [name for name in takers if bases[name].applies(shares[name])]
+    shares |= {name: eta / len(left) for name in left}
     if dominated:
         shares["theorem"] = shares["sharp"]
     bounds |= {name: bases[name].bound(share) for name, share in shares.items() if share != eta}

@@ -24,7 +24,7 @@ from certify.record.parts import (
 )
 from certify.record.settings import Settings
 
-FORMAT, FORMATS = 2, (1, 2)
+FORMAT, FORMATS = 3, (1, 2, 3)
 EXIT_CODES = {"certified": 0, "refuted": 1, "undecided": 3}
 _LARGEST_FILE = 2**27
 
@@ -74,7 +74,7 @@ class Certificate(Judgement, frozen=True, kw_only=True):
     changes: tuple[Change, ...] | None = None
     suspects: tuple[int, ...] = ()  # legacy rows that look like the new class
     sources: dict[str, tuple[Source, ...]] = {}  # noqa: RUF012 (msgspec copies it)
-    doubts: tuple[Doubt, ...] = ()  # each has a warning
+    doubts: tuple[Doubt, ...] = ()  # each has a warning, and keeps the verdict from a pass
     warnings: tuple[str, ...]
     plots: Plots
     versions: dict[str, str]  # of the software that a recount needs

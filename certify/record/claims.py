@@ -65,7 +65,8 @@ class Approximation(Record, frozen=True, kw_only=True):
 class Judgement(Record, frozen=True, kw_only=True):
     """`conditions` names each basis, other than independent draws, that a pass rests on.
 
-    `confidence` is each claim's, and `verdict_error_rate` bounds the chance of a wrong verdict.
+    `verdict_error_rate` bounds the chance of a wrong pass or, if it is refuted, of a wrong
+    refutation.
     `break_even_prevalence` is an upper bound; an error patch has none.
     """
 

@@ -7,7 +7,18 @@ import msgspec
 Verdict = Literal["certified", "refuted", "undecided"]
 BasisName = Literal["iid", "declared", "transfer", "estimated"]
 Reading = Literal["mass", "volume"]
-Doubt = Literal["clustered", "scale", "encoder"]  # a sign that the rows are not as a bound assumes
+Doubt = Literal[  # a reason why a pass could be wrong
+    "clustered",
+    "copies",
+    "scale",
+    "encoder",
+    "picked",
+    "map",
+    "stale",
+    "atypical",
+    "uncovered",
+    "nothing_required",
+]
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -12,6 +12,7 @@ class Settings(Record, frozen=True, kw_only=True):
     prevalence: float | None = None
     monitor: bool = False
     independent_rows: bool = False
+    same_encoder: bool = False
     reading: Reading = "mass"
     domain: str | None = None
     episodes: int

@@ -45,11 +45,9 @@ def certify_stack(
     settings: Settings,
     about: dict[str, str],
     workers: Workers,
-    version: int = FORMAT,
 ) -> Certificate:
-    """By the rules of that format, so that a stored certificate can be made again."""
     with naming_zero_rows(samples.legacy, *samples.new):
-        return _certificate(models, samples, settings, about, workers, version)
+        return _certificate(models, samples, settings, about, workers)
 
 
 def _certificate(
@@ -58,33 +56,25 @@ def _certificate(
     settings: Settings,
     about: dict[str, str],
     workers: Workers,
-    version: int,
 ) -> Certificate:
     model, beyond = models[-1], beyond_the_theory(models)
     record = model.provenance.record if model.provenance else None
-    legacy = observe_legacy(
-        models, samples.legacy, settings, workers, for_transfer=beyond is None, version=version
-    )
+    legacy = observe_legacy(models, samples.legacy, settings, workers, for_transfer=beyond is None)
     thetas = [each.theta for each in models[:-1]] + [legacy.theta]
     news = [
-        observe_patch(models, at, rows, thetas[at], settings, version)
-        for at, rows in enumerate(samples.new)
+        observe_patch(models, at, rows, thetas[at], settings) for at, rows in enumerate(samples.new)
     ]
     if settings.monitor and (legacy.reuse.thresholds or any(new.thresholds for new in news)):
         raise InputError(
             "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
             "--legacy; if it merely has frequent inputs in common, add --independent-rows."
         )
-    theory = (
-        no_study(beyond)
-        if beyond
-        else paper_study(model, legacy, news[0], settings, workers, version)
-    )
+    theory = no_study(beyond) if beyond else paper_study(model, legacy, news[0], settings, workers)
     suspects = () if beyond else suspect_rows(model, legacy, settings.min_retention)
     calibrated = beyond or transfer_episodes(
-        model, legacy, settings.seed, version, contaminated=bool(suspects)
+        model, legacy, settings.seed, contaminated=bool(suspects)
     )
-    uncovered = _uncovered(model, legacy) if version > 1 and settings.min_class_retention else ()
+    uncovered = _uncovered(model, legacy) if settings.min_class_retention else ()
     raised = _raised(models, legacy.reuse)
     observed = Observed(
         new=_new_counts(models, news, legacy),
@@ -107,15 +97,15 @@ def _certificate(
     )
     *earlier, summary = map(_summary, models, thetas, news)
     summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
-    evidence = evidence_of(version, settings, (*earlier, summary), observed, theory.parameters)
+    evidence = evidence_of(settings, (*earlier, summary), observed, theory.parameters)
     judgement = judge(evidence)
     transfers = judgement.recall.bounds["transfer"].status != "unavailable"
     needed = fresh_rows(judgement, settings)
-    doubts = find_doubts(models, samples, legacy) if version > 1 else {}
+    doubts = find_doubts(models, samples, legacy)
     stages: list[Model | LegacyRows | NewRows | Study] = [*models, legacy, *news, theory]
     warnings = [
         *doubts.values(),
-        *cautions.of_coverage(judgement, uncovered, version),
+        *cautions.of_coverage(judgement, uncovered),
         *(warning for stage in stages for warning in stage.warnings),
         *([calibrated.warning] if transfers and isinstance(calibrated, Transfer) else []),
         *([contamination_warning(len(suspects))] if suspects else []),
@@ -123,8 +113,8 @@ def _certificate(
     ]
     return Certificate(
         **msgspec.structs.asdict(judgement),
-        format=version,
-        kind="check" if version > 1 else None,
+        format=FORMAT,
+        kind="check",
         parameters=theory.parameters,
         volume=theory.volume,
         monte_carlo=theory.monte_carlo,

@@ -10,18 +10,18 @@ from certify.paper import assumed_bounds
 from certify.record.certificate import Certificate
 from certify.record.observed import Observed
 from certify.record.paper import Assumptions
-from certify.record.parts import ClaimBound, ModelSummary, Parameters
+from certify.record.parts import ClaimBound, Doubt, ModelSummary, Parameters
 from certify.record.settings import Settings
 from certify.record.transfer import Transfer
 from certify.transfer.bound import has_inputs, transfer_bound
 
 
 def evidence_of(
-    version: int,
     settings: Settings,
     patches: Sequence[ModelSummary],
     observed: Observed,
     parameters: Parameters,
+    doubts: tuple[Doubt, ...] = (),
 ) -> Evidence:
     def paper(claim: assumed_bounds.Claim) -> dict[str, Basis]:
         premises = parameters, observed.assumptions, patches[-1]
@@ -29,13 +29,13 @@ def evidence_of(
 
     recall = paper("recall") | {"transfer": _Transferred(observed.transfer)}
     bases = {"recall": recall, "retention": paper("retention")}
-    return Evidence(version, settings, tuple(patches), observed, bases)
+    return Evidence(settings, tuple(patches), observed, bases, doubts)
 
 
 def stated_evidence(certificate: Certificate) -> Evidence:
     patches = (*certificate.earlier_patches, certificate.model)
     counts = certificate.observed, certificate.parameters
-    return evidence_of(certificate.format, certificate.settings, patches, *counts)
+    return evidence_of(certificate.settings, patches, *counts, certificate.doubts)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from certify.record.observed import Grouping
 _NAMES_SHOWN = 20
 
 
-def of_legacy(reuse: Reuse, scanned: Scan, sampled: Floats, version: int) -> Iterator[str]:
+def of_legacy(reuse: Reuse, scanned: Scan, sampled: Floats) -> Iterator[str]:
     if repeats := int(reuse.repeats.sum()):
         yield (
             f"{repeats:,} legacy rows repeat rows that the corrector was built from. They count "
@@ -29,7 +29,7 @@ def of_legacy(reuse: Reuse, scanned: Scan, sampled: Floats, version: int) -> Ite
             "threshold at once, which is looser. Fresh rows would give a tighter bound."
         )
     copies = [repeats_earlier(fingerprints(sampled))]
-    if version > 1 and len(points := scanned.lookalikes):
+    if len(points := scanned.lookalikes):
         copies.append(originals(points, copy_radius(points)) < np.arange(len(points)))
     if most := [each for each in copies if each.sum() > len(each) / 100]:
         yield (
@@ -37,7 +37,7 @@ def of_legacy(reuse: Reuse, scanned: Scan, sampled: Floats, version: int) -> Ite
             "count, as traffic repeats; if they were copied, retention is overstated."
         )
     near = int((scanned.may_fire & ~scanned.must_fire).sum())
-    if version > 1 and near > max(2, scanned.must_fire.sum() / 10):
+    if near > max(2, scanned.must_fire.sum() / 10):
         yield (
             f"{near:,} legacy rows score so near θ that encoder noise could take them across it. "
             "They count against each bound. `certify fit` places θ clear of them."
@@ -64,8 +64,8 @@ def of_new_groups(groupings: Mapping[str, Grouping]) -> Iterator[str]:
             )
 
 
-def of_coverage(judgement: Judgement, uncovered: Sequence[str], version: int) -> Iterator[str]:
-    if version > 1 and judgement.verdict_error_rate == 0:
+def of_coverage(judgement: Judgement, uncovered: Sequence[str]) -> Iterator[str]:
+    if judgement.verdict_error_rate == 0:
         yield "Nothing was required, so the verdict claims nothing. Give a requirement above 0."
     if uncovered:
         names = ", ".join(map(repr, uncovered[:_NAMES_SHOWN]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -73,6 +74,7 @@ def check(
     'certified'
     """
     columns, workers = columns or Columns(), workers or Workers()
+    columns = replace(columns, independent=bool(independent_rows))
     models = load_stack(path_or_model)
     given = (
         Given(legacy, legacy_labels, legacy_predictions, legacy_groups),

@@ -23,7 +23,6 @@ from certify.jobs.samples import column_digests
 from certify.models.model import Model
 from certify.models.stack import stack_at
 from certify.rates.binomial import calibration_rank
-from certify.record.certificate import FORMAT
 from certify.record.fit import Calibration
 from certify.record.observed import Grouping, Window
 from certify.record.settings import Settings
@@ -65,9 +64,8 @@ def observe_legacy(
     workers: Workers,
     *,
     for_transfer: bool,
-    version: int = FORMAT,
 ) -> LegacyRows:
-    """Decide the legacy rows in one streamed pass, by the rules of that format of certificate."""
+    """Decide the legacy rows in one streamed pass."""
     model, none = models[-1], models[-1].corrector.support[:0]
     found = LegacyRows(
         model.theta, none, Labelled(none, np.empty(0, int)), Reuse(np.empty(0, bool))
@@ -77,16 +75,16 @@ def observe_legacy(
     picks = None if sample.groups is None else pick_rows(models, sample.groups, settings)
     theta, trial = model.theta, None
     if theta is None and model.when_predicted is None:
-        theta, trial = _trial_theta(model.corrector, sample, picks, settings, workers, version)
+        theta, trial = _trial_theta(model.corrector, sample, picks, settings, workers)
     stack = stack_at(models, [each.theta for each in models[:-1]] + [theta])
 
     shots = model.corrector.shots if for_transfer else None
     labels, uniform, chosen = _rows_to_keep(sample, picks, shots, settings.seed)
     first = np.arange(min(sample.count, _FIRST_ROWS, _SAMPLED_VALUES // sample.width))
     wanted = np.unique(np.concatenate([uniform, chosen, first]))
-    known = history.known_rows(models) if version > 1 else None
+    known = history.known_rows(models)
     scanned, digests = Scanner(
-        stack.clear() if version > 1 else stack,
+        stack.clear(),
         sample.predictions,
         wanted,
         any(map(history.has_seen_legacy, models)),
@@ -96,7 +94,7 @@ def observe_legacy(
     if known:
         _name_copies(scanned, known.prints)
 
-    held_out, reuse = _reuse(models, sample, scanned, picks, settings, trial, version)
+    held_out, reuse = _reuse(models, sample, scanned, picks, settings, trial)
     counted = slice(None) if held_out is None else held_out
     fresh = np.zeros(sample.count, bool)
     fresh[counted] = ~reuse.repeats
@@ -120,7 +118,7 @@ def observe_legacy(
         as_stored=history.are_as_stored(model, scanned.fingerprints),
         grouping=picks and picks.grouping,
         digests={"legacy": list(digests), **column_digests(sample, "legacy")},
-        warnings=tuple(cautions.of_legacy(reuse, scanned, kept[1].rows, version)),
+        warnings=tuple(cautions.of_legacy(reuse, scanned, kept[1].rows)),
     )
     if theta is None:
         return found
@@ -128,7 +126,7 @@ def observe_legacy(
         doubts = _doubt_taught(models, scanned, sample.groups)
         found = replace(found, warnings=(*found.warnings, *doubts))
     every = settings.min_class_retention is not None
-    watched = settings.monitor and version > 1 and settings.min_retention and len(reuse.repeats)
+    watched = settings.monitor and settings.min_retention and len(reuse.repeats)
     return replace(
         found,
         scores=scanned.scores[counted],
@@ -160,16 +158,13 @@ def _trial_theta(
     picks: Picks | None,
     settings: Settings,
     workers: Workers,
-    version: int,
 ) -> tuple[float | None, Calibration | None]:
     count, eta = len(picks.rows) if picks else sample.count, error_budget(settings.confidence)
     if not (rank := calibration_rank(count, settings.min_retention, eta)):
         return None, None
     levels = np.concatenate(map_blocks(sample, partial(_clearances, corrector), workers)[0])
     theta = threshold_sparing(levels[picks.rows] if picks else levels, count - rank)
-    if version > 1:
-        theta = clear_above(corrector, theta)
-    return theta, Calibration(rank=rank, trials=count)
+    return clear_above(corrector, theta), Calibration(rank=rank, trials=count)
 
 
 def _clearances(corrector: Corrector, start: int, rows: Floats) -> Floats:
@@ -220,7 +215,6 @@ def _reuse(
     picks: Picks | None,
     settings: Settings,
     trial: Calibration | None,
-    version: int,
 ) -> tuple[Flags | None, Reuse]:
     held_out, prints = None, scanned.fingerprints
     reuse = Reuse(np.zeros(len(picks.rows) if picks else sample.count, bool))
@@ -235,7 +229,7 @@ def _reuse(
             history.histories(models),
             prints if held_out is None else prints[held_out],
             independent=settings.independent_rows,
-            stream=settings.monitor and version > 1,
+            stream=settings.monitor,
         )
     if trial:
         whole = trial.trials == len(reuse.repeats) and not reuse.repeats.any()

@@ -19,7 +19,6 @@ from certify.jobs.check import cautions
 from certify.jobs.check.vouching import pick_rows
 from certify.jobs.samples import column_digests
 from certify.models.model import Model
-from certify.record.certificate import FORMAT
 from certify.record.observed import Grouping, Tally, Window
 from certify.record.settings import Settings
 from certify.scoring.decider import Batch, Patch, Stack
@@ -50,7 +49,6 @@ def observe_patch(
     sample: Rows | None,
     theta: float | None,
     settings: Settings,
-    version: int = FORMAT,
 ) -> NewRows:
     """For the patch `at`. A row is caught if its own class wins, and no later patch takes it."""
     model, corrector = models[at], models[at].corrector
@@ -73,7 +71,7 @@ def observe_patch(
             holding = sample.groups[copies_of(rows, corrector.support)]
             tainted = occurs_in(sample.groups, holding)
         rows, classes, tainted = rows[counted], classes[counted], tainted[counted]
-    repeats = _repeats(model, rows, version) | tainted
+    repeats = _repeats(model, rows) | tainted
     warnings = cautions.of_new(int(repeats.sum()), len(rows), settings.independent_rows)
     warnings += tuple(cautions.of_new_groups(groupings))
     repeats &= not settings.independent_rows
@@ -82,7 +80,7 @@ def observe_patch(
     recent = {}
     if theta is not None and len(rows):
         patches = [model.decider_at(theta), *(later.decider for later in models[at + 1 :])]
-        patches = [patch.clear() if version > 1 else patch for patch in patches]
+        patches = [patch.clear() for patch in patches]
         sure, possible = _caught(patches, rows, classes, low, high)
         if model.when_predicted is not None and at:  # an earlier patch may answer first
             mistaken = Labels(np.zeros(len(rows), np.int32), (model.when_predicted,))
@@ -93,7 +91,7 @@ def observe_patch(
             if (classes == code).any():
                 counts[name] = found[code]
             stream = possible[(classes == code) & (possible | ~repeats)]
-            if settings.monitor and version > 1 and settings.min_recall and len(stream):
+            if settings.monitor and settings.min_recall and len(stream):
                 recent[name] = worst_window(stream, settings.min_recall)
     scores = low[np.arange(len(rows)), classes]
     return NewRows(
@@ -101,11 +99,11 @@ def observe_patch(
     )
 
 
-def _repeats(model: Model, rows: Floats, version: int) -> Flags:
+def _repeats(model: Model, rows: Floats) -> Flags:
     known = np.concatenate([model.corrector.support, model.corrector.origin])
     prints = fingerprints(rows)
     repeats = occurs_in(prints, fingerprints(known)) | repeats_earlier(prints)
-    if version > 1 and len(rows):
+    if len(rows):
         repeats |= repeats_among(rows, known) | were_learned_from(model, rows, prints)
         if model.corrector.space.ignores_length:
             repeats |= repeats_among(*map(Space(Cosine()).embed, (rows, known)))

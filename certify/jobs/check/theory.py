@@ -36,7 +36,6 @@ def paper_study(
     new: NewRows,
     settings: Settings,
     workers: Workers,
-    version: int,
 ) -> Study:
     order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
     return study(
@@ -59,7 +58,7 @@ def paper_study(
 
 
 def transfer_episodes(
-    model: Model, legacy: LegacyRows, seed: int, version: int, *, contaminated: bool
+    model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool
 ) -> Transfer | str:
     if legacy.labelled is None or legacy.labels is None:
         return "it needs legacy rows with their classes (--legacy-labels)"

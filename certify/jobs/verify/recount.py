@@ -1,7 +1,7 @@
 """A certificate against its model: the digests, then the same check again on the rows at hand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -16,7 +16,7 @@ from certify.jobs.check.assemble import certify_stack
 from certify.jobs.samples import Given, Samples, column_digests, open_samples
 from certify.jobs.verify.differences import ABSENT, Difference, Place, differences, value_at
 from certify.models.model import Model
-from certify.record.certificate import Certificate
+from certify.record.certificate import FORMAT, Certificate
 from certify.transfer.bound import transfer_bound
 
 # D and the estimates come from BLAS, whose last digits depend on the machine.
@@ -62,12 +62,37 @@ def against_models(
     if swapped := list(_swapped(stated, models)):
         findings.differences += swapped
         return
-    findings.checked.append("The corrector's digest, its summary and its declared parameters.")
+    current = stated.format == FORMAT
+    more = ", its summary and its declared parameters" * current
+    findings.checked.append(f"The corrector's digest{more}.")
+    # Groups are looked for only if the check had some.
+    grouped = stated.observed.legacy_groups or stated.observed.new_groups
+    columns = replace(columns, independent=stated.settings.independent_rows or not grouped)
     samples = open_samples(models, legacy, new, columns)
     elsewhere = set(stated.replaced) - {*legacy.keys("legacy"), *new.keys("new")}
     same = {
         role for role in _KEYS if _same_rows(findings, stated, samples, role, elsewhere, workers)
     }
+    if current:
+        _recount(findings, stated, models, samples, same, workers)
+    else:
+        findings.checked += [f"The digests of the {role} rows." for role in _counted(stated, same)]
+
+
+def _counted(stated: Certificate, roles: set[str]) -> list[str]:
+    summaries = (*stated.earlier_patches, stated.model)
+    return [role for role in sorted(roles) if any(role in each.digests for each in summaries)]
+
+
+def _recount(
+    findings: Findings,
+    stated: Certificate,
+    models: list[Model],
+    samples: Samples,
+    same: set[str],
+    workers: Workers,
+) -> None:
+    """Check again on the rows that are the `same` as the certificate's, and compare."""
     if "legacy" not in same:
         samples = samples._replace(legacy=None)
         if "new" in same and not (stated.model.deployed and stated.model.when_predicted is None):
@@ -76,9 +101,7 @@ def against_models(
     if "new" not in same:
         samples = samples._replace(new=(None,) * len(models))
     try:
-        again = certify_stack(
-            models, samples, stated.settings, stated.about, workers, stated.format
-        )
+        again = certify_stack(models, samples, stated.settings, stated.about, workers)
     except InputError as error:
         problem = f"do not fit this model: {error}"
         findings.differences.append(Difference(field="settings", problem=problem))
@@ -102,8 +125,7 @@ def against_models(
     remade = "counts and estimates" if estimable else "counts"
     findings.checked += [
         f"The digests of the {role} rows, and their {remade}, made afresh."
-        for role in sorted(same)
-        if any(role in summary.digests for summary in (*stated.earlier_patches, stated.model))
+        for role in _counted(stated, same)
     ]
 
 

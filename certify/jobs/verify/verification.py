@@ -12,7 +12,7 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
-from certify.gate.judge import judge
+from certify.gate.judge import judge, together, verdict_of
 from certify.jobs.audit import recount as audits
 from certify.jobs.check.bases import stated_evidence
 from certify.jobs.export import export_differences
@@ -23,6 +23,7 @@ from certify.models.model_keys import ModelSource
 from certify.models.stack import load_stack
 from certify.record.audit import Audit
 from certify.record.certificate import FORMAT, FORMATS, Certificate, checksum, read_document
+from certify.record.claims import Claim
 from certify.record.parts import Record, Verdict
 
 # Each bound is proved, but starts from a floating-point proposal that depends on the machine.
@@ -92,11 +93,21 @@ def verify(
     found, stated = _well_formed(document, Audit if is_audit else Certificate)
     findings = Findings(found)
     if stated is not None:
-        findings.differences += audits.recomputed(stated) if is_audit else _recomputed(stated)
+        if is_audit or stated.format == FORMAT:
+            findings.differences += audits.recomputed(stated) if is_audit else _recomputed(stated)
+            findings.checked.append(
+                "Every bound and the verdict, from the certificate's own counts."
+            )
+        else:
+            findings.differences += _unsupported_verdicts(stated)
+            findings.checked.append("The verdict, from the certificate's stated bounds.")
+            findings.unchecked.append(
+                f"The counts and the bounds: format {stated.format} made them by rules that are "
+                "no longer in use. Run `check` again for a certificate that can be recounted."
+            )
         if checksum(document) != stated.checksum:
             problem = "does not match the other fields, so one of them was edited"
             findings.differences.append(Difference(field="checksum", problem=problem))
-        findings.checked.append("Every bound and the verdict, from the certificate's own counts.")
         findings.checked.append("The checksum, which shows an edit but is not a signature.")
         if is_audit:
             given = models or (), log, answers, columns or Columns(), workers or Workers()
@@ -166,6 +177,34 @@ def _out_of_range(certificate: Certificate) -> Iterator[Difference]:
             yield Difference(field=field_name(place), problem="is out of range")
     if not 0.5 <= certificate.settings.confidence <= 1 - 1e-12:
         yield Difference(field="settings.confidence", problem="is out of range")
+
+
+def _unsupported_verdicts(stated: Certificate) -> Iterator[Difference]:
+    """Each verdict against the bounds that stand beside it, whatever rules gave those."""
+    settings, found = stated.settings, {}
+    for name in ("recall", "retention"):
+        claim, required = getattr(stated, name), getattr(settings, f"min_{name}")
+        each = claim.by_class.values() or [claim]
+        found[name] = together(_supported(own, required, settings.accept) for own in each)
+    if gain := stated.net_gain:
+        found["net_gain"] = verdict_of(gain.lower > 0, gain.upper <= 0)
+    if worst := stated.worst_class:  # its upper bounds are not all stated
+        met = worst.lower >= (settings.min_class_retention or 0) and worst.label is not None
+        found["worst_class"] = verdict_of(met, not met and worst.verdict == "refuted")
+    source = "its stated bounds give"
+    for name, verdict in found.items():
+        given = getattr(stated, name).verdict
+        yield from differences(given, verdict, source, place=(name, "verdict"))
+    verdict = together(found.values()) if stated.model.deployed else "undecided"
+    yield from differences(stated.verdict, verdict, source, place=("verdict",))
+
+
+def _supported(claim: Claim, required: float, accept: Sequence[str]) -> Verdict:
+    bounds = claim.bounds.values()
+    lower = max((each.lower for each in bounds if each.basis in accept), default=0.0)
+    missed = any(each.upper is not None and each.upper < required for each in bounds)
+    alarmed = claim.alarm is not None and claim.alarm.upper < required
+    return verdict_of(min(lower, claim.lower) >= required, missed or alarmed)
 
 
 def _recomputed(stated: Certificate) -> list[Difference]:
