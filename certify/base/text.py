@@ -1,13 +1,20 @@
 """Users' text and certified numbers, as they are shown."""
 
+import re
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 _EXACT = Context(prec=400)  # holds any float, whatever precision the caller has set
+_RUNNER_COMMAND = re.compile(r"(?<!\w):(?=:\w)|#(?=#\[)")  # GitHub Actions obeys these in a log
 
 
 def printable(text: object) -> str:
-    """Spell out control characters, so that a label cannot drive a terminal or break a file."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    r"""Spell out control characters, so that a label cannot drive a terminal or break a file.
+
+    >>> print(printable("a\tb ::warning::c std::d"))
+    a\tb \x3a:warning::c std::d
+    """
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return _RUNNER_COMMAND.sub(lambda mark: f"\\x{ord(mark[0]):x}", shown)
 
 
 def rounded_down(value: float, places: int = 4) -> str:

@@ -65,6 +65,28 @@ def require_one_spelling(names: Iterable[str], declared: Sequence[str]) -> None:
             raise two_spellings(*alike[:2])
 
 
+def require_same_classes(
+    labels: Labels | None, predictions: Labels | None, own: Sequence[str], declared: Sequence[str]
+) -> None:
+    """An error patch's `own` classes, the labels and the predictions are compared as text."""
+    truths, answers = (column.names if column else () for column in (labels, predictions))
+    require_one_spelling([*own, *spellings_among([*truths, *answers], own)], declared)
+    if labels and predictions and "*" not in declared:
+        known, counts = {*answers, *own, *declared}, class_counts(labels)
+        strange = Counter({name: count for name, count in counts.items() if name not in known})
+        if 2 * strange.total() > counts.total():
+            raise InputError(
+                f"Most legacy labels match no prediction, such as {strange.most_common(1)[0][0]!r}. "
+                "Spell both in one way, and leave out the rows that have no label; or give each "
+                "true class that is never predicted as --known-class."
+            )
+
+
+def spellings_among(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    forms = set(map(plain_form, wanted))
+    return sorted(name for name in names if plain_form(name) in forms)
+
+
 def answer_column(cells: Cells, name: str, *, verbatim: bool = False) -> Labels:
     """A column of classes, in which a cell may be empty, in the narrowest codes that hold it.
 

@@ -12,6 +12,7 @@ from certify.base.arrays import Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.files.cells import Cells
+from certify.files.classes import answer_column
 from certify.files.columns import Columns
 from certify.files.fingerprints import fingerprints
 from certify.files.log_columns import ColumnRoles, log_columns
@@ -94,18 +95,10 @@ def open_log(
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = log_columns(cells, columns, candidate, texts, show)
     predictions, candidates = (
-        _answers(cells, name) for name in (roles.prediction, roles.candidate)
+        answer_column(cells, name) if name else None for name in (roles.prediction, roles.candidate)
     )
     order = read_order(cells, roles.ids, roles.group)
     return Log(cells, roles, order, rows, predictions, candidates)
-
-
-def _answers(cells: Cells, name: str | None) -> Labels | None:
-    """In the narrowest integers that hold them, since a log may be very long."""
-    if name is None:
-        return None
-    labels = cells.labels(name)
-    return Labels(labels.codes.astype(np.min_scalar_type(len(labels.names))), labels.names)
 
 
 def short_digest(value: object, length: int) -> str:

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.paths import as_path
-from certify.files.atomic import replacing
+from certify.files.atomic import locked, replacing
 from certify.files.log import Entry
 from certify.files.shards import first_bytes, reading
 
@@ -21,11 +21,14 @@ UNNAMED = "new class"
 BY_SCORE = "score"  # in place of the change, on a sheet whose rows are in no random order
 NO_LOG = "0" * 10  # in place of the log, where it was not at hand
 # The row, the log and the change. It starts with a letter, so no spreadsheet reformats it.
-TIE = re.compile(r"r(\d{1,12})-([0-9a-f]{10})-([0-9a-z]{5,8})")
+TIE = re.compile(r"r(\d{1,12})-([0-9a-f]{10})-([0-9a-z]{5,24})")
 _SEPARATORS = ",;\t|"
 _LARGEST_FILE = 2**28
+_SIGNS = "=＝+＋@＠－-"
 # Where a cell starts, or would start for a spreadsheet that expects another separator.
-_FORMULA = re.compile(r"^(?=\s*[=+@-]|[\t\r])|(?<=[;\t\r\n])(?=[\"\s]*(?:=|[+@-]\S))")
+_FORMULA = re.compile(
+    rf"^(?=[\s\0]*[{_SIGNS}]|[\t\r\0])|(?<=[;\t\r\n])(?=[\"\s\0]*(?:[=＝]|[{_SIGNS}]\S))"
+)
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 
 
@@ -57,8 +60,8 @@ class Sheet:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as CSV, atomically, and never over a file that may hold answers."""
-        require_unanswered(path)
-        with replacing(path) as file:
+        require_unanswered(path, self)
+        with replacing(path, sheet=True) as file:
             file.write(self.content())
 
 
@@ -82,6 +85,11 @@ def inert(cell: object) -> str:
     return text if _NEGATIVE.fullmatch(text) else _FORMULA.sub("'", text)
 
 
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that keeps a formula from running."""
+    return re.sub(rf"^'(?=[{_SIGNS}])", "", cell)
+
+
 @dataclass
 class Grid:
     """Every cell of a sheet, so that it can be written again with nothing lost."""
@@ -98,28 +106,17 @@ class Grid:
             raise InputError(f"{self.name} has two columns named {twice[0]!r}. Rename your own.")
         self.at = {name: names.index(name) for name in OWN_COLUMNS if name in names}
 
-    def lines(self) -> Iterator[tuple[int, dict[str, str]]]:
+    def lines(self, only: int | None = None) -> Iterator[tuple[int, dict[str, str]]]:
         """The position of each record below the header, and its cells in the sheet's columns."""
-        for position, record in enumerate(self.records[self.top + 1 :], self.top + 1):
-            cells = dict.fromkeys(OWN_COLUMNS, "")
-            cells |= {name: record[at].strip() for name, at in self.at.items() if at < len(record)}
-            if any(cells.values()) and not _is_header(record):  # sheets may be pasted together
+        for position in [only] if only else range(self.top + 1, len(self.records)):
+            cells = self.cells(record := self.records[position])
+            # Sheets may be pasted together, each with its header.
+            if any(cells.values()) and (TIE.fullmatch(cells["tie"]) or not _is_header(record)):
                 yield position, cells
 
-    def put(self, line: Mapping[str, Any], answer: Mapping[str, str]) -> None:
-        """Write `answer` on this line, which is added if the sheet lacks it."""
-        header = self.records[self.top]
-        for name in answer.keys() - self.at.keys():
-            self.at[name] = max(map(len, self.records))
-            header += [""] * (self.at[name] - len(header)) + [name]
-        found = [at for at, cells in self.lines() if cells["tie"].lower() == line["tie"]]
-        if not found:
-            cells = {column_name(name): inert(cell) for name, cell in line.items()}
-            self.records.append([cells.get(column_name(name), "") for name in header])
-        record = self.records[found[0] if found else -1]
-        record += [""] * (len(header) - len(record))
-        for name, text in answer.items():
-            record[self.at[name]] = inert(text)
+    def cells(self, record: Sequence[str]) -> dict[str, str]:
+        own = {name: record[at].strip() for name, at in self.at.items() if at < len(record)}
+        return dict.fromkeys(OWN_COLUMNS, "") | own
 
     def content(self) -> bytes:
         file = io.StringIO()
@@ -130,10 +127,66 @@ class Grid:
         return text.encode("utf-8-sig" if marked else "utf-8", "surrogateescape")
 
 
+class Answer(NamedTuple):
+    """The cells of a line that a labeller fills in."""
+
+    correct: str = ""
+    label: str = ""
+
+
+class OpenSheet:
+    """A sheet's file while it is answered line by line. Others may write to it meanwhile."""
+
+    def __init__(self, path: str | os.PathLike[str], header: Sequence[str]) -> None:
+        self.path, self._header = as_path(path), header
+        self.readings = 0  # it is read again only when someone else has written
+        self.written: int | None = None  # the position of the line that was last saved here
+        self._content: bytes | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        content = _content(self.path) if is_started(self.path) else b""
+        if content != self._content:
+            blank = Grid(str(self.path), [[inert(name) for name in self._header]])
+            self.grid = _parsed(content, self.path) if content else blank
+            lines = reversed(list(self.grid.lines()))
+            self._place = {cells["tie"].lower(): position for position, cells in lines}
+            self._content, self.readings = content, self.readings + 1
+
+    def answer(self, line: Mapping[str, Any]) -> Answer:
+        at = self._place.get(line["tie"])
+        cells = self.grid.cells([] if at is None else self.grid.records[at])
+        return Answer(cells["correct"], as_typed(cells["label"]))
+
+    def put(self, line: Mapping[str, Any], answer: Answer, over: Answer) -> bool:
+        """Save `answer` on this line, which is added if need be, if it still holds `over`."""
+        with locked(self.path):
+            self.refresh()
+            if self.answer(line) != over:
+                return False
+            grid, header = self.grid, self.grid.records[self.grid.top]
+            for name in [name for name in Answer._fields if name not in grid.at]:
+                grid.at[name] = max(map(len, grid.records))
+                header += [""] * (grid.at[name] - len(header)) + [name]
+            if line["tie"] not in self._place:
+                cells = {column_name(name): inert(cell) for name, cell in line.items()}
+                self._place[line["tie"]] = len(grid.records)
+                grid.records.append([cells.get(column_name(name), "") for name in header])
+            self.written = self._place[line["tie"]]
+            record = grid.records[self.written]
+            record += [""] * (len(header) - len(record))
+            for name, text in answer._asdict().items():
+                record[grid.at[name]] = inert(text)
+            self._content = grid.content()
+            with replacing(self.path, sheet=True) as file:
+                file.write(self._content)
+        return True
+
+
 def read_grid(source: Any) -> Grid:
     """A sheet's file, or its lines as a `Sheet`, a frame or a list of dicts."""
     if isinstance(source, str | os.PathLike):
-        return _read_file(as_path(source))
+        return _parsed(_content(as_path(source)), as_path(source))
     if hasattr(source, "to_dicts") or hasattr(source, "to_pylist"):
         source = source.to_dicts() if hasattr(source, "to_dicts") else source.to_pylist()
     lines = source.to_dict("records") if hasattr(source, "iloc") else source
@@ -150,16 +203,18 @@ def is_started(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
-def require_unanswered(path: str | os.PathLike[str]) -> None:
-    """Only nothing, or a sheet on which no one has answered, may be written over."""
+def require_unanswered(path: str | os.PathLike[str], sheet: Sheet | None = None) -> None:
+    """Only nothing, or a sheet that is as it was written, may be written over.
+
+    The new `sheet` shows which columns and cells came from the log, and so which were typed.
+    """
     if not is_started(path):
         return
-    with reading(path), open(path, "rb") as file:
-        if re.fullmatch(rb"row[\d\s]*", file.read(2**16)):
-            return  # a bare list of rows, as older releases wrote for --suspects
     try:
-        lines = _read_file(Path(path)).lines()
-        found = "answers" * any(cells["correct"] or cells["label"] for _, cells in lines)
+        content = _content(Path(path))
+        if re.fullmatch(rb"row[\d\s]*", content):  # a bare list of rows, as --suspects once wrote
+            return
+        found = "" if _is_untouched(_parsed(content, Path(path)), sheet) else "answers or notes"
     except InputError:
         found = "something other than a blank sheet"
     if found:
@@ -167,6 +222,26 @@ def require_unanswered(path: str | os.PathLike[str]) -> None:
             f"{path} already holds {found}, which would be lost. Write to a new file; to go on "
             "from a sheet, give it as --answers."
         )
+
+
+def _is_untouched(grid: Grid, sheet: Sheet | None) -> bool:
+    header, *records = filter(any, grid.records)
+    if (header[0], *header[-5:]) != OWN_COLUMNS:
+        return False
+    if any(len(a) != len(header) or any(a[-3:-1]) or not TIE.fullmatch(a[-1]) for a in records):
+        return False
+    if sheet is None:
+        return True
+    own = {inert(name): name for name in sheet.header}
+    lines = {line["tie"].rpartition("-")[0]: line for line in sheet}
+    for record in records:
+        line = lines.get(record[-1].rpartition("-")[0])
+        # Another change gives the same row another `proposed`.
+        end = None if line and line["tie"] == record[-1] else -5
+        for name, cell in zip(header[:end], record[:end], strict=True):
+            if cell and (name not in own or (line and cell != inert(line[own[name]]))):
+                return False
+    return True
 
 
 def column_name(cell: str) -> str:
@@ -182,13 +257,17 @@ def _is_header(record: Sequence[str]) -> bool:
     return "tie" in names and bool(names & {"correct", "label"})
 
 
-def _read_file(path: Path) -> Grid:
+def _content(path: Path) -> bytes:
     first_bytes(path)
     with reading(path):
         size = path.stat().st_size
         limits.require_at_most(f"The size of {path}", size, _LARGEST_FILE, "Give the sheet.")
-        # Only ties and answers are read, so a message in another encoding does no harm.
-        text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+        return path.read_bytes()
+
+
+def _parsed(content: bytes, path: Path) -> Grid:
+    # Only ties and answers are read, so a message in another encoding does no harm.
+    text = content.decode("utf-8-sig", "surrogateescape")
     for separator in _SEPARATORS:
         try:
             records = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
@@ -203,8 +282,9 @@ def _read_file(path: Path) -> Grid:
 def _whole(grid: Grid, text: str) -> Grid:
     """A stray quotation mark or separator moves lines, and their answers, out of sight."""
     read = {cells["tie"].lower() for _, cells in grid.lines()}
-    for match in TIE.finditer(text):
-        if match[0] not in read:
+    changes = {tie[3] for tie in map(TIE.fullmatch, read) if tie}  # an id may look like a tie
+    for match in re.finditer(rf"(?<![\w-]){TIE.pattern}(?![\w-])", text):
+        if match[0] not in read and (match[3] in changes or not changes):
             raise InputError(
                 f"In {grid.name}, the line of row {match[1]} does not fit the columns: it has a "
                 "separator too many or too few, or a quotation mark is left open. Mend that line."

@@ -1,16 +1,20 @@
 """What the lines of a sheet say, checked against each other and against the log."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from certify.base.errors import InputError
+from certify.files.classes import BLANK, NEITHER, NO_ANSWER, Classes, plain_form
 from certify.files.log import Log
-from certify.files.sheet import NO_LOG, TIE, UNNAMED, Grid, read_grid
-from certify.files.sheet_labels import BLANK, NEITHER, WORDS, Classes
+from certify.files.sheet import NO_LOG, TIE, UNNAMED, Grid, as_typed, read_grid
+
+_YES = "y yes true t 1 correct right ok ✓ ✔ ✅ ☑ 👍 ja wahr oui vrai sí si verdadero"
+_NO = "n no false f 0 incorrect wrong ✗ ✘ ✖ ❌ 👎 nein falsch non faux falso"
+WORDS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,42 @@ class Line:
         return self.proposed if self.correct else None if self.label == NEITHER else self.label
 
 
-def read_answers(sheets: Any, log: Log, classes: Iterable[str] = ()) -> list[Line]:
+def read_answers(
+    sheets: Any, log: Log, classes: Iterable[str] = (), outputs: Sequence[str] = ()
+) -> list[Line]:
     """One line for each row on the sheets, answered or not, whichever change they were made for.
 
-    `classes` are the names that a label may have, besides those on the sheets and in the log.
+    `outputs` are the classes of the patch that they teach, and `classes` the other known ones.
+    Where an answer may be about an output under another name, the line proposes "".
     """
-    raw = list(raw_lines(sheets))
+    raw, old = list(raw_lines(sheets)), log.predictions
     require_this_log(raw, log, {})
-    names = {*classes, *(log.predictions.names if log.predictions else ())}
-    names |= {name for line in raw for name in (line.current, line.proposed) if name}
-    known = Classes(names)
+    own, others = Classes(outputs), {*classes, *(old.names if old else ())}
+    others = {name for name in others if not own.spelt(name)}
+    proposals = {own.spelt(line.proposed) or line.proposed for line in raw} - {""}
+    known = Classes({*outputs, *others, *proposals})
     merged: dict[int, Line] = {}
     for line in raw:
-        line = understood(line, known)
-        merged[line.row] = merge(merged[line.row], line) if line.row in merged else line
+        current = old.names[old.codes[line.row]] if old else line.current
+        proposed = known.spelt(line.proposed) or _only_output(line, outputs)
+        read = understood(line, known, current, proposed)
+        if outputs and read.truth not in (None, *outputs, *others, UNNAMED):
+            # A yes to a strange name, or a strange label, is no sign that the patch was wrong.
+            alike = any(plain_form(name) in plain_form(read.truth or "") for name in outputs)
+            if line.correct is not False and (read.correct or others or alike):
+                read = replace(read, proposed="", label=None)
+        merged[line.row] = merge(merged[line.row], read) if line.row in merged else read
     return list(merged.values())
+
+
+def _only_output(line: Line, outputs: Sequence[str]) -> str:
+    """What a line proposes when its sheet has lost that column."""
+    if len(outputs) > 1 and line.answered and not line.label:
+        raise InputError(
+            f"`proposed` is missing on {line.place}, so its yes or no may be about any of the "
+            "patch's classes. Put that column back, or give the true class under `label`."
+        )
+    return "" if len(outputs) > 1 else [*outputs, UNNAMED][0]
 
 
 def as_sheets(sheets: Any) -> list[Any]:
@@ -66,8 +91,8 @@ def raw_lines(sheets: Any) -> Iterator[Line]:
         yield from grid_lines(grid)
 
 
-def grid_lines(grid: Grid) -> Iterator[Line]:
-    for position, cells in grid.lines():
+def grid_lines(grid: Grid, only: int | None = None) -> Iterator[Line]:
+    for position, cells in grid.lines(only):
         place, word = f"line {position + 1} of {grid.name}", _word(cells["correct"])
         row = re.sub(r"[.,]0{1,2}$|[\s,.'’]", "", cells["row"])
         if not (tie := TIE.fullmatch(cells["tie"].lower())):
@@ -87,7 +112,7 @@ def grid_lines(grid: Grid) -> Iterator[Line]:
                 f"`correct` is {cells['correct'][:40]!r} on {place}. Write yes or no, or leave it "
                 "blank. A class goes under `label`, and a note in a column of your own."
             )
-        current, proposed, label = (_text(cells[key]) for key in ("current", "proposed", "label"))
+        current, proposed, label = (as_typed(cells[key]) for key in ("current", "proposed", "label"))
         answer = WORDS.get(word), label or None, word in ("skip", "?")
         yield Line(int(tie[1]), tie[2], tie[3], place, current or None, proposed, *answer)
 
@@ -112,9 +137,19 @@ def require_this_log(lines: Iterable[Line], log: Log, ties: Mapping[int, str]) -
             )
 
 
-def understood(line: Line, classes: Classes) -> Line:
-    """The line with its label spelt as the class is, and with `correct` following from that."""
+def understood(line: Line, classes: Classes, current: str | None, proposed: str) -> Line:
+    """The line about these answers, with its label spelt as the class is, and `correct` to match."""
     label = classes.meant(line.label, line.place)
+    for cell, name in ((line.current, current), (line.proposed, proposed)):
+        # What turned 1.10 into 1.1, or 1-2 into 02-Jan, did so to the label too.
+        if name and cell and cell == line.label and label not in (name, classes.spelt(name)):
+            raise InputError(
+                f"On {line.place}, the class {name!r} has become {cell!r}, so its label is in "
+                "doubt. Put the classes back, with those columns formatted as text, in UTF-8."
+            )
+    line = replace(line, current=current, proposed=proposed)
+    if proposed == NO_ANSWER and line.correct:
+        return replace(line, correct=False, label=None)
     if label is None:
         return replace(line, label=None)
     right = label == line.proposed
@@ -153,9 +188,5 @@ def _rules_out(line: Line, truth: str | None) -> bool:
 
 
 def _word(cell: str) -> str:
-    return cell.strip("'!").casefold().removesuffix(".").removesuffix(".0").removesuffix(",0")
-
-
-def _text(cell: str) -> str:
-    """Without the apostrophe that keeps a formula from running."""
-    return re.sub(r"^'(?=[=+@-])", "", cell)
+    word = cell.strip("'!\ufe0e\ufe0f").casefold()  # the last two choose how ✔ is drawn
+    return word.removesuffix(".").removesuffix(".0").removesuffix(",0")

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from certify.base.errors import InputError
+from certify.files.classes import plain_form, require_same_classes
 from certify.files.rows import Rows
 from certify.files.values import as_labels
 
 
-def naming_keys(when_predicted: Any, target: Any, examples: Rows, traffic: Rows) -> dict[str, Any]:
+def naming_keys(when_predicted: Any, target: Any, examples: Rows, traffic: Rows, declared: tuple[str, ...] = ()) -> dict[str, Any]:
     """The model's keys for them. A new class's name is stored as its examples' label."""
     confused, name = _text(when_predicted, "--when-predicted"), _text(target, "--target")
     own = examples.labels.names if examples.labels else ()
@@ -28,6 +29,7 @@ def naming_keys(when_predicted: Any, target: Any, examples: Rows, traffic: Rows)
             "gives) and --target (the right one)."
         )
     _require_known(confused, name, traffic)
+    require_same_classes(traffic.labels, traffic.predictions, (confused, name), declared)
     return {"when_predicted": confused, "target": name}
 
 
@@ -36,7 +38,7 @@ def known_class_warnings(classes: tuple[str, ...], traffic: Rows) -> list[str]:
         f"Some legacy rows are labelled {name!r}, which is to be a new class, and they will count "
         "against the patch. Remove them; to mend errors on a known class, give --when-predicted."
         for name in classes
-        if traffic.labels and name in traffic.labels.names
+        if traffic.labels and plain_form(name) in map(plain_form, traffic.labels.names)
     ]
 
 

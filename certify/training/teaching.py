@@ -9,6 +9,7 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels, select_labels
+from certify.files.classes import plain_form
 from certify.files.copies import repeats_among, sketches
 from certify.files.log import Log
 from certify.files.log_prefix import count_copies, prefix_fields
@@ -53,7 +54,7 @@ def read_lesson(
 ) -> Lesson:
     """`outputs` are the answers that the patch will give; none, for a class without a name."""
     assert log.rows is not None
-    lines = read_answers(sheets, log, {*outputs, *legacy_classes}) if sheets else []
+    lines = read_answers(sheets, log, legacy_classes, outputs) if sheets else []
     confirmed, rejected = _sorted(lines, outputs or (UNNAMED,), when_predicted)
     if sheets and not (confirmed or rejected):
         raise InputError(_nothing_taught(lines, outputs))
@@ -130,7 +131,7 @@ def _sorted(
     confirmed, rejected = {}, []
     only = outputs[0] if len(outputs) == 1 and when_predicted is None else None
     for line in lines:
-        if when_predicted is not None and line.current not in (None, when_predicted):
+        if when_predicted and plain_form(line.current or when_predicted) != plain_form(when_predicted):
             continue  # the patch cannot fire there
         # A sheet from before the class was named proposes it without a name.
         truth, proposed = (only if c == UNNAMED else c for c in (line.truth, line.proposed))
@@ -147,7 +148,7 @@ def _nothing_taught(lines: Sequence[Line], outputs: tuple[str, ...]) -> str:
         return "The sheet has no answers yet. Fill in `correct` or `label`, or leave --answers out."
     own = f"gives {', '.join(map(repr, outputs))}" if outputs else "has no name for its class"
     return (
-        f"No answer is about this patch: the sheet proposes {answered[0].proposed!r}, and the "
+        f"No answer is about this patch: the sheet names other classes, and the "
         f"patch {own}. Give the --target and --when-predicted of the model that it was drawn for."
     )
 

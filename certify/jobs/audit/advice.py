@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from certify.files.sheet_labels import NEITHER, plain_form
-from certify.jobs.audit.answers import Answers
+from certify.jobs.audit.answers import Answers, class_steps
 from certify.jobs.audit.changes import class_names
 from certify.jobs.audit.queue import COUNTED_ROWS, ChangedRow, Queue
 from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, LabelsNeeded
@@ -24,6 +23,8 @@ def next_steps(
         yield "Do not ship this change. Read the rows that broke."
     elif outlook is not None:
         yield from _more_labels(judged, answers, outlook)
+    if judged.verdict != "certified":
+        yield from class_steps(answers)
     wrong = judged.observed.broken + judged.observed.neither
     failing = judged.verdict == "undecided" and wrong >= max(judged.observed.fixed, _FEWEST_WRONG)
     if failing:
@@ -91,11 +92,6 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
             "the model, as its examples or legacy rows, so their labels cannot show a gain. Give a "
             "log that `fit` did not have as --legacy."
         )
-    if respelt := next((each for each in questions if _is_respelt(each)), None):
-        yield (
-            f"{respelt.current!r} and {respelt.proposed!r} count as two classes, so a change of "
-            "spelling could pass for a gain. If they are one, spell them alike."
-        )
     if log.predictions is not None:
         answered = set(log.predictions.names).union(*class_names(queue.models))
         for model, names in zip(queue.models, class_names(queue.models), strict=True):
@@ -115,7 +111,7 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
 
 
 def answer_warnings(answers: Answers) -> Iterator[str]:
-    queue, outcomes = answers.queue, answers.outcomes()
+    outcomes = answers.outcomes()
     if near := outcomes.lower().count(UNSETTLED):
         yield (
             f"Of the counted rows, {near:,} lie so near θ that another machine could decide them "
@@ -126,19 +122,8 @@ def answer_warnings(answers: Answers) -> Iterator[str]:
             f"Of the counted rows, {seen:,} equal rows that made the model. They count against a "
             "bound, and never for it."
         )
-    labels = {line.label for line in answers.given if line.label}
-    if queue.log.predictions and (unknown := sorted(labels - queue.classes.names - {NEITHER})):
-        yield (
-            f"No answer in the log is called {', '.join(map(repr, unknown[:5]))}, so rows with "
-            "such a label count as wrong both before and after. Check the spelling."
-        )
     if answers.by_topic and not answers.given:
         yield "The sheets have no answers yet. Write yes or no under `correct`, and save as CSV."
-
-
-def _is_respelt(question: ChangedRow) -> bool:
-    current, proposed = question.current, question.proposed
-    return current not in (None, proposed) and plain_form(current) == plain_form(proposed)
 
 
 def _how_many(outlook: LabelsNeeded, judged: AuditJudgement) -> str:

@@ -1,13 +1,17 @@
 """From the answers that were given to an outcome for each counted row."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from dataclasses import dataclass, field
 
 from certify.base.errors import InputError
+from certify.files.classes import NEITHER, Classes, plain_form
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
 from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record import audit as letters
+
+_FEW = 4  # so many strange labels may be chance
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Answers:
         return "".join(
             letter.upper() if question.seen else letter
             for question in self.counted()
-            for letter in _outcome(question, self.of(question))
+            for letter in _outcome(question, self.of(question), self.queue.classes)
         )
 
     def unanswered(self) -> tuple[list[ChangedRow], list[ChangedRow]]:
@@ -77,14 +81,15 @@ def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
                 "one. Give the MODEL or the columns that `certify sample` was given. Each change "
                 "needs a sheet of its own, or the choice among them would spoil the error rate."
             )
-        if queue.classes.spelt(line.proposed) not in (None, question.proposed):
+        restyled = plain_form(line.proposed) == plain_form(question.proposed)
+        if queue.classes.spelt(line.proposed) and not restyled:
             raise InputError(
                 f"`proposed` on {line.place} was changed from {question.proposed!r} to "
                 f"{line.proposed!r}. Put it back, and give the true class under `label`."
             )
         if not question.unsettled:  # as it may be on this machine, and not on the sheet's
-            line = replace(line, current=question.current, proposed=question.proposed)
-            line, earlier = understood(line, queue.classes), answers.by_topic.get(question.topic)
+            line = understood(line, queue.classes, question.current, question.proposed)
+            earlier = answers.by_topic.get(question.topic)
             answers.by_topic[question.topic] = merge(earlier, line) if earlier else line
     return answers
 
@@ -95,15 +100,54 @@ def from_label_column(queue: Queue) -> Answers:
         if entry.label and not unsettled:
             place = f"row {entry.row} of the log"
             line = Line(entry.row, "", "", place, current, proposed, None, entry.label)
-            answers.by_row[entry.row] = understood(line, queue.classes)
+            answers.by_row[entry.row] = understood(line, queue.classes, current, proposed)
+    _require_known_labels(answers)
     return answers
 
 
-def _outcome(question: ChangedRow, line: Line | None) -> str:
+def class_steps(answers: Answers) -> Iterator[str]:
+    """What the user could say about the classes, so that more rows count for the change."""
+    classes = answers.queue.classes
+    pairs = ((line.current, line.proposed) for line in answers.given if line.correct)
+    for (current, proposed), _ in Counter(filter(classes.doubted.__contains__, pairs)).most_common(1):
+        yield (
+            f"Rows that go from {current!r} to {proposed!r} count as no gain, since the first may "
+            f"only stand for the second. If it is a different answer, give --known-class {current!r}."
+        )
+    if strange := _strange_labels(answers):
+        yield (
+            f"No answer is called {', '.join(repr(name) for name, _ in strange.most_common(5))}, so "
+            "such labels count against the change. Mend them, or give each as --known-class."
+        )
+
+
+def _strange_labels(answers: Answers) -> Counter[str]:
+    known = {*answers.queue.classes.names, NEITHER}
+    labels = (line.label for line in answers.given if line.current)
+    return Counter(label for label in labels if label and label not in known)
+
+
+def _require_known_labels(answers: Answers) -> None:
+    """Counting them against the change is safe for a pass, but would refute a good change."""
+    strange = _strange_labels(answers)
+    if strange.total() > max(_FEW, len(answers.given) / 2):
+        raise InputError(
+            f"Most labels match no answer in the log, such as {strange.most_common(1)[0][0]!r}. "
+            "Spell them as the answers are, and leave the rows that have no label empty; or give "
+            "each true class that is never an answer as --known-class."
+        )
+
+
+def _outcome(question: ChangedRow, line: Line | None, classes: Classes) -> str:
     if line is None:
         return letters.UNSETTLED if question.unsettled else letters.SKIPPED
+    current, label = question.current, line.label
     if line.correct:
-        return letters.FIXED
-    if line.label is None or question.current is None:
+        return letters.DOUBTED if (current, question.proposed) in classes.doubted else letters.FIXED
+    if label is None or current is None:
         return letters.BARE_NO
-    return letters.BROKEN if line.label == question.current else letters.NEITHER
+    if label == current:
+        return letters.BROKEN
+    # Only two known classes, or the labeller's word, show that the current answer was wrong too.
+    known = label == NEITHER or (classes.is_sure(label) and classes.is_sure(current))
+    return letters.NEITHER if known else letters.BARE_NO

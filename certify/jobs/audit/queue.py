@@ -14,10 +14,11 @@ from certify.files.log import Entry, Log, open_log, short_digest
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
 from certify.files.sheet import sheet_header, sheet_line
-from certify.files.sheet_labels import Classes
+from certify.files.classes import Classes
 from certify.gate.audit import Traffic
-from certify.jobs.audit.changes import column_changes, legacy_classes, model_changes
+from certify.jobs.audit.changes import column_changes, model_changes
 from certify.jobs.audit.fresh import fresh_rows
+from certify.jobs.audit.vocabulary import reconciled
 from certify.models.model import Model
 from certify.training.history import had_groups
 
@@ -81,6 +82,7 @@ def open_queue(
     _require_one_change(models, columns.prediction, candidate)
     width = models[0].corrector.width if models else None
     log = open_log(source, columns, width=width, candidate=candidate, texts=texts, show=show)
+    log, classes = reconciled(log, models, columns.classes)
     for model in models:
         assert log.rows is not None
         require_column_order(log.rows.features, "The log", model.feature_names, "the model")
@@ -108,7 +110,6 @@ def open_queue(
         )
         for entry, rank in zip(log.entries(rows, prints), ranks, strict=True)
     ]
-    classes = Classes([*changes.names, *legacy_classes(models), *(old.names if old else ())])
     digest = short_digest([changes.digests, [each.entry.tie for each in questions]], 64)
     return Queue(
         log,

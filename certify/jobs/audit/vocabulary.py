@@ -1,0 +1,194 @@
+"""Whether two answers that differ as text also differ as classes.
+
+Names of one plain form are one class. A name that wraps another class's, or a column that renames
+the other's classes, is refused. What is left cannot be told from the text: a current answer that
+nothing shows to be a class may be retired, or be another's spelling, so it earns the change nothing.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from certify.base.errors import InputError
+from certify.base.labels import Labels
+from certify.files.classes import (
+    NO_ANSWER,
+    Classes,
+    answer_column,
+    class_counts,
+    is_numeral,
+    plain_form,
+    renamed,
+    require_one_spelling,
+    spellings,
+    spellings_among,
+    two_spellings,
+)
+from certify.files.log import Log
+from certify.files.values import label_text
+from certify.jobs.audit.changes import class_names, legacy_classes
+from certify.models.model import Model
+
+Counts = Counter[str]
+Moves = Counter[tuple[str, str]]  # how many rows go from one answer to another
+
+# What sets a class off from the text around it, and is rare within a class's name.
+_MARK = re.compile(r"[^\w\s./&+#'-]|[\r\n]|\.\s|(?:^|\s)[#-]+\s")
+_FEWEST_MOVED = 3  # fewer rows show no habit of a column
+
+
+def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tuple[Log, Classes]:
+    """The log with one name for each class, and those classes. "*" declares every answer one."""
+    outputs, taught = [*chain(*class_names(models))], legacy_classes(models)
+    mended = [model.when_predicted for model in models if model.when_predicted]
+    old, new, truth = _one_name_each(log, [*mended, *outputs], taught, declared)
+    before, after = class_counts(old), class_counts(new)
+    names = {*before, *after, *outputs, *taught, *declared} - {"*"}
+    real = {*class_counts(truth), *outputs, *mended, *taught, *declared}
+    if "*" in declared:
+        real |= {*names, NO_ANSWER}
+    if old is None:
+        require_one_spelling([*outputs, *spellings_among(taught, outputs)], declared)
+        return log, Classes(names)
+    if new is None:
+        _require_exact(log, mended, declared)
+        lone = before.keys() - real
+        _require_unwrapped(names, real, lone, Counter())
+        unsure = lone if taught else set()
+        old_news = {name for name in outputs if name in taught or mended}
+        doubted = [(a, b) for a in unsure for b in outputs if b in old_news or _wrapper(a, b)]
+    else:
+        moves, lone = _moves(old, new), before.keys() ^ after.keys()
+        _require_unwrapped(names, real, lone, moves)
+        _require_not_renamed(before, after, moves, real)
+        unsure = {a for a in before.keys() - real if after[a] * (2 if truth else 10) < before[a]}
+        doubted = [(a, b) for a, b in _chief(moves) if a in unsure and (before[b] or not after[a])]
+    if NO_ANSWER not in real:  # it may only not have been logged
+        doubted += [(NO_ANSWER, name) for name in (*after, *outputs)]
+    classes = Classes(names | ({NO_ANSWER} & real), unsure, doubted)
+    return replace(log, predictions=old, candidates=new), classes
+
+
+def _one_name_each(
+    log: Log, own: Sequence[str], taught: set[str], declared: Sequence[str]
+) -> list[Labels | None]:
+    """The current answers, the new ones and the labels. The patches' `own` spelling is kept."""
+    roles = log.columns.prediction, log.columns.candidate, log.columns.label
+    columns = [answer_column(log.cells, name, verbatim=True) if name else None for name in roles]
+    counts = [class_counts(column) for column in columns]
+    commonest = (name for name, _ in (counts[0] + counts[1]).most_common())
+    kept, names = dict.fromkeys([*own, *declared, *sorted(taught)]), {}
+    for alike in spellings([*kept, *commonest, *counts[2]]).values():
+        if not _are_distinct(alike, [*counts, Counter([*{*own, *taught}])], declared):
+            names |= dict.fromkeys(alike, alike[0] if alike[0] in kept else label_text(alike[0]))
+    return [column and renamed(column, names) for column in columns]
+
+
+def _are_distinct(alike: Sequence[str], columns: Sequence[Counts], declared: Sequence[str]) -> bool:
+    """Names of one form are one class, unless the columns keep them apart."""
+    if len(alike) == 1 or set(alike) & set(declared):
+        return len(set(alike) & set(declared)) > 1
+    if all(map(is_numeral, alike)):
+        held = [names for each in columns if len(names := [a for a in alike if each[a]]) > 1]
+        if len(held) == 1 and len({name.removesuffix(".0") for name in held[0]}) > 1:
+            raise two_spellings(*held[0][:2])
+        return len(held) > 1
+    usual = [
+        {re.sub(r"^\W+|\W+$", "", name): name for name in alike if 5 * each[name] >= max(total, 5)}
+        for each in columns
+        if (total := sum(each[name] for name in alike))
+    ]
+    if len(rivals := [names for names in usual if len(names) > 1]) > 1:
+        raise two_spellings(*[*rivals[0].values()][:2])
+    return False
+
+
+def _require_exact(log: Log, mended: Sequence[str], declared: Sequence[str]) -> None:
+    """In service an error patch compares the answer as text, so here it must too."""
+    assert log.predictions is not None
+    require_one_spelling([*mended, *spellings_among(log.predictions.names, mended)], declared)
+
+
+def _moves(old: Labels, new: Labels) -> Moves:
+    moves: Moves = Counter()
+    for start in range(0, len(old), 2**20):
+        run = slice(start, start + 2**20)
+        pairs = old.codes[run].astype(np.int64) * len(new.names) + new.codes[run]
+        for pair, count in zip(*np.unique(pairs, return_counts=True), strict=True):
+            first, second = divmod(int(pair), len(new.names))
+            moves[old.names[first], new.names[second]] += int(count)
+    return Counter({(a, b): n for (a, b), n in moves.items() if a != b and NO_ANSWER not in (a, b)})
+
+
+def _chief(moves: Moves) -> list[tuple[str, str]]:
+    """Where most rows of each answer go. An answer can be the spelling of only one class."""
+    most: Counts = Counter()
+    for (first, _), count in moves.items():
+        most[first] = max(most[first], count)
+    return [pair for pair, count in moves.items() if count == most[pair[0]]]
+
+
+def _require_unwrapped(names: set[str], real: set[str], lone: set[str], moves: Moves) -> None:
+    """Refuse `Answer: refund` beside `refund`, but not `card_arrival` beside `card`.
+
+    A wrapper gives itself away by marks that the columns' common classes lack, or by standing
+    around several classes. `lone` names are in one column only.
+    """
+    usual = {mark for name in names - lone for mark in _MARK.findall(name)}
+    wrapped = defaultdict(set)
+    for name, inner in _suspects(names, moves):
+        if (name in real and inner in real) or not (wrapper := _wrapper(name, inner)):
+            continue
+        marks, apart = set(_MARK.findall(wrapper)), bool({name, inner} & lone)
+        if apart and (marks - usual or wrapper == "\0s" or wrapper.count(" ") > 2 > len(inner.split())):
+            raise two_spellings(name, inner)
+        if moves[name, inner] + moves[inner, name] and (apart or marks or wrapper.count(" ") > 2):
+            wrapped[wrapper].add(inner)
+            if len(wrapped[wrapper]) > 1:
+                raise two_spellings(name, inner)
+
+
+def _suspects(names: set[str], moves: Moves) -> Iterator[tuple[str, str]]:
+    """Pairs of a name and a class that it may hold: rows move between them, or marks set it off."""
+    by_form = spellings(sorted(names))
+    for name in sorted(names):
+        for part in _MARK.split(name):
+            yield from ((name, inner) for inner in by_form.get(plain_form(part.strip()), ()))
+    for first, second in moves:
+        yield (first, second) if len(first) > len(second) else (second, first)
+
+
+def _wrapper(name: str, inner: str) -> str | None:
+    """The text of `name` around the words of `inner`, with a NUL in their place."""
+    words = re.findall(r"[^\W_]+", inner.casefold())
+    if not words or words[0] not in name.casefold() or plain_form(name) == plain_form(inner):
+        return None
+    pattern = r"(?<![^\W_])" + r"[\W_]*".join(words) + r"(?=s$|[\W_]|$)"
+    wrapper, found = re.subn(pattern, "\0", name.casefold(), count=1)
+    return wrapper if found else None
+
+
+def _require_not_renamed(before: Counts, after: Counts, moves: Moves, real: set[str]) -> None:
+    """Refuse ids against names, or a translation: most classes have a twin in one column only."""
+    back = Counter({(b, a): count for (a, b), count in moves.items()})
+    # Adding a class or two beside a few old ones is common, so the new column is allowed more.
+    for own, other, steps, fewest, share in (
+        (before, after, moves, 2, 0.5),
+        (after, before, back, 3, 0.75),
+    ):
+        twins = {
+            b: a
+            for (a, b), count in reversed(steps.most_common())
+            if not other[a] and not {a, b} <= real
+            if 2 * count > own[a] and (count >= _FEWEST_MOVED or not own[b])
+        }
+        if len(twins) >= fewest and sum(other[b] for b in twins) > share * other.total():
+            shown = ", and ".join(f"{a[:60]!r} with {b[:60]!r}" for b, a in [*twins.items()][-2:])
+            raise InputError(
+                f"The two columns seem to name their classes differently: they pair {shown}. Spell "
+                "each class in one way; if they are all different classes, give --known-class '*'."
+            )
