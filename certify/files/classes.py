@@ -76,7 +76,7 @@ def require_same_classes(
         strange = Counter({name: count for name, count in counts.items() if name not in known})
         if 2 * strange.total() > counts.total():
             raise InputError(
-                f"Most legacy labels match no prediction, such as {strange.most_common(1)[0][0]!r}. "
+                f"Most legacy labels match no prediction, such as {strange.most_common()[0][0]!r}. "
                 "Spell both in one way, and leave out the rows that have no label; or give each "
                 "true class that is never predicted as --known-class."
             )

@@ -112,7 +112,9 @@ def grid_lines(grid: Grid, only: int | None = None) -> Iterator[Line]:
                 f"`correct` is {cells['correct'][:40]!r} on {place}. Write yes or no, or leave it "
                 "blank. A class goes under `label`, and a note in a column of your own."
             )
-        current, proposed, label = (as_typed(cells[key]) for key in ("current", "proposed", "label"))
+        current, proposed, label = (
+            as_typed(cells[key]) for key in ("current", "proposed", "label")
+        )
         answer = WORDS.get(word), label or None, word in ("skip", "?")
         yield Line(int(tie[1]), tie[2], tie[3], place, current or None, proposed, *answer)
 
@@ -138,7 +140,7 @@ def require_this_log(lines: Iterable[Line], log: Log, ties: Mapping[int, str]) -
 
 
 def understood(line: Line, classes: Classes, current: str | None, proposed: str) -> Line:
-    """The line about these answers, with its label spelt as the class is, and `correct` to match."""
+    """The line about these answers, with its label spelt as its class, and `correct` to match."""
     label = classes.meant(line.label, line.place)
     for cell, name in ((line.current, current), (line.proposed, proposed)):
         # What turned 1.10 into 1.1, or 1-2 into 02-Jan, did so to the label too.

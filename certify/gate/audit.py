@@ -12,11 +12,13 @@ from certify.record.audit import AuditClaim, AuditCounts, AuditJudgement, AuditS
 from certify.record.parts import Verdict
 
 _RATE_SHARE = Fraction(1, 10)  # of η, for how often rows change, which takes no labels
+DOUBTED = "d"  # the proposed answer is right, but the current one may be its spelling
 # What an outcome counts as, for a lower and for an upper bound.
 _WORTH: dict[str, tuple[int | None, int | None]] = {
     letters.FIXED: (1, 1),
     letters.BROKEN: (-1, -1),
     letters.NEITHER: (0, 0),
+    DOUBTED: (0, 1),
     letters.BARE_NO: (-1, 0),
     letters.SKIPPED: (-1, 1),
     letters.UNSETTLED: (-1, 1),
@@ -69,7 +71,7 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
             **traffic._asdict(),
             fixed=kinds[letters.FIXED],
             broken=kinds[letters.BROKEN] + kinds[letters.BARE_NO],
-            neither=kinds[letters.NEITHER],
+            neither=kinds[letters.NEITHER] + kinds[DOUBTED],
             skipped=kinds[letters.SKIPPED] + kinds[letters.UNSETTLED],
         ),
         error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * len(verdicts)))},

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from certify.base.errors import InputError
 from certify.files.blocks import digest_groups, digest_labels
 from certify.files.cells import SourceRead
+from certify.files.classes import require_same_classes
 from certify.files.columns import Columns
 from certify.files.opening import (
     for_several_reads,
@@ -47,6 +48,8 @@ def open_samples(models: Sequence[Model], legacy: Given, new: Given, columns: Co
     traffic = _opened(models[-1], "legacy", legacy, columns)
     if traffic is not None and any(model.when_predicted for model in models):
         require_outcomes(traffic)
+        own = [name for model in models for name in (model.when_predicted, model.target) if name]
+        require_same_classes(traffic.labels, traffic.predictions, own, columns.classes)
     require_same_columns(traffic, *held_out)
     require_groups(columns, traffic, *held_out)
     return Samples(traffic, held_out)

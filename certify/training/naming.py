@@ -10,7 +10,9 @@ from certify.files.rows import Rows
 from certify.files.values import as_labels
 
 
-def naming_keys(when_predicted: Any, target: Any, examples: Rows, traffic: Rows, declared: tuple[str, ...] = ()) -> dict[str, Any]:
+def naming_keys(
+    when_predicted: Any, target: Any, examples: Rows, traffic: Rows, declared: tuple[str, ...] = ()
+) -> dict[str, Any]:
     """The model's keys for them. A new class's name is stored as its examples' label."""
     confused, name = _text(when_predicted, "--when-predicted"), _text(target, "--target")
     own = examples.labels.names if examples.labels else ()

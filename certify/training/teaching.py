@@ -131,7 +131,9 @@ def _sorted(
     confirmed, rejected = {}, []
     only = outputs[0] if len(outputs) == 1 and when_predicted is None else None
     for line in lines:
-        if when_predicted and plain_form(line.current or when_predicted) != plain_form(when_predicted):
+        if when_predicted and plain_form(line.current or when_predicted) != plain_form(
+            when_predicted
+        ):
             continue  # the patch cannot fire there
         # A sheet from before the class was named proposes it without a name.
         truth, proposed = (only if c == UNNAMED else c for c in (line.truth, line.proposed))

@@ -37,7 +37,7 @@ def test_no_cell_is_a_formula(tmp_path):
     assert [text.count("'") for text in shown] == [1] * 7 + [0]
     assert (lines[0]["current"], lines[0]["proposed"]) == ("-1", "'=x")
     assert (tmp_path / "s.csv").read_bytes().startswith(b"\xef\xbb\xbf")
-    assert outcomes([line | {"label": "'=x"} for line in lines], log) == "f" * 8
+    assert outcomes([line | {"label": "'=x"} for line in lines], log) == "d" * 8
 
 
 def respelt(yes, no):
@@ -79,7 +79,7 @@ def test_titles_frames_and_halves(lines, tmp_path):
 
 @pytest.mark.parametrize(
     ("label", "outcome"),
-    [(" Refund", "f"), ("BILLING", "b"), ("delivery", "n"), ("spam", "n"), ("neither", "n")],
+    [(" Refund", "f"), ("BILLING", "b"), ("delivery", "n"), ("spam", "w"), ("neither", "n")],
 )
 def test_labels(lines, label, outcome):
     assert outcomes([lines[0] | {"correct": "", "label": label}]) == outcome
@@ -118,7 +118,7 @@ def test_two_sheets_must_agree(lines):
 
 def test_numbered_classes_are_no_misspellings():
     log = pd.DataFrame({"old": ["intent_11"], "new": ["intent_12"]})
-    assert outcomes(labelled(certify.sample(log=log, **COLUMNS), ["intent_21"]), log) == "n"
+    assert outcomes(labelled(certify.sample(log=log, **COLUMNS), ["intent_21"]), log) == "w"
 
 
 @pytest.mark.parametrize(

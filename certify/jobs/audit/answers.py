@@ -1,13 +1,14 @@
 """From the answers that were given to an outcome for each counted row."""
 
-from collections.abc import Hashable, Iterable, Iterator
 from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from certify.base.errors import InputError
 from certify.files.classes import NEITHER, Classes, plain_form
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
+from certify.gate.audit import DOUBTED
 from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record import audit as letters
 
@@ -108,16 +109,16 @@ def from_label_column(queue: Queue) -> Answers:
 def class_steps(answers: Answers) -> Iterator[str]:
     """What the user could say about the classes, so that more rows count for the change."""
     classes = answers.queue.classes
-    pairs = ((line.current, line.proposed) for line in answers.given if line.correct)
-    for (current, proposed), _ in Counter(filter(classes.doubted.__contains__, pairs)).most_common(1):
+    pairs = [(line.current, line.proposed) for line in answers.given if line.correct]
+    for (old, new), _ in Counter(pair for pair in pairs if pair in classes.doubted).most_common(1):
         yield (
-            f"Rows that go from {current!r} to {proposed!r} count as no gain, since the first may "
-            f"only stand for the second. If it is a different answer, give --known-class {current!r}."
+            f"Rows that go from {old!r} to {new!r} count as no gain, since the first may only "
+            f"stand for the second. If it is a different answer, give --known-class {old!r}."
         )
-    if strange := _strange_labels(answers):
+    if strange := [repr(name) for name, _ in _strange_labels(answers).most_common(5)]:
         yield (
-            f"No answer is called {', '.join(repr(name) for name, _ in strange.most_common(5))}, so "
-            "such labels count against the change. Mend them, or give each as --known-class."
+            f"No answer is called {', '.join(strange)}, so such labels count against the change. "
+            "Mend them, or give each as --known-class."
         )
 
 
@@ -143,7 +144,7 @@ def _outcome(question: ChangedRow, line: Line | None, classes: Classes) -> str:
         return letters.UNSETTLED if question.unsettled else letters.SKIPPED
     current, label = question.current, line.label
     if line.correct:
-        return letters.DOUBTED if (current, question.proposed) in classes.doubted else letters.FIXED
+        return DOUBTED if (current, question.proposed) in classes.doubted else letters.FIXED
     if label is None or current is None:
         return letters.BARE_NO
     if label == current:

@@ -9,12 +9,12 @@ import numpy as np
 
 from certify.base.errors import InputError
 from certify.base.workers import Workers
+from certify.files.classes import Classes
 from certify.files.columns import Columns
 from certify.files.log import Entry, Log, open_log, short_digest
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
 from certify.files.sheet import sheet_header, sheet_line
-from certify.files.classes import Classes
 from certify.gate.audit import Traffic
 from certify.jobs.audit.changes import column_changes, model_changes
 from certify.jobs.audit.fresh import fresh_rows

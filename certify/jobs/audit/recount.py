@@ -99,7 +99,7 @@ def impossible(stated: Audit) -> Iterator[Difference]:
         "net_gain.required": -1 < stated.net_gain.required < 1,
         "precision.required": 0 <= stated.precision.required < 1,
         "retention.required": 0 <= stated.retention.required < 1,
-        "outcomes": set(outcomes.lower()) <= set("fbnwsu")
+        "outcomes": set(outcomes.lower()) <= set("fbnwsud")
         and outcomes.isascii()
         and len(outcomes) <= min(seen.changed, COUNTED_ROWS),
         "observed": 0 < seen.rows <= limits.SAMPLE_ROWS

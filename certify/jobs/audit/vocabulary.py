@@ -2,7 +2,7 @@
 
 Names of one plain form are one class. A name that wraps another class's, or a column that renames
 the other's classes, is refused. What is left cannot be told from the text: a current answer that
-nothing shows to be a class may be retired, or be another's spelling, so it earns the change nothing.
+nothing shows to be a class may be retired, or be another's spelling, so it earns no gain.
 """
 
 import re
@@ -144,7 +144,9 @@ def _require_unwrapped(names: set[str], real: set[str], lone: set[str], moves: M
         if (name in real and inner in real) or not (wrapper := _wrapper(name, inner)):
             continue
         marks, apart = set(_MARK.findall(wrapper)), bool({name, inner} & lone)
-        if apart and (marks - usual or wrapper == "\0s" or wrapper.count(" ") > 2 > len(inner.split())):
+        if apart and (
+            marks - usual or wrapper == "\0s" or wrapper.count(" ") > 2 > len(inner.split())
+        ):
             raise two_spellings(name, inner)
         if moves[name, inner] + moves[inner, name] and (apart or marks or wrapper.count(" ") > 2):
             wrapped[wrapper].add(inner)

@@ -192,11 +192,6 @@ def test_examples_in_the_log_do_not_vouch():
     assert audited(model, rounded, truth).outcomes == "F" * 30
 
 
-def test_a_change_of_spelling_is_pointed_out():
-    log = {"old": ["Card arrival", "a"], "new": ["card_arrival", "b"]}
-    assert "spell them alike" in certify.sample(log=log, **COLUMNS).warnings[0]
-
-
 def test_no_changed_rows():
     log = two_columns(fixed=0)[0]
     result = certify.audit(log=log, **COLUMNS, answers=certify.sample(log=log, **COLUMNS))

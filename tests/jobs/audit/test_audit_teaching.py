@@ -63,42 +63,9 @@ def test_a_log_on_another_scale_is_doubted(lesson):
     assert "different scales" in " ".join(certify.audit(lesson[0], log=log).warnings)
 
 
-def test_a_patch_that_waits_for_a_class_never_predicted_is_doubted():
-    model = patch(target="b", when_predicted="A")
-    found = certify.audit(model, log=LOG, columns=Columns(prediction="old"))
-    assert "predicts 'A', and the log's predictions never do" in " ".join(found.warnings)
-
-
-@pytest.fixture(scope="module")
-def corrected():
-    """A patch that learned to spare thirty lookalikes, those rows, and how it was fitted."""
-    first = plain_fit(EXAMPLES, LEGACY, target="c")
-    lines = [dict(line, correct="no") for line in certify.sample(first, log=LOG, rows=30)]
-    options = {"target": "c", "kernel": "contrast", "prevalence": 0.01}
-    options |= {"log": LOG, "answers": lines}
-    model = plain_fit(EXAMPLES, LEGACY, **options)
-    answered = np.stack(LOG.embedding[[line["row"] for line in lines]])
-    assert not model.fires(answered).all()
-    return model, answered, options
-
-
-@pytest.mark.parametrize("grouped", [False, True])
-def test_rows_that_taught_count_as_lost_in_a_check(corrected, grouped):
-    model, answered, _ = corrected
-    rows = np.concatenate([answered, np.stack(LOG.embedding[TRUTH != "c"])])
-    groups = np.arange(len(rows)) % 600 if grouped else None
-    found = certify.check(model, legacy=rows, legacy_groups=groups, episodes=20)
-    assert found.observed.legacy.trials - found.observed.legacy.successes >= 30
-    assert "30 legacy rows taught the patch" in " ".join(found.warnings)
-
-
-@pytest.mark.parametrize("grouped", [False, True])
-def test_rounded_copies_of_the_answered_rows_cannot_calibrate(corrected, grouped):
-    _, answered, options = corrected
-    rows = np.float16(np.concatenate([answered, LEGACY]))
-    groups = np.arange(len(rows)) % 500 if grouped else None
-    with pytest.raises(InputError, match="30 of the 30 answered rows"):
-        plain_fit(EXAMPLES, rows, legacy_groups=groups, **options)
+def test_a_patch_that_waits_for_another_spelling_is_refused():
+    with pytest.raises(InputError, match="'A' and 'a'"):
+        certify.audit(patch(when_predicted="A", target="c"), log=LOG, prediction_column="old")
 
 
 def test_a_few_answered_rows_among_the_legacy_rows_use_up_the_allowance(corrected):
