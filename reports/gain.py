@@ -7,7 +7,6 @@ constants, the peers' among them.
 import sys
 import time
 from collections import defaultdict
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +17,13 @@ from spaces import CREDITS, timed
 
 import certify
 
-SHOTS, PREVALENCE, LABELS = 10, 0.01, 40
+SHOTS, PREVALENCE, RARE, LABELS = 10, 0.01, 0.003, 40
 TRAINING_SHARE, MOST_TRAINING = 0.62, 12_000
-EPISODES, OTHER_EPISODES, TAUGHT_EPISODES = 50, 10, 13  # at most; each retrains the heads
+EPISODES, OTHER_EPISODES = 30, 10  # at most; each retrains the heads
 TIMED_EPISODES, TIMED_ROWS = 3, 2_000
 HEADS = {"head, balanced": {"C": 10, "class_weight": "balanced"}, "head, plain": {"C": 100}}
 PATCH, PEERS = "patch", (*HEADS, "nearest prototype", "1-NN")
+CALIBRATED = "patch at its calibrated θ"
 ERROR_TRAINING, FEWEST_MISTAKES, ERROR_CLASSIFIERS = 10, 15, 3
 
 
@@ -65,21 +65,19 @@ class Episode:
 
     def patch(self, **options):
         rows, labels = self.data.rows, self.data.labels[self.legacy]
-        options = {"kernel": "auto", "target": "new", "prevalence": PREVALENCE} | options
         return certify.fit(rows[self.support], rows[self.legacy], legacy_labels=labels, **options)
 
-    def head(self, name, more=()):
-        at = np.concatenate([self.support, self.legacy, more]).astype(int)
+    def head(self, name):
+        at = np.concatenate([self.support, self.legacy])
         head = LogisticRegression(max_iter=300, **HEADS[name])
         return head.fit(self.data.unit[at], self.data.labels[at])
 
     def nearest(self, anchors, to_others):
         return self.data.distances(anchors) < np.delete(to_others, self.label, axis=1).min(axis=1)
 
-    def gain(self, fires, new=None, unseen=None):
+    def gain(self, fires, prevalence=PREVALENCE):
         """As a share of the prevalence."""
-        new, unseen = (self.new, self.unseen) if new is None else (new, unseen)
-        return fires[new].mean() - (1 - PREVALENCE) / PREVALENCE * fires[unseen].mean()
+        return fires[self.new].mean() - (1 - prevalence) / prevalence * fires[self.unseen].mean()
 
     def answered(self, model, log):
         sheet = certify.sample(model, log=self.data.rows[log], rows=LABELS)
@@ -93,7 +91,7 @@ class Episode:
         return np.sort(np.r_[new[:count], unseen[: round(count * (1 - share) / share)]])
 
 
-def play(episode, found, *, teach, clock):
+def play(episode, found, *, clock):
     data, rows = episode.data, episode.data.rows
     model, seconds = timed(episode.patch)
     scores, record = model.score(rows), model.provenance.record
@@ -105,9 +103,12 @@ def play(episode, found, *, teach, clock):
         found[name, "seconds"].append(seconds)
     fires["nearest prototype"] = episode.nearest(rows[episode.support].mean(0)[None], data.to_means)
     fires["1-NN"] = episode.nearest(rows[episode.support], data.to_rows)
+    fires[CALIBRATED] = scores >= record.calibrated_theta
     for name, flags in fires.items():
-        found[name].append(episode.gain(flags))
-    found["expected"].append(record.expected.gain / PREVALENCE)
+        found[name, PREVALENCE].append(episode.gain(flags))
+        found[name, RARE].append(episode.gain(flags, RARE))
+    found["expected"].append(record.expected.gain / record.prevalence)
+    found["assumed"].append(episode.gain(fires[PATCH], record.prevalence))
     found["recall"].append((scores[episode.new] >= record.calibrated_theta).mean())
     found["retention"].append((scores[episode.unseen] < record.calibrated_theta).mean())
     found["exact"].append((scores[episode.new] > np.quantile(scores[episode.unseen], 0.99)).mean())
@@ -117,31 +118,11 @@ def play(episode, found, *, teach, clock):
     found["certified"].append(audit.verdict == "certified")
     found["log"].append(len(log))
     found["labels"].append(audit.labels)
-    if teach:
-        teach_both(episode, model, fires, found)
     if clock:
         at, batch = np.r_[episode.support, episode.legacy], rows[episode.unseen[:TIMED_ROWS]]
         neighbours = KNeighborsClassifier(1, n_jobs=1).fit(rows[at], data.labels[at])
         found["fires rate"].append(len(batch) / timed(model.fires, batch)[1])
         found["1-NN rate"].append(len(batch) / timed(neighbours.predict, batch)[1])
-
-
-def teach_both(episode, model, fires, found):
-    """Half of the unseen rows are the log that teaches, and the other half judge."""
-    data = episode.data
-    (new, *judges), (unseen, other) = (np.array_split(a, 2) for a in (episode.new, episode.unseen))
-    judges.append(other)
-    log = episode.log(new, unseen, 2 * PREVALENCE)
-    sheet = episode.answered(model, log)
-    shown = log[[line["row"] for line in sheet]]
-    taught = episode.patch(log=data.rows[log], answers=sheet) if len(sheet) else model
-    found["before", PATCH].append(episode.gain(fires[PATCH], *judges))
-    found["after", PATCH].append(episode.gain(taught.fires(data.rows), *judges))
-    for name in HEADS:
-        after = episode.head(name, shown).predict(data.unit) == episode.label
-        found["before", name].append(episode.gain(fires[name], *judges))
-        found["after", name].append(episode.gain(after, *judges))
-    found["shown"].append(len(shown))
 
 
 def mend_errors(data):
@@ -180,9 +161,9 @@ def share(flags):
     return f"{np.sum(flags)} of {len(flags)} ({np.mean(flags):.0%})"
 
 
-def lead(found):
-    best = max(PEERS, key=lambda name: np.mean(found[name]))
-    gaps = np.subtract(found[PATCH], found[best])
+def lead(found, prevalence):
+    best = max(PEERS, key=lambda name: np.mean(found[name, prevalence]))
+    gaps = np.subtract(found[PATCH, prevalence], found[best, prevalence])
     return f"{gaps.mean():+.3f} ± {gaps.std(ddof=1) / np.sqrt(len(gaps)):.3f}"
 
 
@@ -191,13 +172,13 @@ def columns(results, lines):
     return table(["", *results], cells)
 
 
-def gain_lines():
-    lines = {"episodes": lambda f: len(f[PATCH])}
-    lines |= {f"gain: {name}": lambda f, name=name: mean(f[name]) for name in (PATCH, *PEERS)}
-    lines["patch less the best peer, ± standard error"] = lead
-    lines["gain that `fit` expected"] = lambda f: mean(f["expected"])
-    for name in (PATCH, *PEERS):
-        lines[f"harm: {name}"] = lambda f, name=name: share(np.less(f[name], 0))
+def gain_lines(at):
+    names = (PATCH, CALIBRATED, *PEERS)
+    lines = {"episodes": lambda f: len(f[PATCH, at])}
+    lines |= {f"gain: {name}": lambda f, name=name: mean(f[name, at]) for name in names}
+    lines["patch less the best peer, ± standard error"] = lambda f: lead(f, at)
+    for name in names:
+        lines[f"harm: {name}"] = lambda f, name=name: share(np.less(f[name, at], 0))
     return lines
 
 
@@ -212,16 +193,11 @@ def main(paths):
     for position, data in enumerate(map(Data, paths)):
         found = results[data.name] = defaultdict(list)
         episodes = data.episodes(EPISODES if position < 2 else OTHER_EPISODES)
-        taught = np.linspace(0, len(episodes) - 1, TAUGHT_EPISODES).round() if position < 2 else ()
         for at, episode in enumerate(episodes):
-            play(episode, found, teach=at in taught, clock=at < TIMED_EPISODES)
+            play(episode, found, clock=at < TIMED_EPISODES)
         if position < 2:
             errors[data.name] = mend_errors(data)
-        print(data.name, lead(found), f"{time.process_time():.0f} s", file=sys.stderr)
-    shared = dict(list(results.items())[:2])
-    teaching = {"episodes": lambda f: len(f["shown"]), "labels": lambda f: mean(f["shown"], 0)}
-    for name, when in product((PATCH, *HEADS), ("before", "after")):
-        teaching[f"{name}, {when}"] = lambda f, key=(when, name): mean(f[key])
+        print(data.name, lead(found, PREVALENCE), f"{time.process_time():.0f} s", file=sys.stderr)
     times = {"`fit`, seconds": lambda f: mean(f["fit seconds"], 2)}
     times |= {f"{name}, seconds": lambda f, n=name: mean(f[n, "seconds"], 2) for name in HEADS}
     times["`fires`, rows a second"] = lambda f: f"{np.median(f['fires rate']):,.0f}"
@@ -233,8 +209,8 @@ def main(paths):
         f"Each set is split once: {TRAINING_SHARE:.0%} of its rows, and at most {MOST_TRAINING:,}, "
         "are labelled training rows, and the rest are unseen. In an episode one odd-numbered class "
         f"is taken out of both and plays the new class, with {SHOTS} random examples. Every method "
-        "gets those examples and all the training rows. The patch is `fit --kernel auto "
-        f"--prevalence {PREVALENCE}`. The heads are scikit-learn's logistic regression, retrained "
+        "gets those examples and all the training rows. The patch is `fit` with no optional "
+        "flag, on the labelled rows. The heads are scikit-learn's logistic regression, retrained "
         "on all classes: with C = 10 and balanced class weights, and with C = 100 and none. Of "
         "four such settings, these did best on even-numbered intents of Banking77 and of CLINC150. "
         "The peers give their own answers, with no threshold.",
@@ -243,7 +219,17 @@ def main(paths):
         "rows that are given the new class: the net gain at 1% prevalence, as a share of that 1%. "
         "Every such row counts as broken, and what retraining changes among the old classes is not "
         "counted. An episode does harm if its gain is below 0.",
-        columns(results, gain_lines()),
+        columns(results, gain_lines(PREVALENCE)),
+        f"The same patches and peers, where the class is {RARE:.1%} of traffic:",
+        columns(results, gain_lines(RARE)),
+        "At the 0.5% that `fit` assumes, beside the estimate that it prints:",
+        columns(
+            results,
+            {
+                "gain": lambda f: mean(f["assumed"]),
+                "gain that `fit` expected": lambda f: mean(f["expected"]),
+            },
+        ),
         "## Recall at 99% retention",
         "The calibrated θ is the one that `fit` certifies, before it is raised for gain. It keeps "
         "more than 99%, to be sure of that. The exact θ is the unseen rows' own 99th percentile.",
@@ -267,11 +253,6 @@ def main(paths):
                 "certified": lambda f: share(f["certified"]),
             },
         ),
-        f"## Gain after teaching with {LABELS} labels",
-        "Half of the unseen rows are a log, with 2% of new rows so that so short a log fills a "
-        "sheet. The patch gets yes or no for its own sheet (`fit --answers`). The heads are "
-        "retrained with the same rows and their true classes. The other half gives the gain.",
-        columns(shared, teaching),
         "## Error patches from training rows",
         f"The frozen classifier is a logistic regression (C = 10) on {ERROR_TRAINING} rows of each "
         f"intent, so that it errs often; there are {ERROR_CLASSIFIERS} of them. An episode is a "

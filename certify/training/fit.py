@@ -19,6 +19,7 @@ from certify.models.provenance import Provenance, Role
 from certify.models.space_keys import space_of
 from certify.models.writing import spelled
 from certify.record.fit import FitRecord, Taught
+from certify.scoring.maps import MAPS
 from certify.scoring.space import Affine
 from certify.training import error_patch, new_class
 from certify.training.aims import Aims, Threshold
@@ -41,6 +42,7 @@ _NO_GAIN = (
     "--prevalence if the class is more common."
 )
 _ORIGIN_PER_REJECTED, _FEWEST_WITH_REJECTED = 2, 20
+_FEWEST_TO_HALVE = 20  # rows of the confused class, to both shape a space and place θ
 _DOUBTED_ROWS = 4_096
 
 
@@ -119,6 +121,9 @@ def _learn(
 ) -> tuple[Learned, Split]:
     """The space, from the rows set aside; and the split with the origin that suits it."""
     aside, usable = split.aside, np.ones(len(split.aside), bool)
+    scant = "when_predicted" in keys and len(split.origin) < _FEWEST_TO_HALVE
+    if scant and options.kernel_name == "auto" and options.map_name not in MAPS:
+        options = replace(options, kernel="linear")
     rivalled = options.kernel_name in ("auto", "rivals", "contrast")
     if rivalled and "when_predicted" in keys:
         assert aside.labels is not None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.base.arrays import Floats, Integers
+from certify.models.maps import rivals
 from certify.record.fit import Candidate
 from certify.scoring.maps import MAPS
 from certify.training.spaces.options import SpaceOptions
@@ -24,6 +25,7 @@ _TRIAL_FEATURES = 2_048  # wide rows get fewer trials
 _LINEAR_BONUS = 0.003  # a linear corrector is so much faster that it wins a near tie
 # Head starts, in tested rows, for the kernels that are usually best on each kind of legacy rows.
 _ON_CLUMPS, _ON_ONE_CLOUD = {"contrast": 0.5, "rivals": 0.25}, {"linear": 1.0}
+_HANDICAP = 0.1  # likewise for whitening, which adds noise where it does not help
 _CLUMPED = 0.85  # the squared distance to a neighbour, as a share of that in a normal cloud
 _CLUMP_ROWS = 600
 _FEWEST_FEATURES = 8  # a sphere of fewer has no room to set a far class apart from near ones
@@ -66,10 +68,13 @@ def choose(
         )
         return Choice(settings[0], warnings=(warning,))
 
-    head_starts = _ON_CLUMPS if _is_clumped(reference, rng) else _ON_ONE_CLOUD
+    rivalled = any(setting.kernel in rivals.KERNELS for setting in settings)
+    head_starts = _ON_CLUMPS if rivalled and _is_clumped(reference, rng) else _ON_ONE_CLOUD
 
     def merit(setting: Setting) -> float:
-        head_start = head_starts.get(setting.kernel, 0) / _tested(trials)
+        head_start = (head_starts.get(setting.kernel, 0) - _HANDICAP * setting.whiten) / _tested(
+            trials
+        )
         return figures[setting][0] + head_start + _LINEAR_BONUS * (setting.kernel == "linear")
 
     best = max(figures, key=merit)
@@ -97,6 +102,8 @@ def _settings(options: SpaceOptions, reference: Floats) -> list[Setting]:
     whitens = [True] if options.whiten else [False, True][: 1 + narrow]
     allowed = MAPS.get(options.map_name or "")
     kernels = [pair for pair in _MAPPED_KERNELS if pair[0] in allowed] if allowed else _KERNELS
+    if reference.shape[1] < _FEWEST_FEATURES:
+        kernels = [pair for pair in kernels if pair[0] not in rivals.KERNELS]
     return [
         Setting(kernel, narrowing, scale, whiten, bool(allowed))
         for scale, whiten, (kernel, narrowing) in product(scales, whitens, kernels)
@@ -115,9 +122,6 @@ def _usable(trials: list[Trial]) -> list[Trial]:
 
 def _is_clumped(reference: Floats, rng: np.random.Generator) -> bool:
     """Whether rows lie nearer their neighbours than in a normal cloud of the same covariance."""
-
-    if reference.shape[1] < _FEWEST_FEATURES:
-        return False
 
     def gap(rows: Floats) -> float:
         products = rows @ rows.T
