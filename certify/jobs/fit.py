@@ -133,7 +133,7 @@ def fit(
         **{key: settings[key] for key in REQUIREMENTS[1:] if key in settings},
         **({} if min_recall is None else {"min_recall": settings["min_recall"]}),
         **read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier}),
-        **naming_keys(when_predicted, target, examples, traffic),
+        **naming_keys(when_predicted, target, examples, traffic, columns.classes),
     }
     if held_out is not None:
         keys |= {

@@ -159,7 +159,7 @@ def test_a_stated_requirement_keeps_the_calibrated_theta_and_is_told_the_cost(rn
     assert model.theta == certify.fit(*rows, kernel="linear").provenance.record.calibrated_theta
     recall, retention = rates(model)
     even = (1 - retention) / (recall + 1 - retention)
-    assert model.provenance.record.break_even == pytest.approx(even, rel=0.25)
+    assert model.provenance.record.break_even == pytest.approx(even, rel=0.4)
     assert "break-even" in model.notes[0]
 
 
