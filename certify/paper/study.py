@@ -118,7 +118,7 @@ def study(
         tuple(check.simulation for check in found.values()),
         {name: side.volume for name, side in sides.items() if side.volume is not None},
         old.plots + fresh.plots,
-        _warnings(found),
+        tuple(_doubt(check) for check in found.values() if check.doubtful)[:1],
     )
 
 
@@ -195,22 +195,21 @@ def _along_deployed(claim: Claim, examined: Examined, theta: float) -> dict[str,
 
 
 def _judged(side: Side, general: list[Check | None], deployed: Check | None) -> Side:
-    """Withdraw what a violated check contradicts. The deployed direction is one of all."""
-    if side.deployed and (reason := _violation([deployed])):
+    """Withdraw what a check contradicts. The deployed direction is one of all."""
+    if side.deployed and (reason := _violation(side, [deployed])):
         side = replace(side, deployed=replace(side.deployed, withdrawn=reason))
-    return replace(side, withdrawn=side.withdrawn or _violation([*general, deployed]))
+    return replace(side, withdrawn=side.withdrawn or _violation(side, [*general, deployed]))
 
 
-def _violation(found: list[Check | None]) -> str | None:
-    for check in found:
-        if check and check.simulation.status == "violated":
+def _violation(side: Side, found: list[Check | None]) -> str | None:
+    """A doubt withdraws an estimate too. True parameters, if tight, often raise one by chance."""
+    made = [check for check in found if check]
+    for check in made:
+        if check.simulation.status == "violated":
             return f"{check.finding}, so the parameters do not describe these rows."
-    return None
+    doubts = [check for check in made if check.doubtful and side.basis == "estimated"]
+    return _doubt(doubts[0]) if doubts else None
 
 
-def _warnings(found: dict[str, Check]) -> tuple[str, ...]:
-    doubtful = [check for check in found.values() if check.doubtful]
-    return tuple(
-        f"{check.finding}. So few rows could do that by chance; more held-out rows would tell."
-        for check in doubtful[:1]
-    )
+def _doubt(check: Check) -> str:
+    return f"{check.finding}. So few rows could do that by chance; more held-out rows would tell."

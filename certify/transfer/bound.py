@@ -96,9 +96,9 @@ def transfer_bound(transfer: Transfer, eta: Fraction) -> ClaimBound:
     if missing or transfer.prediction is None or not transfer.errors or transfer.episodes < 1:
         reason = missing or "no episodes were recorded"
         return ClaimBound(lower=0.0, basis="transfer", status="unavailable", reason=reason)
-    if transfer.contaminated:
+    if doubt := _SUSPECTS if transfer.contaminated else transfer.warning:
         return ClaimBound(
-            lower=0.0, eta=float(eta), basis="transfer", status="withdrawn", reason=_SUSPECTS
+            lower=0.0, eta=float(eta), basis="transfer", status="withdrawn", reason=doubt
         )
     allowed = errors_allowed(transfer.classes, transfer.episodes, eta)
     error = transfer.errors[min(allowed, len(transfer.errors) - 1)]

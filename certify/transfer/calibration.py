@@ -270,7 +270,7 @@ def _traffic_rows(space: Space, support: Floats) -> int:
 
 
 def oddity(real: Played, legacy: list[Played]) -> str | None:
-    """A warning if the support is more extreme than every one drawn from a legacy class."""
+    """How the support is more extreme than all from legacy classes. That withdraws the bound."""
     traits = {
         "spread": ("are closer together", "are more scattered"),
         "mean_norm": ("lie nearer the origin", "lie farther from the origin"),
@@ -283,7 +283,7 @@ def oddity(real: Played, legacy: list[Played]) -> str | None:
         for odd, phrase in zip((value < values, value > values), words, strict=True):
             if odd.all() and not np.isclose(value, values, rtol=1e-6, atol=0).any():
                 return (
-                    f"The examples {phrase} than any drawn from a legacy class, so the transfer "
-                    "bound may not apply. Check it on held-out rows of the new class."
+                    f"The examples {phrase} than any drawn from a legacy class, so those classes "
+                    "cannot vouch for them. Give held-out rows of the new class with --new."
                 )
     return None

@@ -161,7 +161,7 @@ def test_rows_that_check_an_estimate_did_not_make_it():
         assert (sound["recall", name].status, bounds["recall", name].status) == ("ok", "withdrawn")
 
 
-def test_a_shortfall_that_few_rows_cannot_prove_is_a_warning():
+def test_a_shortfall_that_few_rows_cannot_prove_still_withdraws_an_estimate():
     rng = np.random.default_rng(7)
     keys, new = {"support": ball(rng, 4, 300, at=3)}, ball(rng, 48, 300, at=3)
     first, second = np.random.default_rng([0, True]).permutation(48)[[-1, -2]]
@@ -169,7 +169,8 @@ def test_a_shortfall_that_few_rows_cannot_prove_is_a_warning():
     new[np.random.default_rng([0, True]).permutation(48)[-3]] = new[first]
     found, _ = studied(keys, 1.5, new=new)
     assert found.monte_carlo[0].rate < found.monte_carlo[0].bound
-    assert found.assumptions.new.withdrawn is None
+    assert found.monte_carlo[0].status == "respected"
+    assert "by chance" in found.assumptions.new.withdrawn
     assert "near-orthogonal" in found.warnings[0]
 
 

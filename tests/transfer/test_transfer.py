@@ -277,14 +277,14 @@ def test_a_wide_margin_survives_a_high_threshold():
     for_gain = plain_fit(**keys, prevalence=0.001)
     assert for_gain.theta > for_gain.provenance.record.calibrated_theta
     assert lower(calibrated(for_gain)) > 0.8
-    edited = replace(for_gain, provenance=None)
-    assert lower(calibrated(edited)) == lower(calibrated(edited, format=1))
 
 
 @pytest.mark.parametrize(("noise", "easy"), [(0.4, True), (1.2, False)])
-def test_only_hard_classes_change_the_predictor_of_a_plain_space(noise, easy):
+def test_only_hard_classes_change_the_predictor_of_a_plain_space(noise, easy, monkeypatch):
     model = plain_fit(**world(noise=noise)[0])
-    assert (calibrated(model).errors == calibrated(model, format=1).errors) == easy
+    usual = calibrated(model).errors
+    monkeypatch.setattr(History, "predictor", lambda *_: predict_anywhere)
+    assert (calibrated(model).errors == usual) == easy
 
 
 def test_examples_encoded_again_are_copies():
@@ -294,11 +294,13 @@ def test_examples_encoded_again_are_copies():
     assert (doubled.shots, lower(doubled)) == (10, lower(by_hand(keys)))
 
 
-def test_a_strange_support_gets_a_warning():
+def test_a_strange_support_withdraws_the_bound():
     keys = world()[0]
     support, centre = keys["support"], keys["support"].mean(axis=0)
     assert by_hand(keys).warning is None
-    assert "closer together" in by_hand(keys, support=centre + (support - centre) / 20).warning
+    alike = transfer_bound(by_hand(keys, support=centre + (support - centre) / 20), ETA)
+    assert (alike.status, alike.lower) == ("withdrawn", 0)
+    assert "closer together" in alike.reason
     assert "farther from the origin" in by_hand(keys, support=support + 3 * centre).warning
 
 
