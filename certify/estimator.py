@@ -21,7 +21,7 @@ from certify.models.model_keys import load
 _MOST_MISTAKES = 20  # that teach an error patch; the rest are left to judge it
 
 
-class _Patch(NamedTuple):
+class _Fitted(NamedTuple):
     source: Any  # the `model` parameter that it was made for
     model: Model
     labels: np.ndarray  # what each of the model's classes is predicted as
@@ -43,8 +43,6 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
     >>> PatchedClassifier(frozen).fit(X, y).predict(8 * np.eye(3))
     array([0, 1, 2])
     """
-
-    prevalence: float | None = None  # pickles of an earlier release have none
 
     def __init__(
         self,
@@ -134,6 +132,16 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"`{nested[0]}` belongs to something frozen. Replace it as a whole.")
         return super().set_params(**params)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | ({"_patch": tuple(self._patch)} if "_patch" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        PatchedClassifier.__init__(self, None)  # for parameters that are newer than the pickle
+        super().__setstate__(state)
+        if "_patch" in state:
+            self._patch = _Fitted(*state["_patch"])
+
     def __sklearn_clone__(self) -> Self:
         # The usual clone would reset the classifier, and a map that the user has fitted.
         return type(self)(**self.get_params())
@@ -146,7 +154,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _fitted(self) -> _Patch:
+    def _fitted(self) -> _Fitted:
         check_is_fitted(self)
         if not hasattr(self, "_patch") or self._patch.source is not self.model:
             self._patch = self._wrap()
@@ -160,7 +168,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
             )
         return np.asarray(self.classifier.classes_)
 
-    def _wrap(self) -> _Patch:
+    def _wrap(self) -> _Fitted:
         model, known = load(self.model), self._known()
         names = _outputs(model) or (label_text(self.target),)
         if names == ("",):
@@ -242,7 +250,7 @@ def _like(names: tuple[str, ...], known: np.ndarray) -> np.ndarray:
 
 def _patch(
     source: Any, model: Model, names: tuple[str, ...], known: np.ndarray, typed: np.ndarray
-) -> _Patch:
+) -> _Fitted:
     """`typed` holds each of the `names` as the user spells it."""
     spelled = {label_text(label): label for label in (*dict.fromkeys(typed), *known)}
     added = [spelled[name] for name in names if name not in map(label_text, known)]
@@ -251,7 +259,7 @@ def _patch(
         classes = np.array([*known.tolist(), *np.array(added, object)], object)
     else:
         classes = np.unique(np.concatenate([known, added]) if added else known)
-    return _Patch(source, model, np.array([spelled[n] for n in names], classes.dtype), classes)
+    return _Fitted(source, model, np.array([spelled[n] for n in names], classes.dtype), classes)
 
 
 def _seed(random_state: Any) -> int:

@@ -1,6 +1,7 @@
 """A corrector as it ships, with the evidence and requirements that travel with it."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -15,9 +16,11 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
+from certify.files.atomic import replacing
 from certify.files.opening import require_column_order
 from certify.files.rows import Rows
 from certify.files.values import as_labels, as_rows, column_names
+from certify.migrations import rebuilt_model, restore_model
 from certify.models.held_rows import rows_in_model_file
 from certify.models.provenance import SKETCHES, Provenance
 from certify.models.writing import write_model
@@ -99,12 +102,28 @@ class Model:
         Without `evidence` it keeps only the rows that the corrector's digest covers, and a
         warning says which those are.
         """
+        arrays = {k: v for k, v in self.arrays.items() if evidence or k not in _FIT_EVIDENCE}
+        with replacing(path) as file:
+            write_model(file, arrays, self._samples if evidence else {})
         if not evidence:
-            write_model(path, {k: v for k, v in self.arrays.items() if k not in _FIT_EVIDENCE}, {})
             warn(rows_in_model_file(self), stacklevel=2)
-            return
-        samples = {"legacy": self.legacy, "new": self.new}
-        write_model(path, self.arrays, {key: rows for key, rows in samples.items() if rows})
+
+    @property
+    def _samples(self) -> dict[str, Rows]:
+        return {key: rows for key, rows in (("legacy", self.legacy), ("new", self.new)) if rows}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds model.npz, and so does not depend on any class inside."""
+        try:
+            write_model(file := io.BytesIO(), self.arrays, self._samples)
+        except InputError as error:  # its file has gone since it was loaded
+            warn(f"The model is pickled without its `legacy` and `new` rows. {error}", stacklevel=2)
+            write_model(file := io.BytesIO(), self.arrays, {})
+        about = {"name": self.name, "warnings": self.warnings, "notes": self.notes}
+        return restore_model, (file.getvalue(), self.corrector.space.custom, about)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(rebuilt_model(state)))  # only an old pickle has a state
 
     @property
     def prefixes(self) -> tuple[Prefix, ...]:

@@ -12,7 +12,7 @@ from certify.base.errors import InputError
 from certify.files.copies import SIZE
 from certify.models.fields import Fields
 from certify.record.audit import Prefix
-from certify.record.fit import Calibration, Candidate, FitRecord  # noqa: F401 (see migrations.py)
+from certify.record.fit import FitRecord
 
 _REQUIRED = {"fit_rows": "rows", "fit_fingerprints": "fingerprints", "fit_roles": "roles"}
 _KEY_SETS = {
@@ -51,9 +51,6 @@ class Provenance:
     taught_prints: Integers = field(default_factory=_NO_KEYS.copy)
     chose_groups: Integers = field(default_factory=_NO_KEYS.copy)
     calibrating_groups: Integers = field(default_factory=_NO_KEYS.copy)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__init__(**state)  # type: ignore[misc]  # released pickles lack the later fields
 
     @property
     def stored(self) -> Flags:

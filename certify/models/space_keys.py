@@ -18,7 +18,7 @@ from certify.models.maps.stored import Stored
 from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear, Polynomial
 from certify.scoring.maps import MAPS, MappedSpace
 from certify.scoring.maps.scaling import Scale
-from certify.scoring.rivals import Contrast, Rivals, remoteness_of
+from certify.scoring.rivals import Contrast, Rivals
 from certify.scoring.space import Affine, Space, Step
 
 KERNELS = ("linear", "cosine", "polynomial", "gaussian", "laplacian", *rivals.KERNELS)
@@ -63,13 +63,6 @@ def read_space(fields: Fields, width: int, custom: Any = None) -> Space:
 def space_of(arrays: Mapping[str, Any], width: int, custom: Any = None) -> Space:
     """`read_space` for keys that are in memory."""
     return read_space(Fields(arrays, KEYS), width, custom)
-
-
-def held_rows(space: Space) -> int:
-    """How many of the rows that `fit` read the space itself holds, raw or after its first steps."""
-    step = remoteness_of(space)
-    alone = int((step.counts == 1).sum()) if step else 0
-    return alone + sum(len(space.arrays.get(k, ())) for k in ("nystroem_landmarks", "custom_rows"))
 
 
 def _kernel_name(fields: Fields) -> str:

@@ -1,6 +1,5 @@
 """Writing model.npz, without a second copy of its rows in memory."""
 
-import os
 import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
@@ -9,16 +8,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from certify.base.labels import Labels
-from certify.files.atomic import replacing
 from certify.files.rows import Rows
 from certify.files.values import float_type
 
 
-def write_model(
-    path: str | os.PathLike[str], arrays: Mapping[str, Any], samples: Mapping[str, Rows]
-) -> None:
+def write_model(file: IO[bytes], arrays: Mapping[str, Any], samples: Mapping[str, Rows]) -> None:
     """The file that `numpy.savez` would write."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for key, rows in samples.items():
             arrays = {**arrays, **column_arrays(key, rows)}
         for key, value in {**arrays, **samples}.items():

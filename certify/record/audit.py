@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from certify.migrations import PickledAsJson
 from certify.record.certificate import EXIT_CODES
 from certify.record.parts import Record, Verdict
 
@@ -138,7 +139,7 @@ class LabelsNeeded(Record, frozen=True, kw_only=True):
     fewest: int | None
 
 
-class Audit(AuditJudgement, frozen=True, kw_only=True):
+class Audit(PickledAsJson, AuditJudgement, frozen=True, kw_only=True):
     """What `audit` returns. Its attributes are the JSON's fields, listed in docs/formats.md."""
 
     format: Literal[2]

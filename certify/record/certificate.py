@@ -9,6 +9,7 @@ import msgspec
 
 from certify.base.errors import InputError
 from certify.base.paths import as_path
+from certify.migrations import PickledAsJson
 from certify.record.claims import Judgement
 from certify.record.fit import FitRecord
 from certify.record.observed import Observed
@@ -51,7 +52,7 @@ class Change(Record, frozen=True, kw_only=True):
     after: str
 
 
-class Certificate(Judgement, frozen=True, kw_only=True):
+class Certificate(PickledAsJson, Judgement, frozen=True, kw_only=True):
     """What `check` returns. Its attributes are the JSON's fields, listed in docs/formats.md.
 
     In a stack `model` is the last patch, and `earlier_patches` holds the others in order.

@@ -4,19 +4,14 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
-from certify.scoring.projection import (
-    BLOCK_ENTRIES,
-    ExplicitProjection,
-    KernelProjection,
-    Unpickled,
-)
+from certify.scoring.projection import BLOCK_ENTRIES, ExplicitProjection, KernelProjection
 from certify.scoring.roundoff import Rounded, in_single_precision, roundoff
 from certify.scoring.space import Space
 
 _SECOND_ORDER = 1.05  # covers products of errors, and the rounding of the bound itself
 
 
-class Corrector(Unpickled):
+class Corrector:
     """score(x) = ⟨w, φ(x) − o⟩/‖w‖, with o the mean of φ(origin) and w = mean φ(support) − o.
 
     `groups` numbers the new class of each support row from 0; each class has its own w.
@@ -27,8 +22,6 @@ class Corrector(Unpickled):
     >>> Corrector(Space(Linear()), np.array([[3.0, 4.0]])).score(np.array([[5.0, 0.0]]))
     array([3.])
     """
-
-    centre: Floats | None = None  # released pickles have none
 
     def __init__(
         self,

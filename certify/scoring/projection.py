@@ -15,14 +15,7 @@ BLOCK_ENTRIES = 2**20
 _LEAST_SIGNAL = 100  # D must be this many times its own error
 
 
-class Unpickled:
-    """Released pickles spell some attributes with a leading underscore."""
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({key.lstrip("_"): value for key, value in state.items()})
-
-
-class ExplicitProjection(Unpickled):
+class ExplicitProjection:
     """Where φ(x) can be written down, the score is one dot product."""
 
     def __init__(
@@ -72,7 +65,7 @@ class ExplicitProjection(Unpickled):
         return scores, error + self.offset_error + lost
 
 
-class KernelProjection(Unpickled):
+class KernelProjection:
     """Elsewhere the score is a weighted sum of κ(x, z) over the support and origin rows z."""
 
     def __init__(

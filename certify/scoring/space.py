@@ -93,6 +93,12 @@ class Space:
         return 2 if "rival_centres" in self.arrays else 1
 
     @property
+    def custom(self) -> Any:
+        """The user's own kernel or map, which no file stores."""
+        functions = (getattr(part, "function", None) for part in (self.kernel, *self.steps))
+        return next(filter(callable, functions), None)
+
+    @property
     def inner(self) -> Kernel:
         """The kernel to apply to embedded rows."""
         return Linear() if self.explicit else self.kernel

@@ -1,4 +1,4 @@
-"""How format-1/{interface.json,recounts,pickles} were made. They are never made again.
+"""How format-1/{recounts,pickles} were made. They are never made again.
 
 PYTHONPATH=CHECKOUT_OF_273a8a2:tests python tests/released/make_format_1.py FOLDER
 """
@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 from released.frozen import Frozen
-from released.surface import surface
 from sklearn.kernel_approximation import Nystroem, PolynomialCountSketch, RBFSampler
 
 import certify
@@ -223,4 +222,3 @@ if __name__ == "__main__":
         (folder / part).mkdir(parents=True)  # fails if they exist
         os.chdir(folder / part)
         make()
-    (folder / "interface.json").write_text(json.dumps(surface(), indent=1) + "\n", encoding="utf-8")
