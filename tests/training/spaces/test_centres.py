@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from certify.base.errors import InputError
-from certify.models.space_keys import held_rows, space_of
+from certify.models.space_keys import space_of
 from certify.scoring.corrector import Corrector
 from certify.scoring.rivals import remoteness_of
 from certify.training.spaces import SpaceOptions, learn_space
@@ -55,7 +55,7 @@ def test_each_centre_stands_for_several_rows_of_one_class(kernel):
     for code in range(1, 20):
         own = np.array(step.labels) == NAMES[code]
         assert step.counts[own].sum() == (CODES[:1000] == code).sum()
-    assert (space.format, held_rows(space)) == (2, 0)
+    assert remoteness_of(space).counts.min() > 1
 
 
 @KERNELS
@@ -72,7 +72,7 @@ def test_a_counter_example_lowers_the_scores_around_it(kernel):
     taught = learn(kernel, counter=counter)
     before, after = (corrector(learned).score for learned in (learn(kernel), taught))
     assert after(counter) / after(NEW).mean() < 0.95 * before(counter) / before(NEW).mean()
-    assert held_rows(space_of(taught.arrays, 16)) == 1
+    assert (remoteness_of(space_of(taught.arrays, 16)).counts == 1).sum() == 1
 
 
 @KERNELS
