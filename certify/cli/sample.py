@@ -38,7 +38,12 @@ _OPTIONS = (
         "--text-column",
         metavar="NAME",
         multiple=True,
-        help="Rows that agree in all of these are asked once. [default: the columns of prose]",
+        help="Rows that agree in all of these are asked once. [default: all but ids and times]",
+    ),
+    click.option(
+        "--independent-rows",
+        is_flag=True,
+        help="Each row is a draw of its own, even where a user or a message repeats.",
     ),
 )
 

@@ -1,30 +1,34 @@
-"""A log of traffic: its embeddings, its other columns and its order."""
+"""A log of traffic: its embeddings, its other columns, its orders, and its ties to sheets."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Integers
+from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
+from certify.base.workers import Workers
+from certify.files.blocks import map_blocks
 from certify.files.cells import Cells
 from certify.files.classes import answer_column
 from certify.files.columns import Columns
 from certify.files.fingerprints import fingerprints
 from certify.files.log_columns import ColumnRoles, log_columns
-from certify.files.log_order import Order, read_order
+from certify.files.log_order import Order, content_order, group_order, row_order, text_keys
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
 
 _LONGEST_CELL = 4_000
+_MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
 
 
 class Entry(NamedTuple):
-    """A row as a labeller meets it. Rows with the same `content` are the same message."""
+    """A row as a labeller meets it. `content` is a digest of its text, or else its embedding."""
 
     row: int
     cells: dict[str, str]
@@ -33,43 +37,131 @@ class Entry(NamedTuple):
     label: str
 
 
+class Mark(NamedTuple):
+    """The end of a tie: a digest of the change, and how many rows the log had.
+
+    A mark with no `rows` is that of a sheet in the log's unsalted order.
+
+    >>> str(Mark.read("0a1b2c3dn600")), Mark.read("0a1b2c3d").salt
+    ('0a1b2c3dn600', '')
+    """
+
+    digest: str
+    rows: int | None = None
+
+    @classmethod
+    def read(cls, text: str) -> "Mark":
+        digest, _, rows = text.partition("n")
+        is_salted = rows.isdecimal() and digest and not digest.strip("0123456789abcdef")
+        return cls(digest[:8], int(rows)) if is_salted else cls(text)
+
+    @property
+    def salt(self) -> str:
+        return "" if self.rows is None else self.digest
+
+    def __str__(self) -> str:
+        return self.digest if self.rows is None else f"{self.digest}n{self.rows}"
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
+    """Its orders cover its first `count` rows, which are all but those added after a sheet."""
+
     cells: Cells
     columns: ColumnRoles
-    order: Order
     rows: Rows | None  # the embeddings, where they were asked for
     predictions: Labels | None
     candidates: Labels | None
+    by_row: Order  # by id, or else by number
+    by_group: Order | None
+    tied: Order  # whose places go into the ties
+    tied_texts: tuple[str, ...]  # and whose texts
 
     @property
     def count(self) -> int:
-        return self.order.count
+        return self.by_row.count
+
+    @property
+    def order(self) -> Order:
+        """The unsalted order, which keeps groups whole."""
+        return self.by_group or self.by_row
 
     def first(self, count: int) -> Integers:
         """The ascending numbers of the first `count` rows in the order; groups are kept whole."""
         rows = self.order.first(count)
         return np.flatnonzero(self.order.through(self.order.places(rows)[-1])) if count else rows
 
+    def sheet_order(self, prints: Integers | None = None) -> Order:
+        """What a change's salt shuffles. Where it can, a row keeps its place as the log grows.
+
+        `prints` are the fingerprints of all the rows, if they are at hand.
+        """
+        if self.by_row.name == "id" or not (self.tied_texts or self.rows):
+            return self.by_row
+        return self.by_content(self.tied_texts, prints)
+
+    def by_content(self, texts: Sequence[str], prints: Integers | None = None) -> Order:
+        """By these columns, or without any by the embedding."""
+        if texts:
+            prints = text_keys(self.cells, texts)
+        elif prints is None:
+            assert self.rows is not None
+            prints = np.concatenate(map_blocks(self.rows, _prints, Workers())[0])
+        return content_order(prints[: self.count], texts)
+
     def entries(self, rows: Integers, prints: Integers | None = None) -> list[Entry]:
         """`prints` are these rows' fingerprints, if they are at hand."""
         roles = self.columns
         shown, label = [*roles.ids, *roles.shown], [roles.label] if roles.label else []
-        names = list(dict.fromkeys([*shown, *roles.texts, *label]))
+        names = list(dict.fromkeys([*shown, *self.tied_texts, *label]))
         taken = self.cells.take(rows, names) if names and len(rows) else {}
-        if prints is None and self.rows is not None and not roles.texts:
+        if prints is None and self.rows is not None and not self.tied_texts:
             prints = fingerprints(self.rows.take(rows))
-        places = self.order.places(rows).tolist()
+        places = self.tied.places(rows).tolist()
         entries = []
         for at, row in enumerate(rows.tolist()):
-            texts = [taken[name][at].strip() for name in roles.texts]
+            texts = [taken[name][at].strip() for name in self.tied_texts]
             content = short_digest(texts, 32) if any(texts) else None
-            if prints is not None and not roles.texts:
+            if prints is not None and not self.tied_texts:
                 content = str(prints[at])
-            tie = short_digest([self.count, row, places[at], content], 10)
+            tie = _tie(self.count, row, places[at], content)
             cells = {name: shortened(taken[name][at], _LONGEST_CELL) for name in shown}
             entries.append(Entry(row, cells, content, tie, taken[label[0]][at] if label else ""))
         return entries
+
+    def as_drawn(self, row: int, tie: str, change: str) -> "Log":
+        """The log as it was when a sheet's line was drawn, or as it is if it never matched.
+
+        Rows may have been appended since, and columns of prose added.
+        """
+        stated = Mark.read(change).rows
+        if not row < (stated or self.count) <= self.count:
+            return self
+        tried = []
+        for log in self._cut(stated or self.count)._ways_to_tie():
+            (entry,) = log.entries(rows := np.array([row]))
+            if entry.tie == tie:
+                return log
+            tried.append((log, int(log.tied.places(rows)[0]), entry.content))
+        for log, place, content in [] if stated else tried[:4]:
+            for count in range(self.count - 1, max(row, self.count - _MOST_APPENDED), -1):
+                if _tie(count, row, place, content) == tie:
+                    return log._cut(count)
+        return self
+
+    def _ways_to_tie(self) -> Iterator["Log"]:
+        texts = self.columns.texts
+        sets = (each for size in range(len(texts), -1, -1) for each in combinations(texts, size))
+        for some in islice(sets, _MOST_TEXT_SETS):
+            for order in filter(None, (self.by_row, self.by_group)):
+                yield replace(self, tied=order, tied_texts=some)
+
+    def _cut(self, count: int) -> "Log":
+        if count == self.count:
+            return self
+        by_row, by_group = _orders(self.cells, self.columns, count)
+        tied = by_group if by_group and self.tied is self.by_group else by_row
+        return replace(self, by_row=by_row, by_group=by_group, tied=tied)
 
 
 def open_log(
@@ -94,11 +186,12 @@ def open_log(
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = log_columns(cells, columns, candidate, texts, show)
-    predictions, candidates = (
-        answer_column(cells, name) if name else None for name in (roles.prediction, roles.candidate)
+    old, new = (
+        None if name is None else answer_column(cells, name)
+        for name in (roles.prediction, roles.candidate)
     )
-    order = read_order(cells, roles.ids, roles.group)
-    return Log(cells, roles, order, rows, predictions, candidates)
+    by_row, by_group = _orders(cells, roles, cells.count)
+    return Log(cells, roles, rows, old, new, by_row, by_group, by_row, roles.texts)
 
 
 def short_digest(value: object, length: int) -> str:
@@ -107,3 +200,17 @@ def short_digest(value: object, length: int) -> str:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def _orders(cells: Cells, roles: ColumnRoles, count: int) -> tuple[Order, Order | None]:
+    named = "group" not in roles.found
+    by_group = group_order(cells, roles.group, count, named=named) if roles.group else None
+    return row_order(cells, roles.ids, count), by_group
+
+
+def _tie(count: int, row: int, place: int, content: str | None) -> str:
+    return short_digest([count, row, place, content], 10)
+
+
+def _prints(start: int, rows: Floats) -> Integers:
+    return fingerprints(rows)

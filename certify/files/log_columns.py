@@ -4,14 +4,19 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from certify.base.errors import InputError
 from certify.files.cells import Cells
-from certify.files.columns import HEAD_ROWS, Columns, looks_like_id
+from certify.files.columns import HEAD_ROWS, LABEL_NAME, Columns, looks_like_id
+from certify.files.keys import MISSING, repeated_share
+from certify.files.obvious import as_words, group_column, prediction_column
 
 _TEXT_NAME = re.compile(
     r"(.*[ _.-])?(text|message|query|utterance|prompt|question|sentence|content|body)s?"
 )
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
+_FEWEST_UNITS = 20  # an id with fewer values, such as that of a model, names a category
 
 
 class ColumnRoles(NamedTuple):
@@ -20,14 +25,15 @@ class ColumnRoles(NamedTuple):
     label: str | None
     group: str | None
     ids: tuple[str, ...]
-    texts: tuple[str, ...]  # rows that agree in these are the same message
+    texts: tuple[str, ...]
     shown: tuple[str, ...]  # beside the ids
+    found: tuple[str, ...]  # which of "prediction", "group" and "texts" nobody named
 
 
 def log_columns(
     cells: Cells, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
 ) -> ColumnRoles:
-    """The names as the log spells them. Ids and texts that were not named are recognised."""
+    """The names as the log spells them. Those that were not named are recognised."""
     roles = {
         "prediction": _one(cells, columns.prediction, "--prediction-column"),
         "candidate": _one(cells, candidate, "--candidate-column"),
@@ -39,18 +45,41 @@ def log_columns(
         twice = max(named, key=named.count)
         raise InputError(f"Column {twice!r} of the log is given two roles. Give each its own.")
     free = [name for name in cells.names if name and name not in named]
-    worded = [name for name in cells.text_columns if name in free]
     flagged = {name for pattern in columns.ids for name in cells.find(pattern)}
-    found = _all(cells, texts, "--text-column") or _prose(cells, worded)
+    said, unasked = _all(cells, texts, "--text-column"), {}
+    if roles["prediction"] is None:
+        unasked["prediction"] = prediction_column(n for n in free if n not in (*said, *flagged))
+        free = [name for name in free if name != unasked["prediction"]]
+    worded = [name for name in cells.text_columns if name in free]
+    found = said or _prose(cells, worded)
     ids = [name for name in free if looks_like_id(name) and name not in found]
     ids += [name for name in free if name in flagged and name not in (*ids, *found)]
+    if roles["group"] is None and not columns.independent:
+        unasked["group"] = _group(cells, [name for name in free if name not in found], ids)
+    unasked = {role: name for role, name in unasked.items() if name}
     shown = _all(cells, show, "--show") or list(dict.fromkeys([*worded, *found]))
     return ColumnRoles(
-        **roles,
+        **roles | unasked,
         ids=tuple(ids),
         texts=tuple(found),
         shown=tuple(name for name in shown if name not in ids),
+        found=(*unasked, *["texts"] * bool(found and not said)),
     )
+
+
+def _group(cells: Cells, names: Sequence[str], ids: Sequence[str]) -> str | None:
+    """A column such as `user_id`; or else an id that repeats, as it does in rows logged twice."""
+    if (obvious := group_column(names)) and any((k != MISSING).any() for k in cells.keys(obvious)):
+        return obvious
+    for name in ids:
+        *kind, last = as_words(name).split("_")
+        if last not in ("id", "uuid") or LABEL_NAME.fullmatch("_".join(kind)):
+            continue
+        head = next(cells.keys(name))
+        is_unit = not kind or len(np.unique(head)) >= min(_FEWEST_UNITS, len(head) / 10)
+        if is_unit and repeated_share(cells.keys(name), cells.count):
+            return name
+    return None
 
 
 def _one(cells: Cells, name: str | None, flag: str) -> str | None:

@@ -1,10 +1,10 @@
-"""The order of a log: a shuffle that looks neither at a row's content nor at any model.
+"""The orders of a log: shuffles that know nothing of any row's true class.
 
-Sheets and models depend on it, so it must never change.
+Sheets and models depend on them, so they must never change.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,12 +25,20 @@ class Order:
     """Rows stand in the order of their places. The rows of a group share one place."""
 
     count: int
-    name: str = "number"  # what was hashed; or "id", or "group"
+    name: str = "number"  # what was hashed; or "id", "content" or "group"
     hashed: Integers | None = None  # each row's place, unless its number gives it
-    repeating: tuple[str, ...] = ()  # the id columns that turned out not to be unique
+    columns: tuple[str, ...] = ()  # those that were hashed
+    salt: str = ""  # in hexadecimal
 
     def places(self, rows: Integers) -> Integers:
-        return _by_number(rows) if self.hashed is None else self.hashed[rows]
+        places = _by_number(rows) if self.hashed is None else self.hashed[rows]
+        if not self.salt:
+            return places
+        return scrambled(places ^ scrambled(np.array([int(self.salt, 16)], np.uint64)))
+
+    def salted(self, salt: str) -> "Order":
+        """A shuffle of its own for each salt."""
+        return replace(self, salt=salt)
 
     def runs(self, among: Flags | None = None) -> Iterator[Integers]:
         """The numbers of the rows, or of those flagged, a modest run at a time."""
@@ -72,31 +80,58 @@ def group_places(keys: Integers) -> Integers:
     return scrambled(keys ^ _GROUP_SALT)
 
 
-def read_order(cells: Cells, ids: Sequence[str], group: str | None) -> Order:
-    """By group; or else by the first of `ids` that tells every row apart; or else by number."""
-    if group is not None:
-        order = Order(cells.count, "group", _hashed(cells, group, _GROUP_SALT))
-        if (blank := order.at(group_places(np.array([MISSING])))).any():
-            raise InputError(
-                f"Column {group!r} of the log has no group in row {blank.argmax()} (counting from "
-                "0). Give every row one; a row that stands alone can have a group of its own."
-            )
-        return order
-    for position, name in enumerate(ids):
-        places = _hashed(cells, name, _ROW_SALT)
+def row_order(cells: Cells, ids: Sequence[str], count: int) -> Order:
+    """Of the first `count` rows: by the first of `ids` that tells them apart, or by number."""
+    for name in ids:
+        places = _hashed(cells.keys(name), _ROW_SALT, cells.count)[:count]
         if all(np.diff(np.sort(places[rows])).all() for rows in _parts(places)):
-            return Order(cells.count, "id", places, tuple(ids[:position]))
+            return Order(count, "id", places, (name,))
         del places
-    return Order(cells.count, repeating=tuple(ids))
+    return Order(count)
+
+
+def group_order(cells: Cells, name: str, count: int, *, named: bool) -> Order:
+    """In a column that nobody `named`, a row without a value is a group of its own."""
+    places = _hashed(cells.keys(name), _GROUP_SALT, cells.count)[:count]
+    blank = np.flatnonzero(places == group_places(np.array([MISSING])))
+    if named and len(blank):
+        raise InputError(
+            f"Column {name!r} of the log has no group in row {blank[0]} (counting from 0). Give "
+            "every row one; a row that stands alone can have a group of its own."
+        )
+    places[blank] = _by_number(blank)
+    return Order(count, "group", places, (name,))
+
+
+def text_keys(cells: Cells, names: Sequence[str]) -> Integers:
+    """Equal for the rows that agree in these columns."""
+    keys = _hashed(cells.keys(names[0]), _ROW_SALT, cells.count)
+    for name in names[1:]:
+        keys = scrambled(keys) ^ _hashed(cells.keys(name), _ROW_SALT, cells.count)
+    return keys
+
+
+def content_order(keys: Integers, columns: Sequence[str]) -> Order:
+    """By what a row holds, and by how many rows before it hold the same.
+
+    Each row gets a place of its own, which it keeps wherever other rows are put.
+    """
+    places = scrambled(keys)
+    for rows in _parts(places):
+        rows = rows[np.argsort(places[rows], kind="stable")]
+        own = places[rows]
+        before = np.arange(len(rows)) - np.searchsorted(own, own)
+        places[rows] = scrambled(own + before.astype(np.uint64))
+    return Order(len(keys), "content", places, tuple(columns))
 
 
 def _by_number(rows: Integers) -> Integers:
     return scrambled(rows.astype(np.uint64) ^ _ROW_SALT)
 
 
-def _hashed(cells: Cells, name: str, salt: np.uint64) -> Integers:
-    places, start = np.empty(cells.count, np.uint64), 0
-    for run in cells.keys(name):
+def _hashed(runs: Iterable[Integers], salt: np.uint64, count: int) -> Integers:
+    places, start = np.empty(count, np.uint64), 0
+    for run in runs:
         places[start : start + len(run)] = scrambled(run ^ salt)
         start += len(run)
     return places

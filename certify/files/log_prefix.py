@@ -10,7 +10,6 @@ from certify.base.arrays import Floats, Integers
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.copies import KnownRows, copy_radius, sketches
-from certify.files.log import Log
 from certify.files.log_order import Order
 from certify.files.rows import Rows
 
@@ -18,14 +17,18 @@ _WITNESSES, _MOST_COMPARED = 64, 20_000
 _ENOUGH = 4  # different rows, each at its old place
 _NEAR = 2.0**-6  # a row encoded again, or rounded, moves this share of the rows' spread
 _ROUGHLY = 0.25  # coarse rounding moves it further, and then most rows must be at their places
+_APART = 0.15  # of the distance between witnesses: rows of whole numbers were not rounded
 
 
 class Witnesses:
     """The sketches of a few rows of a log, by which it is known again."""
 
-    def __init__(self, points: ArrayLike) -> None:
+    def __init__(self, points: ArrayLike, blur: float = 0.0) -> None:
+        """`blur` is how far rounding may have moved a copy."""
         points = np.array(points)
-        self._known = KnownRows(points, copy_radius(points))
+        gaps = np.sqrt(np.square(points[:, None] - points).mean(axis=2)) if blur else np.zeros((1, 1))
+        nearest = np.median(np.where(gaps > 0, gaps, gaps.max()).min(axis=1))
+        self._known = KnownRows(points, max(copy_radius(points), min(blur, _APART * nearest)))
         self._originals = self._known.find(points)
 
     def count(self, points: Floats) -> Integers:
@@ -34,25 +37,32 @@ class Witnesses:
         return np.bincount(found[found >= 0], minlength=len(self._originals))[self._originals]
 
 
-def count_copies(points: Floats, rows: Rows) -> Integers:
+def count_copies(points: Floats, rows: Rows, blur: float = 0.0) -> Integers:
     """How many copies each of these sketches has among the rows."""
-    blocks, _ = map_blocks(rows, partial(_copies_in_block, Witnesses(points)), Workers())
+    blocks, _ = map_blocks(rows, partial(_copies_in_block, Witnesses(points, blur)), Workers())
     counts: Integers = np.sum(blocks, axis=0)
     return counts
 
 
-def prefix_fields(log: Log, last_key: int) -> dict[str, Any]:
-    """The fields of the `Prefix` that reaches that place in the order."""
-    rows, order = log.rows, log.order
-    assert rows is not None
+def rounding_blur(rows: Rows) -> float:
+    """Twice what rounding to the spacing of these rows' values does to a sketch."""
+    steps = np.diff(np.unique(rows.take(np.arange(min(rows.count, 256)))).astype(np.float64))
+    return float(np.median(steps)) * rows.width**0.5 / 6 if len(steps) else 0.0
+
+
+def prefix_fields(rows: Rows, order: Order, used: Integers) -> dict[str, Any]:
+    """The fields of the `Prefix` that reaches the last of the `used` rows in this order."""
     chosen = order.first(_WITNESSES, order.drawn())
-    points = sketches(rows.take(chosen))
+    points, blur = sketches(rows.take(chosen)), rounding_blur(rows)
     return {
         "order": order.name,
-        "last_key": last_key,
+        "last_key": int(order.places(used).max()),
         "keys": tuple(order.places(chosen).tolist()),
         "sketches": tuple(map(tuple, points.tolist())),
-        "copies": tuple(count_copies(points, rows).tolist()),
+        "copies": tuple(count_copies(points, rows, blur).tolist()),
+        "salt": order.salt,
+        "columns": order.columns if order.name == "content" else (),
+        "blur": blur,
     }
 
 
@@ -74,6 +84,15 @@ def is_same_log(old_keys: ArrayLike, old_sketches: ArrayLike, rows: Rows, order:
 def is_rearranged(old_copies: ArrayLike, copies: Integers) -> bool:
     """Whether that log's rows are here as often as they were there, as fresh traffic's are not."""
     return bool(np.mean(copies == old_copies) >= 0.8)
+
+
+def may_be_part(old_copies: ArrayLike, copies: Integers) -> bool:
+    """Whether some of that log's rows are here, and hardly any of them more often than there.
+
+    Fresh traffic that repeats itself has some of them more often.
+    """
+    here = copies > 0
+    return bool(here.mean() > 0.05 and np.mean((copies > old_copies)[here]) < 0.1)
 
 
 def _copies_in_block(witnesses: Witnesses, start: int, rows: Floats) -> Integers:

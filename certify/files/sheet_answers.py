@@ -50,7 +50,9 @@ def read_answers(
     Where an answer may be about an output under another name, the line proposes "".
     """
     raw, old = list(raw_lines(sheets)), log.predictions
-    require_this_log(raw, log, {})
+    for change in dict.fromkeys(line.change for line in raw):
+        drawn = [line for line in raw if line.change == change]
+        require_this_log(drawn, log.as_drawn(drawn[0].row, drawn[0].tie, change), {})
     own, others = Classes(outputs), {*classes, *(old.names if old else ())}
     others = {name for name in others if not own.spelt(name)}
     proposals = {own.spelt(line.proposed) or line.proposed for line in raw} - {""}

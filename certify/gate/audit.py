@@ -1,126 +1,272 @@
-"""From an audit's outcomes to its verdict. Proof: docs/proofs/audit.md."""
+"""From an audit's outcomes to its verdict. Proof: docs/proofs/audit.md.
+
+A `Claim` says what is averaged over the changed rows. A design, `_OnTraffic` or `_InLog`, says how
+the rows were drawn, and so what their mean proves.
+"""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from itertools import takewhile
 from typing import NamedTuple
 
 from certify.base.probability import error_budget
 from certify.rates import betting, binomial
 from certify.rates.rounding import exact, float_above, float_below, precision
 from certify.record import audit as letters
-from certify.record.audit import AuditClaim, AuditCounts, AuditJudgement, AuditSettings
+from certify.record.audit import (
+    AuditClaim,
+    AuditCounts,
+    AuditDoubt,
+    AuditGroups,
+    AuditJudgement,
+    AuditSettings,
+    LogGain,
+)
 from certify.record.parts import Verdict
 
 _RATE_SHARE = Fraction(1, 10)  # of η, for how often rows change, which takes no labels
-DOUBTED = "d"  # the proposed answer is right, but the current one may be its spelling
-# What an outcome counts as, for a lower and for an upper bound.
-_WORTH: dict[str, tuple[int | None, int | None]] = {
+_FEW_REPEATS = Fraction(6, 5)  # counted rows for each different message
+# The least and the most that an outcome can be. A capital is a row that helped to make the change.
+_RANGE = {
     letters.FIXED: (1, 1),
     letters.BROKEN: (-1, -1),
     letters.NEITHER: (0, 0),
-    DOUBTED: (0, 1),
     letters.BARE_NO: (-1, 0),
+    letters.DOUBTED: (0, 1),
     letters.SKIPPED: (-1, 1),
     letters.UNSETTLED: (-1, 1),
 }
-# A row that helped to make the change can count against a bound, and never for it.
-_WORTH |= {
-    letter.upper(): (None if low == 1 else -1, 1 if high == 1 else None)
-    for letter, (low, high) in _WORTH.items()
-}
+LETTERS = "".join(_RANGE)
+Interval = tuple[Fraction, Fraction]
 
 
 class Traffic(NamedTuple):
-    """What a log shows without labels. The fields are those of `AuditCounts`."""
+    """What a log shows without labels. The first four fields are those of `AuditCounts`."""
 
     rows: int
     changed: int
     seen_rows: int = 0
     seen_changed: int = 0
+    groups: AuditGroups | None = None
+    repeats: tuple[int, ...] = ()  # positions of the outcomes that share an earlier one's answer
+    doubts: tuple[AuditDoubt, ...] = ()
 
-    @classmethod
-    def of(cls, counts: AuditCounts) -> "Traffic":
-        return cls(counts.rows, counts.changed, counts.seen_rows, counts.seen_changed)
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self._fields[:4], self[:4], strict=True))
+
+
+class Claim(NamedTuple):
+    """The mean of a score, which is `worst` on a broken row and `best` on a fixed one."""
+
+    name: str
+    setting: str  # the field of `AuditSettings` that holds its requirement
+    worst: int
+    best: int
+    neither: int  # a row that is wrong before and after scores as this outcome: 0 or −1
+    unchanged: int | None  # the score of every other row, or None if they have no part
+    strict: bool = False  # it is always required, and must exceed its requirement
+
+
+NET_GAIN = Claim("net_gain", "min_gain", -1, 1, neither=0, unchanged=0, strict=True)
+CLAIMS = (
+    NET_GAIN,
+    Claim("precision", "min_precision", 0, 1, neither=-1, unchanged=None),
+    Claim("retention", "min_retention", 0, 1, neither=-1, unchanged=1),
+)
+
+
+class _OnTraffic(NamedTuple):
+    """The rows are independent draws, and the claim is about what they were drawn from."""
+
+    traffic: Traffic
+    outcomes: str
+    rate_share: Fraction = _RATE_SHARE
+
+    def rate(self, eta: Fraction) -> Interval:
+        rows, changed, seen_rows, seen_changed = self.traffic[:4]
+        return (
+            Fraction(binomial.rate_lower(changed - seen_changed, rows, eta)),
+            Fraction(binomial.rate_upper(changed, rows - (seen_rows - seen_changed), eta)),
+        )
+
+    def mean(self, claim: Claim, eta: Fraction) -> Interval:
+        low, high = Counter[int](), Counter[int]()
+        for letter, count in Counter(self.outcomes).items():
+            least, most = (x or claim.neither for x in _RANGE[letter.lower()])
+            # A row that made the change can count against a bound, and never for it.
+            if letter.islower() or least < 1:
+                low[least if letter.islower() else -1] += count
+            if letter.islower() or most == 1:
+                high[most] += count
+        return (
+            Fraction(betting.mean_lower(low[1], low[0], low[-1], eta)),
+            Fraction(betting.mean_upper(high[1], high[0], high[-1], eta)),
+        )
+
+
+class _InLog(NamedTuple):
+    """The outcomes start a random order of the log's changed rows, and the claim is about those."""
+
+    traffic: Traffic
+    outcomes: str
+    rate_share: Fraction = Fraction(0)
+
+    def rate(self, eta: Fraction) -> Interval:
+        share = Fraction(self.traffic.changed, self.traffic.rows)
+        return share, share
+
+    def mean(self, claim: Claim, eta: Fraction) -> Interval:
+        if not (size := self.traffic.changed):
+            return Fraction(-1), Fraction(1)
+        ranges = _RANGE | {a.upper(): (min(low, 0), high) for a, (low, high) in _RANGE.items()}
+        low, high = (
+            [ranges[letter][side] or claim.neither for letter in self.outcomes[:size]]
+            for side in (0, 1)
+        )
+        return (
+            Fraction(betting.total_lower(low, size, eta), size),
+            Fraction(betting.total_upper(high, size, eta), size),
+        )
 
 
 def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> AuditJudgement:
-    """`outcomes` has a letter for each of the log's first changed rows, in the log's order.
+    """`outcomes` has a letter for each of the first changed rows, in the order of the queue.
 
-    The caller ensures that the rows are independent draws, and that the change and the settings
-    were fixed before any of these outcomes was seen. How many there are is free.
+    The caller ensures that the rows, or else the groups, are independent draws, and that the
+    change and the settings were fixed before any of these outcomes was seen. How many is free.
 
     >>> settings = AuditSettings(min_gain=0, min_precision=0, min_retention=0, confidence=0.95)
     >>> [judge_audit(Traffic(20_000, 190), "f" * n, settings).verdict for n in (6, 7)]
     ['undecided', 'certified']
     """
-    eta = error_budget(settings.confidence)
-    (lower, upper), least = gain_bounds(traffic, outcomes, eta), settings.min_gain
-    verdict = _verdict(lower > least, upper <= least)
-    net_gain = AuditClaim(verdict=verdict, required=least, lower=lower, upper=upper)
-    right = _rate_claim(*_precision(outcomes, eta), settings.min_precision)
-    retention = _rate_claim(*_retention(traffic, outcomes, eta), settings.min_retention)
-    verdicts = [claim.verdict for claim in (net_gain, right, retention) if claim.verdict]
+    eta, doubts = error_budget(settings.confidence), traffic.doubts
+    claims = _claims(_design(traffic, outcomes), settings, eta)
+    if groups := traffic.groups:
+        picked = _labelled_start(outcomes, groups.by_group)
+        claims["typical_group"] = _typical_group(traffic, groups, picked, settings.min_gain, eta)
+    if verdict_of(claims.values()) == "certified" and _leans_on_repeats(traffic, outcomes, settings):
+        doubts = (*doubts, "repeats")
+    required = sum(claim.verdict is not None for claim in claims.values())
     kinds = Counter(outcomes.lower())
     return AuditJudgement(
-        verdict=_verdict(set(verdicts) == {"certified"}, "refuted" in verdicts),
+        verdict=verdict_of(claims.values(), doubts),
         confidence=settings.confidence,
-        net_gain=net_gain,
-        precision=right,
-        retention=retention,
+        net_gain=claims["net_gain"],
+        precision=claims["precision"],
+        retention=claims["retention"],
+        typical_group=claims.get("typical_group"),
+        log_gain=_log_gain(_in_log(traffic, outcomes), eta),
         observed=AuditCounts(
-            **traffic._asdict(),
+            **traffic.counts,
             fixed=kinds[letters.FIXED],
             broken=kinds[letters.BROKEN] + kinds[letters.BARE_NO],
-            neither=kinds[letters.NEITHER] + kinds[DOUBTED],
+            neither=kinds[letters.NEITHER] + kinds[letters.DOUBTED],
             skipped=kinds[letters.SKIPPED] + kinds[letters.UNSETTLED],
         ),
-        error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * len(verdicts)))},
+        doubts=doubts,
+        error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * required))},
     )
 
 
 def gain_bounds(traffic: Traffic, outcomes: str, eta: Fraction) -> tuple[float, float]:
-    """Bounds on f·d: the chance that a row changes, times the mean outcome of one that does."""
-    rates, rest = _change_rate(traffic, eta * _RATE_SHARE), eta * (1 - _RATE_SHARE)
-    low = Fraction(betting.mean_lower(*_tally(outcomes, 0), rest))
-    high = Fraction(betting.mean_upper(*_tally(outcomes, 1), rest))
-    return _rounded(min(rate * low for rate in rates), max(rate * high for rate in rates))
+    """Those of the judgement's `net_gain`."""
+    return _bounds(NET_GAIN, _design(traffic, outcomes), eta)
 
 
-def _precision(outcomes: str, eta: Fraction) -> tuple[float, float]:
-    low, high = _tally(outcomes, 0), _tally(outcomes, 1)
-    return betting.share_lower(low[0], sum(low), eta), betting.share_upper(high[0], sum(high), eta)
+def verdict_of(claims: Iterable[AuditClaim], doubts: Sequence[str] = ()) -> Verdict:
+    """A pass needs every requirement to be met, and no doubt."""
+    verdicts = {claim.verdict for claim in claims if claim.verdict}
+    return _verdict(verdicts == {"certified"} and not doubts, "refuted" in verdicts)
 
 
-def _retention(traffic: Traffic, outcomes: str, eta: Fraction) -> tuple[float, float]:
-    rarest, commonest = _change_rate(traffic, eta * _RATE_SHARE)
-    low, high = map(Fraction, _precision(outcomes, eta * (1 - _RATE_SHARE)))
-    return _rounded(1 - commonest * (1 - low), 1 - rarest * (1 - high))
+def judged_claim(claim: Claim, lower: float, upper: float, required: float) -> AuditClaim:
+    verdict: Verdict | None = None
+    if claim.strict:
+        verdict = _verdict(lower > required, upper <= required)
+    elif required:
+        verdict = _verdict(lower >= required, upper < required)
+    return AuditClaim(verdict=verdict, required=required, lower=lower, upper=upper)
 
 
-def _change_rate(traffic: Traffic, eta: Fraction) -> tuple[Fraction, Fraction]:
-    rows, changed, seen_rows, seen_changed = traffic
-    return (
-        Fraction(binomial.rate_lower(changed - seen_changed, rows, eta)),
-        Fraction(binomial.rate_upper(changed, rows - (seen_rows - seen_changed), eta)),
+def _design(traffic: Traffic, outcomes: str) -> _OnTraffic | _InLog:
+    """With groups no bound by rows on traffic exists: one unseen group could outweigh the rest."""
+    return _in_log(traffic, outcomes) if traffic.groups else _OnTraffic(traffic, outcomes)
+
+
+def _in_log(traffic: Traffic, outcomes: str) -> _InLog:
+    groups = traffic.groups
+    return _InLog(traffic, _labelled_start(outcomes, groups.by_row) if groups else outcomes)
+
+
+def _labelled_start(outcomes: str, order: Sequence[int]) -> str:
+    return "".join(map(outcomes.__getitem__, takewhile(len(outcomes).__gt__, order)))
+
+
+def _claims(
+    design: _OnTraffic | _InLog, settings: AuditSettings, eta: Fraction
+) -> dict[str, AuditClaim]:
+    return {
+        each.name: judged_claim(each, *_bounds(each, design, eta), getattr(settings, each.setting))
+        for each in CLAIMS
+    }
+
+
+def _bounds(claim: Claim, design: _OnTraffic | _InLog, eta: Fraction) -> tuple[float, float]:
+    """A claim about all rows is u + f·(mean − u), where f of them change and the rest score u."""
+    share = 0 if claim.unchanged is None else design.rate_share
+    low, high = (
+        claim.worst + (claim.best - claim.worst) * (1 + mean) / 2
+        for mean in design.mean(claim, eta * (1 - share))
     )
+    if (rest := claim.unchanged) is not None:
+        rates = design.rate(eta * share)
+        low = min(rest + rate * (low - rest) for rate in rates)
+        high = max(rest + rate * (high - rest) for rate in rates)
+    return _rounded(low, high)
 
 
-def _tally(outcomes: str, side: int) -> tuple[int, int, int]:
-    """How many outcomes count as +1, 0 and −1 for the lower (0) or the upper (1) bound."""
-    totals: Counter[int | None] = Counter()
-    for letter, count in Counter(outcomes).items():
-        totals[_WORTH[letter][side]] += count
-    return totals[1], totals[0], totals[-1]
+def _log_gain(design: _InLog, eta: Fraction) -> LogGain:
+    (lower, upper), estimate = _bounds(NET_GAIN, design, eta), None
+    rows, changed = design.traffic[:2]
+    if kinds := Counter(design.outcomes.lower()):
+        net = kinds[letters.FIXED] - kinds[letters.BROKEN] - kinds[letters.BARE_NO]
+        estimate = min(max(changed * net / (rows * kinds.total()), lower), upper)
+    return LogGain(lower=lower, upper=upper, estimate=estimate if changed else 0.0)
+
+
+def _typical_group(
+    traffic: Traffic, groups: AuditGroups, outcomes: str, min_gain: float, eta: Fraction
+) -> AuditClaim:
+    """The mean outcome over groups must be above 0, or above a negative `min_gain` at its scale."""
+    design = _OnTraffic(traffic, outcomes)
+    if min_gain >= 0:
+        return judged_claim(NET_GAIN, *_rounded(*design.mean(NET_GAIN, eta)), 0.0)
+    scale = Fraction(betting.share_upper(groups.weight, groups.count, eta * _RATE_SHARE))
+    lower, upper = _rounded(*design.mean(NET_GAIN, eta * (1 - _RATE_SHARE)))
+    _, required = _rounded(Fraction(0), Fraction(min_gain) / scale)
+    # The scale is only bounded from above, so this requirement can be met but not shown missed.
+    verdict = _verdict(lower > required, False)
+    return AuditClaim(verdict=verdict, required=required, lower=lower, upper=upper)
+
+
+def _leans_on_repeats(traffic: Traffic, outcomes: str, settings: AuditSettings) -> bool:
+    """Whether it passes only by counting a few answers many times, which copies would not earn."""
+    eta, repeats = error_budget(settings.confidence), set(traffic.repeats)
+    once = "".join(letter for at, letter in enumerate(outcomes) if at not in repeats)
+    if len(outcomes) <= _FEW_REPEATS * len(once):
+        return False
+    if groups := traffic.groups:
+        claims = [_typical_group(traffic, groups, once, settings.min_gain, eta)]
+    else:
+        claims = list(_claims(_OnTraffic(traffic, once), settings, eta).values())
+    return verdict_of(claims) != "certified"
 
 
 def _rounded(lower: Fraction, upper: Fraction) -> tuple[float, float]:
     with precision(256):
         return float_below(exact(lower)), float_above(exact(upper))
-
-
-def _rate_claim(lower: float, upper: float, required: float) -> AuditClaim:
-    verdict = _verdict(lower >= required, upper < required) if required else None
-    return AuditClaim(verdict=verdict, required=required, lower=lower, upper=upper)
 
 
 def _verdict(met: bool, missed: bool) -> Verdict:

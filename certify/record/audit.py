@@ -1,7 +1,7 @@
 """The certificate of an audit. Its fields are its JSON."""
 
 import json
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import msgspec
 
@@ -9,16 +9,20 @@ from certify.migrations import PickledAsJson
 from certify.record.certificate import EXIT_CODES
 from certify.record.parts import Record, Verdict
 
-FORMAT = 2
+FORMAT: Final = 3
 # One letter for each counted row. It is a capital where the row helped to make the change.
 FIXED, BROKEN, NEITHER, BARE_NO, SKIPPED, UNSETTLED = "f", "b", "n", "w", "s", "u"
+DOUBTED = "d"  # the proposed answer is right, and the current one may be another spelling of it
+# Reasons why a pass could be wrong. Each has a warning that names its remedy.
+AuditDoubt = Literal["repeats", "groups", "weights", "taught", "scale", "encoder"]
 
 
 class Prefix(Record, frozen=True, kw_only=True):
     """The start of a log, in its order, that helped to make a model.
 
-    The other fields describe a few of that log's rows, by which it is known again: their places in
-    the order, their values, and how often each occurred.
+    The order is that of `order` (and of the text `columns`), salted for a sheet's change.
+    `keys`, `sketches` and `copies` describe a few of that log's rows, by which it is known again:
+    their places in the order, their values, and how often each occurred.
     """
 
     order: str
@@ -26,6 +30,10 @@ class Prefix(Record, frozen=True, kw_only=True):
     keys: tuple[int, ...]
     sketches: tuple[tuple[float, ...], ...]
     copies: tuple[int, ...]
+    salt: str = ""
+    columns: tuple[str, ...] = ()
+    groups: tuple[int, ...] = ()  # the keys of those that gave a sheet's rows
+    blur: float = 0.0  # how far rounding had moved the sketches
 
 
 class AuditSettings(Record, frozen=True, kw_only=True):
@@ -36,7 +44,7 @@ class AuditSettings(Record, frozen=True, kw_only=True):
 
 
 class AuditCounts(Record, frozen=True, kw_only=True):
-    """Rows of the log; with groups, one of each. A repeated text counts each time it was drawn.
+    """Rows of the log. A repeated text counts each time it was drawn.
 
     `broken` includes each bare "no", and `skipped` the rows too near θ to call. `seen_rows`
     helped to make the change, and `seen_changed` of those are among the changed.
@@ -65,20 +73,56 @@ class AuditClaim(Record, frozen=True, kw_only=True):
     upper: float
 
 
+class LogGain(Record, frozen=True, kw_only=True):
+    """The net gain on the log's own rows. It assumes no independence; `estimate` is no bound."""
+
+    lower: float
+    upper: float
+    estimate: float | None
+
+
+class AuditGroups(Record, frozen=True, kw_only=True):
+    """The groups of a log, and the two orders in which its outcomes are read.
+
+    `by_row` and `by_group` hold positions in `outcomes`. The first is a random order of the changed
+    rows, and the second has one random changed row of each group that is `touched`.
+    """
+
+    count: int
+    touched: int
+    weight: int  # the sum over groups of (changed rows ÷ rows), rounded up
+    by_row: tuple[int, ...]
+    by_group: tuple[int, ...]
+
+
 class AuditJudgement(Record, frozen=True, kw_only=True):
-    """`error_rates` bounds the chance of a wrong `certified`, and of a wrong `refuted`."""
+    """`error_rates` bounds the chance of a wrong `certified`, and of a wrong `refuted`.
+
+    With groups, the first three claims are about the log's own rows, and `typical_group` is the
+    mean outcome of a group that the change touches. Format 2 has no `log_gain`.
+    """
 
     verdict: Verdict
     confidence: float
     net_gain: AuditClaim
     precision: AuditClaim
     retention: AuditClaim
+    typical_group: AuditClaim | None = None
+    log_gain: LogGain | None = None
     observed: AuditCounts
+    doubts: tuple[AuditDoubt, ...] = ()
     error_rates: dict[str, float]
 
     @property
     def claims(self) -> dict[str, AuditClaim]:
-        return {"net_gain": self.net_gain, "precision": self.precision, "retention": self.retention}
+        names = ("net_gain", "precision", "retention", "typical_group")
+        return {name: claim for name in names if (claim := getattr(self, name))}
+
+    @property
+    def held_back(self) -> bool:
+        """Whether it would pass, but for a doubt that no label can lift."""
+        met = all(claim.verdict in (None, "certified") for claim in self.claims.values())
+        return met and bool(set(self.doubts) - {"repeats"})
 
 
 class Look(Record, frozen=True, kw_only=True):
@@ -96,7 +140,10 @@ class AuditedPatch(Record, frozen=True, kw_only=True):
 
 
 class LogColumns(Record, frozen=True, kw_only=True):
-    """The columns that had a part. `label` is set only where it gave the answers."""
+    """The columns that had a part. `label` is set only where it gave the answers.
+
+    `found` lists which of "prediction", "group" and "texts" were recognised, and not named.
+    """
 
     prediction: str | None = None
     candidate: str | None = None
@@ -105,6 +152,9 @@ class LogColumns(Record, frozen=True, kw_only=True):
     ids: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     shown: tuple[str, ...] = ()
+    found: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()  # given as --known-class
+    independent: bool = False  # as --independent-rows states
 
 
 class LogSummary(Record, frozen=True, kw_only=True):
@@ -116,6 +166,7 @@ class LogSummary(Record, frozen=True, kw_only=True):
     order: str
     columns: LogColumns
     digest: str
+    first_tie: str = ""  # of the first changed row, from which the order can be found again
 
 
 class WrongRow(Record, frozen=True, kw_only=True):
@@ -142,9 +193,11 @@ class LabelsNeeded(Record, frozen=True, kw_only=True):
 class Audit(PickledAsJson, AuditJudgement, frozen=True, kw_only=True):
     """What `audit` returns. Its attributes are the JSON's fields, listed in docs/formats.md."""
 
-    format: Literal[2]
+    format: Literal[2, 3]
     kind: Literal["audit"]
     outcomes: str
+    repeats: tuple[int, ...] = ()  # the positions of outcomes that share an earlier one's answer
+    groups: AuditGroups | None = None
     labels: int  # the answers that were given
     unlabelled: int  # the questions that are left
     outlook: LabelsNeeded | None  # while it is undecided

@@ -10,18 +10,25 @@ from certify.render.report_page import Page, check_page
 from certify.render.tables import TextTable
 from certify.render.wording import Section, as_percent
 
-_TITLES = {"net_gain": "Net gain", "precision": "Precision", "retention": "Retention"}
-_OF = {"net_gain": "traffic", "precision": "changed rows", "retention": "traffic"}
+_TITLES = {
+    "net_gain": "Net gain",
+    "precision": "Precision",
+    "retention": "Retention",
+    "typical_group": "Typical group",
+}
 _LEFT_OUT = {
     "taught_the_model": "taught the model or placed θ",
     "group_made_the_model": "are from groups that made the model",
-    "same_group": "share a group with the row that was drawn",
+    "same_group": "share a group with the row that was drawn, so that groups have equal weight",
+    "added_after_the_sheet": "were added after the sheets were drawn",
 }
 _TERMS = {
     "changed row": "A row of the log whose answer the change alters. Only these need labels.",
     "fixed, broken, neither": "The new answer is right; the old one was right; both are wrong. "
     "A wrong new answer is listed as broken unless the old one is known to be wrong too.",
     "net gain": "The rise in accuracy on all traffic: the share fixed, less the share broken.",
+    "this log": "The net gain on the log's own rows. It holds even if they are not independent.",
+    "typical group": "Fixed less broken, on a random changed row of a group that has one.",
     "precision": "The share of changed rows that end up right.",
     "retention": "The share of traffic that is fixed or left alone.",
     "bounds": "Each end of a range holds with the stated confidence, however often the audit was "
@@ -41,7 +48,7 @@ def audit_page(audit: Audit) -> Page:
         title=_title(audit),
         summary=_sentences(audit),
         headline=_headline(audit),
-        sections=[*(_section(*claim) for claim in audit.claims.items()), _evidence(audit)],
+        sections=[*(_section(audit, *claim) for claim in audit.claims.items()), *_own_log(audit), _evidence(audit)],
         description=list(_description(audit)),
         warnings=audit.warnings,
         next_steps=audit.next_steps,
@@ -64,17 +71,18 @@ def _title(audit: Audit) -> str:
 
 def _sentences(audit: Audit) -> list[str]:
     gain, seen = audit.net_gain, audit.observed
-    group = audit.log.columns.group
-    whose = f" each from a random {group}," if group else ""
+    which = "messages in this log" if audit.groups else "messages"
+    if "same_group" in audit.log.left_out:
+        which += f", each from a random {audit.log.columns.group}"
     same = ", equal messages have the same class," if audit.labels < seen.counted else ""
+    future = "groups are like those in" if audit.groups else "traffic is like"
     return [
-        f"Of every 10,000 messages,{whose} this change "
-        f"{summary.net_effect(gain.lower, gain.upper)}, and breaks at most "
-        f"{summary.broken_at_most(audit.retention.lower)} in all.",
+        f"Of every 10,000 {which}, this change {summary.net_effect(gain.lower, gain.upper)}, and "
+        f"breaks at most {summary.broken_at_most(audit.retention.lower)} in all.",
         f"This rests on {_count(audit.labels, 'label')} for the {_count(seen.changed, 'message')} "
         f"that it changed among {seen.rows:,} in a log.",
         f"Each figure holds with {as_percent(audit.confidence)} confidence if the labels are right"
-        f"{same} and future traffic is like that log.",
+        f"{same} and future {future} that log.",
     ]
 
 
@@ -91,14 +99,34 @@ def _headline(audit: Audit) -> str:
             f"The change falls short on {names}, at {confidence}. The chance of a wrong refutation "
             f"is at most {wrong}."
         )
+    if not names:
+        return "Each requirement seems met, but a doubt could make a pass wrong: see the warnings."
+    if audit.log_gain and audit.log_gain.lower > max(0, audit.net_gain.required):
+        return (
+            f"The change helps on this log, but the labels do not settle {names} on traffic to "
+            f"come, at {confidence}."
+        )
     return f"The labels so far do not settle {names} at {confidence}."
 
 
-def _section(name: str, claim: AuditClaim) -> Section:
-    text = f"{percent_down(claim.lower)} to {percent_up(claim.upper)} of {_OF[name]}"
+def _section(audit: Audit, name: str, claim: AuditClaim) -> Section:
+    rows = "this log's rows" if audit.groups else "traffic"
+    of = {
+        "precision": "this log's changed rows" if audit.groups else "changed rows",
+        "typical_group": f"the changed rows of one {audit.log.columns.group}",
+    }
+    text = f"{percent_down(claim.lower)} to {percent_up(claim.upper)} of {of.get(name, rows)}"
     if claim.verdict:
-        text += f"; required {'above' if name == 'net_gain' else '≥'} {as_percent(claim.required)}"
+        above = "above" if name in ("net_gain", "typical_group") else "≥"
+        text += f"; required {above} {as_percent(claim.required)}"
     return Section(_TITLES[name], text, claim.verdict)
+
+
+def _own_log(audit: Audit) -> Iterator[Section]:
+    """With groups, the net gain is this figure already."""
+    if (gain := audit.log_gain) and not audit.groups:
+        text = f"net gain {percent_down(gain.lower)} to {percent_up(gain.upper)} of its rows"
+        yield Section("This log", text)
 
 
 def _evidence(audit: Audit) -> Section:
@@ -115,17 +143,22 @@ def _evidence(audit: Audit) -> Section:
 
 def _description(audit: Audit) -> Iterator[str]:
     log, seen = audit.log, audit.observed
-    unit = "groups" if log.columns.group else "rows"
+    unit = "groups" if "same_group" in log.left_out else "rows"
     yield f"The change ({_title(audit)}) alters {seen.changed:,} of {seen.rows:,} {unit}."
     roles = {"current answers": log.columns.prediction, "proposed ones": log.columns.candidate}
     roles |= {"labels": log.columns.label, "messages": ", ".join(log.columns.texts)}
     read = "".join(f"; {role} in {name!r}" for role, name in roles.items() if name)
     yield f"Log: {summary.listed(log.files or ['in memory'])}, shuffled by {log.order}{read}."
-    if log.columns.group:
+    if groups := audit.groups:
         yield (
-            f"One random row stands for each {log.columns.group}: groups, not rows, have equal "
-            "weight."
+            f"Rows come in groups by {log.columns.group!r}, and the change touches "
+            f"{groups.touched:,} of {groups.count:,}. It must help both this log's rows and a "
+            "typical group; no figure bounds the rows of groups to come."
         )
+    if found := [getattr(log.columns, role) for role in log.columns.found if role != "texts"]:
+        yield f"Used without being named: {summary.listed([repr(name) for name in found])}."
+    if log.columns.independent:
+        yield "Each row is taken for a draw of its own, as --independent-rows states."
     for reason, count in log.left_out.items():
         yield f"Left out: {count:,} rows that {_LEFT_OUT.get(reason, reason)}."
 

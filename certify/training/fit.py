@@ -215,7 +215,7 @@ def _provenance(
         _joined(aside.prints, stored.prints)[order],
         roles[order],
         sketches=np.concatenate([sketches(aside.rows), sketches(stored.rows)])[order],
-        prefixes=(lesson.prefix,) if lesson else (),
+        prefixes=lesson.prefixes if lesson else (),
         taught_sketches=sketches(taught),
         taught_prints=fingerprints(taught),
         chose_groups=np.unique(_joined(chose, aside.groups)),

@@ -1,6 +1,6 @@
 """What `fit` takes from a log: answered rows to learn from, and a sample to gauge prevalence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,12 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels, select_labels
 from certify.files.classes import plain_form
 from certify.files.copies import repeats_among, sketches
-from certify.files.log import Log
+from certify.files.log import Log, Mark
+from certify.files.log_order import Order
 from certify.files.log_prefix import count_copies, prefix_fields
 from certify.files.rows import Rows
 from certify.files.sheet import BY_SCORE, UNNAMED
-from certify.files.sheet_answers import Line, read_answers
+from certify.files.sheet_answers import Line, raw_lines, read_answers
 from certify.record.audit import Prefix
 from certify.scoring.corrector import Corrector
 from certify.scoring.left_out import origin_left_out
@@ -31,10 +32,10 @@ class Lesson:
     classes: tuple[str, ...]  # of the confirmed rows
     rejected: Floats
     spanned: int  # how many rows of the log the answered ones were picked from
-    groups: Integers | None  # of the whole prefix, since those on a sheet were picked by score
+    groups: Integers | None  # of the sample and the sheets' rows
     sample: Floats  # the start of the log, in its random order
     sample_predictions: Labels | None
-    prefix: Prefix
+    prefixes: tuple[Prefix, ...]
     notes: tuple[str, ...]
 
     @property
@@ -66,22 +67,24 @@ def read_lesson(
 
     fresh = ~repeats_among(rows, support) if len(rows) else np.zeros(0, bool)
     is_confirmed = np.arange(len(rows)) < len(confirmed)
-    used = np.concatenate([np.array([line.row for line in lines], np.int64), start])
-    if any(line.change == BY_SCORE for line in lines):  # picking those looked at every row
-        used = np.arange(log.count)
-    last, groups = int(log.order.places(used).max()), None
-    early = log.order.through(last)
-    if log.columns.group:
-        groups = np.unique(np.concatenate(list(log.cells.keys(log.columns.group)))[early])
+    starts = list(_starts(log, list(raw_lines(sheets)), start))
+    keys = np.concatenate(list(log.cells.keys(log.columns.group))) if log.columns.group else None
+    prefixes, early, shown, spanned = [], np.zeros(log.count, bool), np.zeros(log.count, bool), 0
+    for order, used, on_sheet in starts:
+        own = () if keys is None or not on_sheet else tuple(np.unique(keys[used]).tolist())
+        prefixes.append(Prefix(**prefix_fields(log.rows, order, used), groups=own))
+        reached = np.flatnonzero(order.through(prefixes[-1].last_key))
+        early[reached] = shown[reached if order.name == "group" else used] = True
+        spanned += _spanned(order, np.intersect1d(used, numbers)) * on_sheet
     return Lesson(
         rows[is_confirmed & fresh],
         tuple(name for name, kept in zip(confirmed.values(), fresh, strict=False) if kept),
         rows[~is_confirmed & fresh],
-        _spanned(log, numbers),
-        groups,
+        min(spanned, log.count),
+        None if keys is None else np.unique(keys[shown]),
         sample,
         select_labels(log.predictions, start),
-        Prefix(**prefix_fields(log, last)),
+        tuple(prefixes),
         _notes(log, int(early.sum()), sum(line.answered for line in lines) - int(fresh.sum())),
     )
 
@@ -117,11 +120,26 @@ def rejected_left_out(corrector: Corrector, rejected: Floats) -> Floats:
     return scores
 
 
-def _spanned(log: Log, rows: Integers) -> int:
+def _starts(
+    log: Log, lines: Sequence[Line], sample: Integers
+) -> Iterator[tuple[Order, Integers, bool]]:
+    """Each order of which `fit` sees a start, the rows that it sees, and whether on a sheet."""
+    if len(sample):
+        yield log.order, sample, False
+    for change in dict.fromkeys(line.change for line in lines):
+        own = [line for line in lines if line.change == change]
+        drawn, rows = log.as_drawn(own[0].row, own[0].tie, change), np.array([a.row for a in own])
+        if change == BY_SCORE:  # picking those looked at every row
+            yield drawn.order, np.arange(drawn.count), False
+        salt = Mark.read(change).salt
+        yield drawn.sheet_order().salted(salt) if salt else drawn.tied, rows, True
+
+
+def _spanned(order: Order, rows: Integers) -> int:
     if not len(rows):
         return 0
-    places = log.order.places(rows)
-    return int(log.order.through(places.max()).sum() - log.order.through(places.min()).sum()) + 1
+    places = order.places(rows)
+    return int(order.through(places.max()).sum() - order.through(places.min()).sum()) + 1
 
 
 def _sorted(

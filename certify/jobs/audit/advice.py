@@ -1,6 +1,5 @@
 """What an audit tells its reader to do next, and what it warns of."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from certify.jobs.audit.answers import Answers, class_steps
@@ -8,11 +7,8 @@ from certify.jobs.audit.changes import class_names
 from certify.jobs.audit.queue import COUNTED_ROWS, ChangedRow, Queue
 from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, LabelsNeeded
 
-_UNIT = re.compile(
-    r"(user|customer|client|account|session|conversation|thread|dialog(ue)?|chat|patient|author)"
-    r"([ _.-]?(id|name|key))?"
-)
 _FEWEST_WRONG = 5  # fewer are no reason to give up on a change
+_FEW_GROUPS = 12
 _LONGER_LOG = "Audit a longer log, with a new sheet; that is a second try, with its own error rate."
 
 
@@ -21,6 +17,8 @@ def next_steps(
 ) -> Iterator[str]:
     if judged.verdict == "refuted":
         yield "Do not ship this change. Read the rows that broke."
+    elif judged.doubts and judged.verdict == "undecided" and outlook is None:
+        yield "No further label can help. Settle the doubt that the first warning names."
     elif outlook is not None:
         yield from _more_labels(judged, answers, outlook)
     if judged.verdict != "certified":
@@ -49,6 +47,13 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
         if len(later) < needed and judged.observed.changed <= COUNTED_ROWS:
             yield f"The log has only {len(later):,} more to label, so you may need a longer one."
         yield "Get the next rows with `certify sample --answers SHEET`, or add `--ask`."
+    groups, typical = answers.queue.traffic.groups, judged.typical_group
+    if groups and typical and typical.verdict == "undecided" and groups.touched < _FEW_GROUPS:
+        yield (
+            f"The change touches only {groups.touched:,} of the groups in "
+            f"{answers.queue.log.columns.group!r}, and a pass takes seven or more. If each row is a "
+            "draw of its own, give --independent-rows."
+        )
     if skipped:
         yield (
             f"Answer what was skipped or deleted before the last answer ({_rows(skipped)}): "
@@ -65,53 +70,44 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
 def queue_warnings(queue: Queue) -> Iterator[str]:
     """What the log shows before any answer."""
     yield from queue.warnings
-    log, questions = queue.log, queue.questions
+    log = queue.log
     for source in log.cells.read:
         for part in source.left_out:
             yield f"Left out of {source.name or 'the log'}: {part}."
-    if log.columns.group is None:
-        units = [name for name in log.cells.names if _UNIT.fullmatch(name.casefold())]
-        unique = log.columns.ids[len(log.order.repeating) :][:1]
-        named = [name for name in log.order.repeating if name.casefold().endswith("id")]
-        for name in [name for name in (*units, *named) if name not in unique][:1]:
-            yield (
-                f"The log's rows are taken to be independent, but may come in groups by {name!r}. "
-                f"If one of its values can stand for several rows, give --group-column {name}."
-            )
-    settled = sum(not each.unsettled for each in questions)
-    if log.columns.group is None and 3 * len(queue.asked) < 2 * settled:
-        yield (
-            f"{settled:,} changed rows hold only {len(queue.asked):,} different messages. Each is "
-            "asked once and counts as often as it was drawn, which is right only if the same "
-            "message always has the same class; a reply such as 'yes' may not. "
-            "Remove rows that were logged twice; for one user's retries, give --group-column."
-        )
     if 4 * queue.traffic.seen_changed > queue.traffic.changed:
         yield (
             f"{queue.traffic.seen_changed:,} of the {queue.traffic.changed:,} changed rows made "
             "the model, as its examples or legacy rows, so their labels cannot show a gain. Give a "
             "log that `fit` did not have as --legacy."
         )
-    if log.predictions is not None:
-        answered = set(log.predictions.names).union(*class_names(queue.models))
-        for model, names in zip(queue.models, class_names(queue.models), strict=True):
-            wanted = model.when_predicted
-            if wanted is not None and wanted not in answered:
-                yield (
-                    f"The patch fires only where the classifier predicts {wanted!r}, and the "
-                    f"log's predictions never do; one is {log.predictions.names[0]!r}. Spell the "
-                    "classes as `fit` was given them."
-                )
-            there = sorted(set(names) & set(log.predictions.names))
-            if there and model.when_predicted is None:
-                yield (
-                    f"The log's predictions already include {there[0]!r}. If they were made with "
-                    "this patch in place, give the classifier's own, or no --prediction-column."
-                )
+    answered = set(log.predictions.names if log.predictions else ()).union(*class_names(queue.models))
+    for model, names in zip(queue.models, class_names(queue.models), strict=True):
+        if (wanted := model.when_predicted) is not None and wanted not in answered:
+            yield (
+                f"The patch fires only where the classifier predicts {wanted!r}, and the log's "
+                "predictions never do, so it changes nothing here."
+            )
+        there = sorted(set(names) & set(log.predictions.names if log.predictions else ()))
+        if there and model.when_predicted is None:
+            yield (
+                f"The log's predictions already include {there[0]!r}, so those rows are no change. "
+                "If they were made with this patch in place, give the classifier's own."
+            )
 
 
-def answer_warnings(answers: Answers) -> Iterator[str]:
+def answer_warnings(answers: Answers, judged: AuditJudgement) -> Iterator[str]:
     outcomes = answers.outcomes()
+    if "repeats" in judged.doubts:
+        yield (
+            f"The {len(outcomes):,} counted rows hold only {len(answers.given):,} different "
+            "messages, which are too few if they are copies. Label more; or, if each row is a draw "
+            "of its own and equal messages have one class, give --independent-rows."
+        )
+    if answers.unused:
+        yield (
+            f"{answers.unused:,} answers are for rows that the change does not alter here, or that "
+            "are left out. They do not count."
+        )
     if near := outcomes.lower().count(UNSETTLED):
         yield (
             f"Of the counted rows, {near:,} lie so near θ that another machine could decide them "

@@ -8,7 +8,6 @@ from certify.base.errors import InputError
 from certify.files.classes import NEITHER, Classes, plain_form
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
-from certify.gate.audit import DOUBTED
 from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record import audit as letters
 
@@ -22,6 +21,7 @@ class Answers:
     queue: Queue
     by_topic: dict[Hashable, Line] = field(default_factory=dict)
     by_row: dict[int, Line] = field(default_factory=dict)
+    unused: int = 0  # answers for rows that are not in the queue
 
     def of(self, question: ChangedRow) -> Line | None:
         line = self.by_row.get(question.entry.row) or self.by_topic.get(question.topic)
@@ -76,12 +76,15 @@ def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
     require_this_log(lines, queue.log, {row: each.entry.tie for row, each in questions.items()})
     for line in lines:
         question = questions.get(line.row)
-        if question is None or line.change != queue.mark:
+        if line.change != queue.mark:
             raise InputError(
                 f"The sheet is for another model or change: {line.place} was not drawn for this "
                 "one. Give the MODEL or the columns that `certify sample` was given. Each change "
                 "needs a sheet of its own, or the choice among them would spoil the error rate."
             )
+        if question is None:  # it was drawn without a column that is used now
+            answers.unused += line.answered or bool(line.label)
+            continue
         restyled = plain_form(line.proposed) == plain_form(question.proposed)
         if queue.classes.spelt(line.proposed) and not restyled:
             raise InputError(
@@ -97,7 +100,7 @@ def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
 
 def from_label_column(queue: Queue) -> Answers:
     answers = Answers(queue)
-    for entry, current, proposed, unsettled, _ in queue.questions:
+    for entry, current, proposed, unsettled, *_ in queue.questions:
         if entry.label and not unsettled:
             place = f"row {entry.row} of the log"
             line = Line(entry.row, "", "", place, current, proposed, None, entry.label)
@@ -144,7 +147,7 @@ def _outcome(question: ChangedRow, line: Line | None, classes: Classes) -> str:
         return letters.UNSETTLED if question.unsettled else letters.SKIPPED
     current, label = question.current, line.label
     if line.correct:
-        return DOUBTED if (current, question.proposed) in classes.doubted else letters.FIXED
+        return letters.DOUBTED if (current, question.proposed) in classes.doubted else letters.FIXED
     if label is None or current is None:
         return letters.BARE_NO
     if label == current:

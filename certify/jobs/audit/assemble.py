@@ -13,11 +13,14 @@ from certify.jobs.audit import advice
 from certify.jobs.audit.answers import Answers
 from certify.jobs.audit.changes import class_names
 from certify.jobs.audit.outlook import looks, outlook
+from certify.jobs.audit.queue import within
 from certify.record.audit import (
     BARE_NO,
     BROKEN,
+    FORMAT,
     Audit,
     AuditedPatch,
+    AuditGroups,
     AuditSettings,
     LogColumns,
     LogSummary,
@@ -32,14 +35,17 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
     queue, outcomes, labels = answers.queue, answers.outcomes(), len(answers.given)
     log, judged = queue.log, judge_audit(queue.traffic, outcomes, settings)
     roles = log.columns if answers.by_row else log.columns._replace(label=None)
+    stated, groups, end = queue.columns, queue.traffic.groups, len(outcomes)
     ahead = None
-    if judged.verdict == "undecided":
+    if judged.verdict == "undecided" and not judged.held_back:
         ahead = outlook(queue.traffic, outcomes, labels, settings)
     certificate = Audit(
         **asdict(judged),
-        format=2,
+        format=FORMAT,
         kind="audit",
         outcomes=outcomes,
+        repeats=within(queue.traffic.repeats, end),
+        groups=groups and groups_within(groups, end),
         labels=labels,
         unlabelled=sum(map(len, answers.unanswered())),
         outlook=ahead,
@@ -49,16 +55,17 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
         ),
         log=LogSummary(
             files=tuple(each.name for each in log.cells.read if each.format and each.name),
-            rows=log.count,
+            rows=log.cells.count,
             left_out=queue.left_out,
-            order=log.order.name,
-            columns=LogColumns(**roles._asdict()),
+            order=queue.order,
+            columns=LogColumns(**roles._asdict(), classes=stated.classes, independent=stated.independent),
             digest=queue.digest,
+            first_tie=queue.line(queue.questions[0])["tie"] if queue.questions else "",
         ),
         looks=looks(queue.traffic, outcomes, settings.confidence),
         broken_rows=_broken_rows(answers, outcomes),
         next_steps=tuple(advice.next_steps(judged, answers, ahead)),
-        warnings=(*advice.queue_warnings(queue), *advice.answer_warnings(answers)),
+        warnings=(*advice.queue_warnings(queue), *advice.answer_warnings(answers, judged)),
         versions={
             "certify": __version__,
             "numpy": np.__version__,
@@ -66,6 +73,10 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
         },
     )
     return replace(certificate, checksum=checksum(certificate.to_dict()))
+
+
+def groups_within(groups: AuditGroups, end: int) -> AuditGroups:
+    return replace(groups, by_row=within(groups.by_row, end), by_group=within(groups.by_group, end))
 
 
 def _broken_rows(answers: Answers, outcomes: str) -> tuple[WrongRow, ...]:

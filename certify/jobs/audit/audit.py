@@ -11,7 +11,7 @@ from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.files.sheet import Sheet, is_started, require_unanswered
-from certify.files.sheet_answers import as_sheets, raw_lines
+from certify.files.sheet_answers import Line, as_sheets, raw_lines
 from certify.jobs.audit.advice import queue_warnings
 from certify.jobs.audit.answers import from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers
@@ -36,11 +36,12 @@ def sample(
     rows: int = 30,
     show: Names = (),
     text_column: Names = (),
+    independent_rows: bool = False,
     output: str | os.PathLike[str] | None = None,
     columns: Columns | None = None,
     workers: Workers | None = None,
 ) -> Sheet:
-    """The next rows of `log` to label: those that the change alters, in the log's fixed order.
+    """The next rows of `log` to label: those that the change alters, in an order of its own.
 
     The change is `model` (a list is a stack), or else the step from one of the log's columns of
     predictions to another. `answers` are the sheets so far. Each argument is the flag of the same
@@ -59,7 +60,7 @@ def sample(
         require_unanswered(output)
     models, lines = load_models(model), list(raw_lines(answers))
     names = prediction_column, candidate_column, text_column, show
-    queue = read_queue(models, log, *names, columns, workers)
+    queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
     skipped, later = from_sheets(queue, lines).unanswered()
     chosen = (later or skipped)[:rows]
     sheet = Sheet(
@@ -87,14 +88,15 @@ def audit(
     confidence: float | None = None,
     show: Names = (),
     text_column: Names = (),
+    independent_rows: bool = False,
     columns: Columns | None = None,
     workers: Workers | None = None,
 ) -> Audit:
     """Bound what a change gains on traffic like `log`, from the `answers` to its `sample`.
 
     The net gain is P(a row changes) × the mean of +1 (fixed), 0 and −1 (broken) over such rows.
-    The bounds hold however often you look. The caller ensures that the log's rows are independent
-    draws, and that the change was fixed before any of these answers was seen.
+    The bounds hold however often you look. The caller ensures that the log's rows, or else its
+    groups, are independent draws. `log_gain`, the gain on the log itself, needs no such thing.
 
     >>> log = {"old": ["other"] * 1000, "new": ["refund"] * 20 + ["other"] * 980}
     >>> change = {"log": log, "prediction_column": "old", "candidate_column": "new"}
@@ -115,7 +117,7 @@ def audit(
     unmade = ask and not is_started(sheets[-1])
     lines = list(raw_lines(sheets[:-1] if unmade else sheets))
     names = prediction_column, candidate_column, text_column, show
-    queue = read_queue(models, log, *names, columns, workers)
+    queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
     if ask:
         from certify.jobs.audit.ask import ask_until_decided
 
@@ -138,23 +140,33 @@ def read_queue(
     show: Names,
     columns: Columns | None,
     workers: Workers | None,
+    lines: Sequence[Line] = (),
+    independent: bool = False,
 ) -> Queue:
+    """The queue that the sheets' `lines` were drawn from, or else a new one."""
     columns = columns or Columns()
+    columns = replace(columns, independent=columns.independent or bool(independent))
     if prediction is not None:
         if columns.prediction not in (None, prediction):
             raise InputError("prediction_column and columns.prediction differ. Give one of them.")
         columns = replace(columns, prediction=prediction)
     texts, show = ([names] if isinstance(names, str) else names for names in (texts, show))
+    tie = (lines[0].row, lines[0].tie, lines[0].change) if lines else None
+    workers = workers or Workers()
     return open_queue(
-        models, log, columns, workers or Workers(), candidate=candidate, texts=texts, show=show
+        models, log, columns, workers, candidate=candidate, texts=texts, show=show, tie=tie
     )
 
 
 def _notes(queue: Queue, chosen: int, skipped: int, later: int) -> tuple[str, ...]:
     rows, changed = queue.traffic.rows, queue.traffic.changed
-    unit = "groups' random rows" if queue.log.columns.group else "rows"
-    notes = [f"The change alters {changed:,} of {rows:,} {unit}."]
-    if left_out := queue.log.count - rows:
+    notes = [f"The change alters {changed:,} of {rows:,} rows."]
+    if groups := queue.traffic.groups:
+        notes.append(
+            f"They come from {groups.touched:,} of the {groups.count:,} groups in "
+            f"{queue.log.columns.group!r}."
+        )
+    if left_out := sum(queue.left_out.values()):
         notes.append(f"The log's other {left_out:,} rows cannot vouch for it, and are left out.")
     if chosen == later or not later:
         again = ", so these are the ones that were skipped" if skipped and not later else ""

@@ -1,5 +1,6 @@
 """The one pass over a log that finds the rows which a change alters."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,30 +14,33 @@ from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
-from certify.files.log import Log, short_digest
-from certify.files.log_prefix import Witnesses
+from certify.files.log import Entry, Log, short_digest
+from certify.files.log_order import Order
+from certify.files.obvious import as_words
+from certify.base.mixing import scrambled
+from certify.files.log_prefix import Witnesses, rounding_blur
 from certify.files.sheet import UNNAMED
-from certify.jobs.audit.makers import Makers
+from certify.jobs.audit.fresh import Makers
 from certify.models.model import Model
 from certify.scoring.decider import Batch, Decider, Stack
 from certify.training.doubts import mismatches
 
 _NONE = np.empty(0, np.int64)
+_TRUTH_NAME = re.compile(r"(.+_)?(y|gold|true|truth|labels?|expected|actual|target|human)(_.+)?")
 
 
 class Changes(NamedTuple):
-    """The first two have an entry for each row of the log, and the next three for each changed."""
+    """The first three have an entry for each row of the log, and the next two for each changed."""
 
     changed: Flags  # or may be, on some machine
     seen: Flags  # equal to a row that helped to make the change
+    prints: Integers | None  # of the embeddings
     unsettled: Flags  # within noise of θ, or of a tie between two classes
     proposed: Integers  # among `names`
-    prints: Integers | None  # where no text tells the rows apart
     names: tuple[str, ...]
     copies: Integers  # of each row by which a model would know the log that taught it
-    mark: str  # of the change, for its sheets
     digests: tuple[str, ...]  # of what was read
-    warnings: tuple[str, ...] = ()
+    doubts: dict[Any, str]
 
 
 def column_changes(log: Log) -> Changes:
@@ -47,8 +51,41 @@ def column_changes(log: Log) -> Changes:
     same = _positions(old.names, new.names)
     changed = np.concatenate([same[old.codes[run]] != new.codes[run] for run in log.order.runs()])
     never, digests = np.zeros(log.count, bool), (digest_labels(old), digest_labels(new))
-    mark = short_digest(digests, 8)
-    return Changes(changed, never, never, new.codes[changed], None, new.names, _NONE, mark, digests)
+    proposed = new.codes[: log.count][changed]
+    return Changes(changed, never, None, never, proposed, new.names, _NONE, digests, {})
+
+
+def change_digest(changes: Changes, models: Sequence[Model], order: Order) -> str:
+    """The salt of the queue: a digest of the models, or of what each changed row is changed to."""
+    if models:
+        return short_digest([model.digest for model in models], 8)
+    names = np.array([int(short_digest(name, 16), 16) for name in changes.names], np.uint64)
+    marks = scrambled(order.places(np.flatnonzero(changes.changed)) ^ names[changes.proposed])
+    return short_digest(int(marks.sum()), 8)
+
+
+def unsalted_digest(log: Log, models: Sequence[Model]) -> str:
+    """What a sheet in the log's unsalted order knows its change by."""
+    digests = [model.digest for model in models]
+    for column in () if models else (log.predictions, log.candidates):
+        assert column is not None
+        used, codes = np.unique(column.codes[: log.count], return_inverse=True)
+        digests.append(digest_labels(Labels(codes, tuple(column.names[at] for at in used))))
+    return short_digest(digests, 8)
+
+
+def require_predictions_named(log: Log, proposals: Sequence[tuple[Entry, str]]) -> None:
+    """Without the current answers, one that was right already would count as a fix."""
+    for entry, proposed in proposals if log.predictions is None else ():
+        for name, text in entry.cells.items():
+            is_free = name not in (*log.columns.ids, *log.columns.texts)
+            if text == proposed and is_free and not _TRUTH_NAME.fullmatch(as_words(name)):
+                raise InputError(
+                    f"Column {name!r} of the log already says {proposed!r} in row {entry.row}, so "
+                    "the patch may change nothing there. If it holds the classifier's answers, "
+                    "give it as --prediction-column; if the true classes, as --label-column; and "
+                    "otherwise as --id-column."
+                )
 
 
 def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Changes:
@@ -57,28 +94,27 @@ def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Change
     if log.predictions is None:
         _require_new_classes(models)
     names = tuple(name for each in class_names(models) for name in each)
+    prefixes = [prefix for model in models for prefix in model.prefixes]
+    blur = rounding_blur(log.rows) if prefixes else 0.0
     scan = _BlockScan(
         Stack(tuple(model.decider for model in models)).clear(),
         log.predictions,
         None if log.predictions is None else _positions(names, log.predictions.names),
         Makers.of(models),
-        [Witnesses(prefix.sketches) for model in models for prefix in model.prefixes],
-        keep_prints=not log.columns.texts,
+        [Witnesses(prefix.sketches, max(blur, prefix.blur)) for prefix in prefixes],
     )
     blocks, digests = map_blocks(log.rows, scan, workers)
     sizes, bits, *parts, copies, (head, *_) = zip(*blocks, strict=True)
     flags = (
         np.unpackbits(each, axis=1, count=size) for each, size in zip(bits, sizes, strict=True)
     )
-    changed, seen = np.concatenate(list(flags), axis=1).view(bool)
+    changed, seen = np.concatenate(list(flags), axis=1).view(bool)[:, : log.count]
     unsettled, proposed, prints = map(np.concatenate, parts)
     if log.predictions is not None:
         digests += (digest_labels(log.predictions),)
-    mark = short_digest([model.digest for model in models], 8)
-    kept, total = prints if scan.keep_prints else None, np.sum(copies, axis=0)
-    corrector = models[-1].corrector
-    doubts = tuple(mismatches(corrector, {"support": corrector.support, "log": head}).values())
-    return Changes(changed, seen, unsettled, proposed, kept, names, total, mark, digests, doubts)
+    corrector, total = models[-1].corrector, np.sum(copies, axis=0)
+    doubts = mismatches(corrector, {"support": corrector.support, "log": head})
+    return Changes(changed, seen, prints, unsettled, proposed, names, total, digests, doubts)
 
 
 def class_names(models: Sequence[Model]) -> list[tuple[str, ...]]:
@@ -104,7 +140,6 @@ class _BlockScan:
     as_prediction: Integers | None  # each output's code among the predictions
     makers: Makers
     witnesses: Sequence[Witnesses]
-    keep_prints: bool
 
     def __call__(self, start: int, rows: Floats) -> tuple[Any, ...]:
         if (current := self.predictions) is not None:
@@ -118,7 +153,6 @@ class _BlockScan:
         changed |= unsettled
         prints, points = fingerprints(rows), sketches(rows)
         seen = self.makers.among(points, prints)
-        kept = prints[changed & self.keep_prints]
         copies = np.concatenate([_NONE, *(each.count(points) for each in self.witnesses)])
         proposed = decision.answers[changed].astype(np.int16)
         return (
@@ -126,7 +160,7 @@ class _BlockScan:
             np.packbits([changed, seen], 1),
             unsettled[changed],
             proposed,
-            kept,
+            prints,
             copies,
             rows[: len(rows) * (start == 0)].copy(),
         )

@@ -26,6 +26,7 @@ def looks(traffic: Traffic, outcomes: str, confidence: float) -> tuple[Look, ...
 
 def outlook(traffic: Traffic, outcomes: str, labels: int, settings: AuditSettings) -> LabelsNeeded:
     """Repeated texts are taken to save labels at the rate at which they have so far."""
+    traffic = traffic._replace(doubts=())
     fewest = _rows_to_decide(traffic, outcomes, FIXED, settings)
     likely = _rows_to_decide(traffic, outcomes, outcomes or FIXED, settings)
     if likely is not None and labels:

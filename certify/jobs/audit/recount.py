@@ -10,28 +10,46 @@ from certify.base import limits
 from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.files.sheet_answers import as_sheets, raw_lines
-from certify.gate.audit import Traffic, judge_audit
+from certify.gate.audit import CLAIMS, LETTERS, Traffic, judge_audit, judged_claim, verdict_of
 from certify.jobs.audit.answers import from_label_column, from_sheets
-from certify.jobs.audit.assemble import certify_answers
+from certify.jobs.audit.assemble import certify_answers, groups_within
 from certify.jobs.audit.outlook import looks
-from certify.jobs.audit.queue import COUNTED_ROWS, open_queue
+from certify.jobs.audit.queue import COUNTED_ROWS, open_queue, within
 from certify.jobs.verify.differences import Difference, differences
 from certify.jobs.verify.recount import Findings
 from certify.models.model import Model
-from certify.record.audit import Audit
+from certify.record.audit import FORMAT, Audit, AuditJudgement
+from certify.files.sheet import TIE
 
 _TOLERANCE = 1e-9  # each bound starts from a proposal in floats, which depends on the machine
+_JUDGED = AuditJudgement.__struct_fields__
 
 
 def recomputed(stated: Audit) -> list[Difference]:
     """Where the bounds, the counts and the verdict do not follow from the outcomes."""
-    traffic = Traffic.of(stated.observed)
+    traffic = _traffic(stated)
     expected = msgspec.to_builtins(judge_audit(traffic, stated.outcomes, stated.settings))
-    expected["looks"] = list(
-        msgspec.to_builtins(looks(traffic, stated.outcomes, stated.confidence))
-    )
-    claims = {key: stated.to_dict()[key] for key in expected}
+    expected["looks"] = looks(traffic, stated.outcomes, stated.confidence)
+    expected, document = msgspec.json.decode(msgspec.json.encode(expected)), stated.to_dict()
+    claims = {key: document[key] for key in document.keys() & {*_JUDGED, "looks"}}
     return list(differences(claims, expected, "its outcomes give", _TOLERANCE))
+
+
+def restated(stated: Audit) -> list[Difference]:
+    """The verdicts of an earlier format, from the bounds that it states."""
+    claims = {}
+    for claim in CLAIMS:
+        said = stated.claims[claim.name]
+        claims[claim.name] = judged_claim(claim, said.lower, said.upper, said.required)
+    expected = msgspec.to_builtins(claims) | {"verdict": verdict_of(claims.values())}
+    document = {key: stated.to_dict()[key] for key in expected}
+    return list(differences(document, expected, "its bounds give"))
+
+
+def _traffic(stated: Audit) -> Traffic:
+    seen, doubts = stated.observed, tuple(each for each in stated.doubts if each != "repeats")
+    counts = seen.rows, seen.changed, seen.seen_rows, seen.seen_changed
+    return Traffic(*counts, stated.groups, stated.repeats, doubts)
 
 
 def recount(
@@ -54,20 +72,25 @@ def recount(
         return
     if models:
         findings.checked.append("The digest of each model.")
+    if stated.format < FORMAT:
+        return
     if log is None:
         findings.unchecked.append("The counts: give --log and --answers.")
         return
     roles = stated.log.columns
     named = {role: getattr(roles, role) for role in ("prediction", "label", "group")}
-    named = {role: name for role, name in named.items() if name is not None}
+    named = {role: name for role, name in named.items() if name and role not in roles.found}
+    stated_columns = {"classes": roles.classes, "independent": roles.independent}
+    tie = TIE.fullmatch(stated.log.first_tie)
     queue = open_queue(
         models,
         log,
-        replace(columns, **named, ids=(*roles.ids, *columns.ids)),
+        replace(columns, **named, **stated_columns, ids=(*roles.ids, *columns.ids)),
         workers,
         candidate=roles.candidate,
-        texts=roles.texts,
+        texts=() if "texts" in roles.found else roles.texts,
         show=roles.shown or roles.ids,
+        tie=(int(tie[1]), tie[2], tie[3]) if tie else None,
     )
     if queue.digest != stated.log.digest:
         problem = "is not that of the log given, so its rows or its changed rows differ"
@@ -79,27 +102,34 @@ def recount(
     again["log"]["files"] = document["log"]["files"]
     if stated.labels and not (roles.label or as_sheets(answers)):
         findings.unchecked.append("The outcomes: give the sheets as --answers.")
-        again["observed"] = document["observed"] | queue.traffic._asdict()
-        document["observed"] |= Traffic.of(stated.observed)._asdict()
-        keys = ["observed", "log", "patches"]
+        for each, traffic in ((again, queue.traffic), (document, _traffic(stated))):
+            each["observed"], each["groups"] = traffic.counts, _unlabelled(traffic, stated)
+            each["repeats"] = list(within(traffic.repeats, len(stated.outcomes)))
+            each["doubts"] = list(traffic.doubts)
+        keys = ["observed", "groups", "repeats", "doubts", "log", "patches"]
     else:
         findings.checked.append("The outcome of each counted row, from its answer.")
         prose = [] if again["versions"] == stated.versions else ["warnings", "next_steps"]
-        keys = [key for key in again if key not in ("versions", "checksum", *prose)]
-    said, found = ({key: each[key] for key in keys} for each in (document, again))
+        keys = [key for key in again | document if key not in ("versions", "checksum", *prose)]
+    said, found = ({key: each.get(key) for key in keys} for each in (document, again))
     findings.differences += differences(said, found, "the files give", _TOLERANCE)
+
+
+def _unlabelled(traffic: Traffic, stated: Audit) -> Any:
+    groups = traffic.groups and groups_within(traffic.groups, len(stated.outcomes))
+    return msgspec.json.decode(msgspec.json.encode(groups))
 
 
 def impossible(stated: Audit) -> Iterator[Difference]:
     """No audit gives such numbers, and there is no bound to compute from them."""
     seen, log, outcomes = stated.observed, stated.log, stated.outcomes
-    seen_unchanged = seen.seen_rows - seen.seen_changed
+    seen_unchanged, groups = seen.seen_rows - seen.seen_changed, stated.groups
     possible = {
         "confidence": 0.5 <= stated.confidence <= 1 - 1e-12,
         "net_gain.required": -1 < stated.net_gain.required < 1,
         "precision.required": 0 <= stated.precision.required < 1,
         "retention.required": 0 <= stated.retention.required < 1,
-        "outcomes": set(outcomes.lower()) <= set("fbnwsud")
+        "outcomes": set(outcomes.lower()) <= set(LETTERS)
         and outcomes.isascii()
         and len(outcomes) <= min(seen.changed, COUNTED_ROWS),
         "observed": 0 < seen.rows <= limits.SAMPLE_ROWS
@@ -107,6 +137,17 @@ def impossible(stated: Audit) -> Iterator[Difference]:
         and 0 <= seen_unchanged <= seen.rows - seen.changed,
         "log.rows": log.rows == seen.rows + sum(log.left_out.values()),
         "labels": 0 <= stated.labels <= len(outcomes) - outcomes.lower().count("s"),
+        "repeats": all(0 <= at < len(outcomes) for at in stated.repeats),
+        "groups": groups is None
+        or (
+            0 <= groups.weight <= groups.touched <= min(groups.count, seen.changed)
+            and 0 < groups.count <= seen.rows
+            and len(groups.by_group) <= groups.touched
+            and all(
+                len(set(order)) == len(order) and all(0 <= at < len(outcomes) for at in order)
+                for order in (groups.by_row, groups.by_group)
+            )
+        ),
     }
     for field, holds in possible.items():
         if not holds:

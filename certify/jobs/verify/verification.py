@@ -93,17 +93,18 @@ def verify(
     found, stated = _well_formed(document, Audit if is_audit else Certificate)
     findings = Findings(found)
     if stated is not None:
-        if is_audit or stated.format == FORMAT:
+        if stated.format == FORMAT:
             findings.differences += audits.recomputed(stated) if is_audit else _recomputed(stated)
             findings.checked.append(
                 "Every bound and the verdict, from the certificate's own counts."
             )
         else:
-            findings.differences += _unsupported_verdicts(stated)
+            findings.differences += (audits.restated if is_audit else _unsupported_verdicts)(stated)
             findings.checked.append("The verdict, from the certificate's stated bounds.")
             findings.unchecked.append(
                 f"The counts and the bounds: format {stated.format} made them by rules that are "
-                "no longer in use. Run `check` again for a certificate that can be recounted."
+                f"no longer in use. Run `{'audit' if is_audit else 'check'}` again for a certificate "
+                "that can be recounted."
             )
         if checksum(document) != stated.checksum:
             problem = "does not match the other fields, so one of them was edited"
