@@ -26,7 +26,9 @@ class Witnesses:
     def __init__(self, points: ArrayLike, blur: float = 0.0) -> None:
         """`blur` is how far rounding may have moved a copy."""
         points = np.array(points)
-        gaps = np.sqrt(np.square(points[:, None] - points).mean(axis=2)) if blur else np.zeros((1, 1))
+        gaps = (
+            np.sqrt(np.square(points[:, None] - points).mean(axis=2)) if blur else np.zeros((1, 1))
+        )
         nearest = np.median(np.where(gaps > 0, gaps, gaps.max()).min(axis=1))
         self._known = KnownRows(points, max(copy_radius(points), min(blur, _APART * nearest)))
         self._originals = self._known.find(points)

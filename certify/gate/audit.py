@@ -146,7 +146,9 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
     if groups := traffic.groups:
         picked = _labelled_start(outcomes, groups.by_group)
         claims["typical_group"] = _typical_group(traffic, groups, picked, settings.min_gain, eta)
-    if verdict_of(claims.values()) == "certified" and _leans_on_repeats(traffic, outcomes, settings):
+    if verdict_of(claims.values()) == "certified" and _leans_on_repeats(
+        traffic, outcomes, settings
+    ):
         doubts = (*doubts, "repeats")
     required = sum(claim.verdict is not None for claim in claims.values())
     kinds = Counter(outcomes.lower())

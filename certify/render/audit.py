@@ -48,7 +48,11 @@ def audit_page(audit: Audit) -> Page:
         title=_title(audit),
         summary=_sentences(audit),
         headline=_headline(audit),
-        sections=[*(_section(audit, *claim) for claim in audit.claims.items()), *_own_log(audit), _evidence(audit)],
+        sections=[
+            *(_section(audit, *claim) for claim in audit.claims.items()),
+            *_own_log(audit),
+            _evidence(audit),
+        ],
         description=list(_description(audit)),
         warnings=audit.warnings,
         next_steps=audit.next_steps,

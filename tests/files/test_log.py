@@ -42,7 +42,8 @@ def test_unique_ids_fix_the_order_whatever_the_file(tmp_path):
 def test_ids_that_repeat_and_texts_do_not_order():
     log = two_columns()[0]
     by_number = Order(len(log)).first(50)
-    assert np.array_equal(first(log.assign(id=["m1", *log.id[1:]])), by_number)
+    twice = open_log(log.assign(id=["m1", *log.id[1:]]), Columns())
+    assert np.array_equal(twice.by_row.first(50), by_number)
     assert np.array_equal(first(log.drop(columns="id"), ids=("text",)), by_number)
 
 
@@ -65,7 +66,7 @@ def test_only_prose_is_taken_for_the_text():
 def test_a_prefix_reaches_the_last_row_used():
     log = open_log(embedded()[0], Columns(), width=WIDTH)
     head = log.order.first(40)
-    prefix = prefix_fields(log, int(log.order.places(head).max()))
+    prefix = prefix_fields(log.rows, log.order, head)
     assert set(np.flatnonzero(log.order.through(prefix["last_key"]))) == set(head)
 
 

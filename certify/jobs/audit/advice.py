@@ -51,8 +51,8 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
     if groups and typical and typical.verdict == "undecided" and groups.touched < _FEW_GROUPS:
         yield (
             f"The change touches only {groups.touched:,} of the groups in "
-            f"{answers.queue.log.columns.group!r}, and a pass takes seven or more. If each row is a "
-            "draw of its own, give --independent-rows."
+            f"{answers.queue.log.columns.group!r}, and a pass takes seven or more. If each row is "
+            "a draw of its own, give --independent-rows."
         )
     if skipped:
         yield (
@@ -80,7 +80,9 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
             "the model, as its examples or legacy rows, so their labels cannot show a gain. Give a "
             "log that `fit` did not have as --legacy."
         )
-    answered = set(log.predictions.names if log.predictions else ()).union(*class_names(queue.models))
+    answered = set(log.predictions.names if log.predictions else ()).union(
+        *class_names(queue.models)
+    )
     for model, names in zip(queue.models, class_names(queue.models), strict=True):
         if (wanted := model.when_predicted) is not None and wanted not in answered:
             yield (

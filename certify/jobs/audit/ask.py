@@ -112,7 +112,9 @@ def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettin
             answers = from_sheets(queue, [*others, *grid_lines(sheet.grid)])
         read, count = sheet.readings, len(done)
         judged = judge_audit(queue.traffic, answers.outcomes(), settings)
-        line = _next(answers, done) if judged.verdict == "undecided" and not judged.held_back else None
+        line = (
+            _next(answers, done) if judged.verdict == "undecided" and not judged.held_back else None
+        )
         return Question(line, _status(judged, len(answers.given))) if line else None
 
     ask(sheet, upcoming)

@@ -58,7 +58,9 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
             rows=log.cells.count,
             left_out=queue.left_out,
             order=queue.order,
-            columns=LogColumns(**roles._asdict(), classes=stated.classes, independent=stated.independent),
+            columns=LogColumns(
+                **roles._asdict(), classes=stated.classes, independent=stated.independent
+            ),
             digest=queue.digest,
             first_tie=queue.line(queue.questions[0])["tie"] if queue.questions else "",
         ),

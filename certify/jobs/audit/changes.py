@@ -10,15 +10,15 @@ import numpy as np
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
+from certify.base.mixing import scrambled
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Entry, Log, short_digest
 from certify.files.log_order import Order
-from certify.files.obvious import as_words
-from certify.base.mixing import scrambled
 from certify.files.log_prefix import Witnesses, rounding_blur
+from certify.files.obvious import as_words
 from certify.files.sheet import UNNAMED
 from certify.jobs.audit.fresh import Makers
 from certify.models.model import Model

@@ -96,7 +96,9 @@ def open_queue(
         mark = Mark(finding.unsalted_digest(log, models))
     log, classes = reconciled(log, models, columns.classes)
     with naming_zero_rows(log.rows):
-        found = finding.model_changes(log, models, workers) if models else finding.column_changes(log)
+        found = (
+            finding.model_changes(log, models, workers) if models else finding.column_changes(log)
+        )
     order = log.tied if mark else log.sheet_order(found.prints)
     mark = mark or Mark(finding.change_digest(found, models, order), log.count)
     fresh = fresh_rows(log, models, found.copies, found.prints, columns.independent)
@@ -186,13 +188,20 @@ def _uneven_groups(by_group: Order, changed: Flags) -> dict[AuditDoubt, str]:
 
 def _questions(log: Log, found: finding.Changes, rows: Integers, seen: Flags) -> list[ChangedRow]:
     ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(found.changed)], axis=0)
-    entries, old = log.entries(rows, None if found.prints is None else found.prints[rows]), log.predictions
+    entries, old = (
+        log.entries(rows, None if found.prints is None else found.prints[rows]),
+        log.predictions,
+    )
     questions = []
-    for entry, rank, message in zip(entries, ranks, messages(log, entries, found.prints), strict=True):
+    for entry, rank, message in zip(
+        entries, ranks, messages(log, entries, found.prints), strict=True
+    ):
         current = None if old is None else old.names[old.codes[entry.row]]
         proposed, unsettled = found.names[found.proposed[rank]], bool(found.unsettled[rank])
         topic = message, current, proposed
-        questions.append(ChangedRow(entry, current, proposed, unsettled, bool(seen[entry.row]), topic))
+        questions.append(
+            ChangedRow(entry, current, proposed, unsettled, bool(seen[entry.row]), topic)
+        )
     return questions
 
 

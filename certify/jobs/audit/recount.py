@@ -9,6 +9,7 @@ import msgspec
 from certify.base import limits
 from certify.base.workers import Workers
 from certify.files.columns import Columns
+from certify.files.sheet import TIE
 from certify.files.sheet_answers import as_sheets, raw_lines
 from certify.gate.audit import CLAIMS, LETTERS, Traffic, judge_audit, judged_claim, verdict_of
 from certify.jobs.audit.answers import from_label_column, from_sheets
@@ -19,7 +20,6 @@ from certify.jobs.verify.differences import Difference, differences
 from certify.jobs.verify.recount import Findings
 from certify.models.model import Model
 from certify.record.audit import FORMAT, Audit, AuditJudgement
-from certify.files.sheet import TIE
 
 _TOLERANCE = 1e-9  # each bound starts from a proposal in floats, which depends on the machine
 _JUDGED = AuditJudgement.__struct_fields__

@@ -40,7 +40,9 @@ def messages(log: Log, entries: Sequence[Entry], prints: Integers | None) -> lis
         if named:
             found[at] = short_digest(values, 32)
         elif not ambiguous[nth] and not any(map(_is_placeholder, values[: len(roles.texts)])):
-            found[at] = short_digest([values, None if prints is None else int(prints[rows[nth]])], 32)
+            found[at] = short_digest(
+                [values, None if prints is None else int(prints[rows[nth]])], 32
+            )
     return found
 
 

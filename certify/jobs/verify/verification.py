@@ -103,8 +103,8 @@ def verify(
             findings.checked.append("The verdict, from the certificate's stated bounds.")
             findings.unchecked.append(
                 f"The counts and the bounds: format {stated.format} made them by rules that are "
-                f"no longer in use. Run `{'audit' if is_audit else 'check'}` again for a certificate "
-                "that can be recounted."
+                f"no longer in use. Run `{'audit' if is_audit else 'check'}` again for a "
+                "certificate that can be recounted."
             )
         if checksum(document) != stated.checksum:
             problem = "does not match the other fields, so one of them was edited"

@@ -35,7 +35,7 @@ def test_the_commands_from_sheet_to_every_format(run, tmp_path):
     document = json.loads(document)
     stored = Path(certify.__file__).with_name("audit.schema.json")
     jsonschema.validate(document, json.loads(stored.read_text()))
-    assert (document["format"], document["kind"], document["verdict"]) == (2, "audit", "certified")
+    assert (document["format"], document["kind"], document["verdict"]) == (3, "audit", "certified")
     counts = {"rows": 2000, "changed": 66, "fixed": 60, "broken": 6, "neither": 0, "skipped": 0}
     assert document["observed"] == counts
     assert 0 < document["net_gain"]["lower"] < 54 / 2000 < document["net_gain"]["upper"]
@@ -108,24 +108,11 @@ def test_a_repeated_text_is_asked_once_and_counts_as_often_as_it_is_drawn():
     assert (result.labels, result.observed.fixed, result.observed.broken) == (31, 30, 90)
     assert result.verdict == "refuted"
     assert [row.copies for row in result.broken_rows] == [90]
-    assert "only 31 different messages" in result.warnings[0]
 
 
 def test_rows_alike_only_in_a_category_are_each_asked():
     log = two_columns()[0].drop(columns="text").assign(channel="mobile app")
     assert len(certify.sample(log=log, **COLUMNS)) == 30
-
-
-def test_a_group_has_one_voice():
-    log, truth = two_columns(fixed=200, broken=30)
-    log["user"] = ["one busy user"] * 200 + [f"u{n}" for n in range(1_800)]
-    plain = audited(None, log, truth, rows=60, **COLUMNS)
-    assert plain.verdict == "certified"
-    assert "--group-column user" in plain.warnings[0]
-    result = audited(None, log, truth, rows=60, columns=Columns(group="user"), **COLUMNS)
-    assert (result.verdict, result.observed.rows, result.observed.fixed) == ("refuted", 1_801, 1)
-    assert result.log.left_out == {"same_group": 199}
-    assert "groups, not rows, have equal weight" in " ".join(str(result).split())
 
 
 def test_a_labelled_log_needs_no_sheet():

@@ -29,7 +29,8 @@ def lesson():
 
 def test_the_whole_prefix_is_left_out_however_the_log_comes_back(lesson):
     model, lines = lesson
-    order = open_log(LOG, Columns()).order.first(len(LOG)).tolist()
+    salt = lines[0]["tie"].split("-")[2][:8]
+    order = open_log(LOG, Columns()).order.salted(salt).first(len(LOG)).tolist()
     after = set(LOG.id[order[order.index(lines[-1]["row"]) + 1 :]])
     noisy = LOG.assign(embedding=[np.float16(row) for row in LOG.embedding])
     coarse = LOG.assign(embedding=[(2 * row).round() / 2 for row in LOG.embedding])
@@ -54,18 +55,30 @@ def test_a_rounded_log_in_another_order_is_refused_and_a_part_of_it_is_doubted(l
     log = LOG.drop(columns="id").assign(embedding=[np.float16(row) for row in LOG.embedding])
     with pytest.raises(InputError, match="another order"):
         certify.audit(lesson[0], log=log[::-1])
-    assert "too high" in certify.audit(lesson[0], log=log[::-5]).warnings[0]
+    assert certify.audit(lesson[0], log=log[::-5]).doubts == ("taught",)
+    assert not certify.audit(lesson[0], log=log[::-5], independent_rows=True).doubts
 
 
 def test_a_log_on_another_scale_is_doubted(lesson):
     log = embedded(4_000, seed=2)[0]
     log["embedding"] = [255 * row for row in log.embedding]
-    assert "different scales" in " ".join(certify.audit(lesson[0], log=log).warnings)
+    assert "scale" in certify.audit(lesson[0], log=log).doubts
 
 
 def test_a_patch_that_waits_for_another_spelling_is_refused():
     with pytest.raises(InputError, match="'A' and 'a'"):
         certify.audit(patch(when_predicted="A", target="c"), log=LOG, prediction_column="old")
+
+
+@pytest.fixture(scope="module")
+def corrected():
+    """A patch that learned to spare thirty lookalikes, those rows, and how it was fitted."""
+    first = plain_fit(EXAMPLES, LEGACY, target="c")
+    lines = [dict(line, correct="no") for line in certify.sample(first, log=LOG, rows=30)]
+    options = {"target": "c", "kernel": "contrast", "prevalence": 0.01}
+    options |= {"log": LOG, "answers": lines}
+    model = plain_fit(EXAMPLES, LEGACY, **options)
+    return model, np.stack(LOG.embedding[[line["row"] for line in lines]]), options
 
 
 def test_a_few_answered_rows_among_the_legacy_rows_use_up_the_allowance(corrected):
@@ -98,7 +111,7 @@ def test_no_group_both_makes_and_vouches():
     assert not {line["row"] // 2 for line in later} & {line["row"] // 2 for line in lines}
     grouped = plain_fit(EXAMPLES, LEGACY, target="c", legacy_groups=np.arange(len(LEGACY)) + 1_500)
     left_out = certify.audit(grouped, log=log, columns=columns).log.left_out
-    assert left_out == {"group_made_the_model": 1_000, "same_group": 1_500}
+    assert left_out == {"group_made_the_model": 1_000}
 
 
 def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, monkeypatch):
