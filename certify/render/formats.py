@@ -29,7 +29,7 @@ def render(certificate: Certificate | Audit, name: str) -> str:
     if isinstance(certificate, Certificate) or name == "junit":
         return writer.document(certificate)
     from certify.render.audit import audit_page
-    from certify.render.audit_plot import audit_plots
+    from certify.render.report_plots import audit_plots
 
     plots = [audit_plots(certificate)] if name == "html" else []
     return writer.page(audit_page(certificate), *plots)

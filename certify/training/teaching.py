@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels, select_labels
 from certify.files.classes import plain_form
 from certify.files.copies import repeats_among, sketches
 from certify.files.log import Log, Mark
-from certify.files.log_order import Order
-from certify.files.log_prefix import count_copies, prefix_fields
+from certify.files.log_order import Order, count_copies, prefix_fields
 from certify.files.rows import Rows
 from certify.files.sheet import BY_SCORE, UNNAMED
 from certify.files.sheet_answers import Line, raw_lines, read_answers
@@ -32,7 +31,7 @@ class Lesson:
     classes: tuple[str, ...]  # of the confirmed rows
     rejected: Floats
     spanned: int  # how many rows of the log the answered ones were picked from
-    groups: Integers | None  # of the sample and the sheets' rows
+    groups: Integers | None  # of the whole prefixes, since those on a sheet were picked by score
     sample: Floats  # the start of the log, in its random order
     sample_predictions: Labels | None
     prefixes: tuple[Prefix, ...]
@@ -67,24 +66,19 @@ def read_lesson(
 
     fresh = ~repeats_among(rows, support) if len(rows) else np.zeros(0, bool)
     is_confirmed = np.arange(len(rows)) < len(confirmed)
-    starts = list(_starts(log, list(raw_lines(sheets)), start))
-    keys = np.concatenate(list(log.cells.keys(log.columns.group))) if log.columns.group else None
-    prefixes, early, shown, spanned = [], np.zeros(log.count, bool), np.zeros(log.count, bool), 0
-    for order, used, on_sheet in starts:
-        own = () if keys is None or not on_sheet else tuple(np.unique(keys[used]).tolist())
-        prefixes.append(Prefix(**prefix_fields(log.rows, order, used), groups=own))
-        reached = np.flatnonzero(order.through(prefixes[-1].last_key))
-        early[reached] = shown[reached if order.name == "group" else used] = True
-        spanned += _spanned(order, np.intersect1d(used, numbers)) * on_sheet
+    prefixes, early, spanned = used_prefixes(log, list(raw_lines(sheets)), start, numbers)
+    groups = None
+    if log.columns.group:
+        groups = np.unique(np.concatenate(list(log.cells.keys(log.columns.group)))[early])
     return Lesson(
         rows[is_confirmed & fresh],
         tuple(name for name, kept in zip(confirmed.values(), fresh, strict=False) if kept),
         rows[~is_confirmed & fresh],
-        min(spanned, log.count),
-        None if keys is None else np.unique(keys[shown]),
+        spanned,
+        groups,
         sample,
         select_labels(log.predictions, start),
-        tuple(prefixes),
+        prefixes,
         _notes(log, int(early.sum()), sum(line.answered for line in lines) - int(fresh.sum())),
     )
 
@@ -118,6 +112,24 @@ def rejected_left_out(corrector: Corrector, rejected: Floats) -> Floats:
         untaught = Corrector(without, corrector.support, groups=corrector.groups)
         scores[fold::_FOLDS] = untaught.score(rejected[fold::_FOLDS])
     return scores
+
+
+def used_prefixes(
+    log: Log, lines: Sequence[Line], sample: Integers, answered: Integers
+) -> tuple[tuple[Prefix, ...], Flags, int]:
+    """What `audit` must leave out, which rows those are, and how many the `answered` ones span.
+
+    `lines` are those of the sheets, and `sample` is a start of the log's unsalted order.
+    """
+    assert log.rows is not None
+    keys = np.concatenate(list(log.cells.keys(log.columns.group))) if log.columns.group else None
+    prefixes, early, spanned = [], np.zeros(log.count, bool), 0
+    for order, used, on_sheet in _starts(log, lines, sample):
+        own = () if keys is None or not on_sheet else tuple(np.unique(keys[used]).tolist())
+        prefixes.append(Prefix(**prefix_fields(log.rows, order, used), groups=own))
+        early[: order.count] |= order.through(prefixes[-1].last_key)
+        spanned += _spanned(order, np.intersect1d(used, answered)) * on_sheet
+    return tuple(prefixes), early, min(spanned, log.count)
 
 
 def _starts(

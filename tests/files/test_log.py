@@ -6,8 +6,7 @@ from scipy.stats import kstest
 
 from certify import Columns, InputError
 from certify.files.log import open_log
-from certify.files.log_order import Order
-from certify.files.log_prefix import prefix_fields
+from certify.files.log_order import Order, prefix_fields
 
 
 def first(log, count=50, **columns):

@@ -75,7 +75,7 @@ def test_a_later_audit_leaves_out_the_whole_prefix_and_has_rows_left(world, shee
     assert taught.arrays["format"] == 2
     later = world.answered(taught)
     assert not {line["row"] for line in sheet} & {line["row"] for line in later}
-    audit = certify.audit(taught, log=world.log, answers=later)
+    audit = certify.audit(taught, log=world.log, answers=later, min_retention=0)
     assert audit.verdict == "certified"
     # The sheet showed 40 of about 320 changed rows, so about an eighth of the log goes.
     assert 6400 < audit.observed.rows < 7500

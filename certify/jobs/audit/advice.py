@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from certify.jobs.audit.answers import Answers, class_steps
 from certify.jobs.audit.changes import class_names
-from certify.jobs.audit.queue import COUNTED_ROWS, ChangedRow, Queue
+from certify.jobs.audit.queue import COUNTED_ROWS, ChangedRow, Queue, within
 from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, LabelsNeeded
 
 _FEWEST_WRONG = 5  # fewer are no reason to give up on a change
@@ -51,8 +51,9 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
     if groups and typical and typical.verdict == "undecided" and groups.touched < _FEW_GROUPS:
         yield (
             f"The change touches only {groups.touched:,} of the groups in "
-            f"{answers.queue.log.columns.group!r}, and a pass takes seven or more. If each row is "
-            "a draw of its own, give --independent-rows."
+            f"{answers.queue.log.columns.group!r}, and a pass takes seven or more. If another "
+            "column holds the units that were drawn, give it as --group-column; if each row is a "
+            "draw of its own, give --independent-rows."
         )
     if skipped:
         yield (
@@ -100,8 +101,9 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
 def answer_warnings(answers: Answers, judged: AuditJudgement) -> Iterator[str]:
     outcomes = answers.outcomes()
     if "repeats" in judged.doubts:
+        different = len(outcomes) - len(within(answers.queue.traffic.repeats, len(outcomes)))
         yield (
-            f"The {len(outcomes):,} counted rows hold only {len(answers.given):,} different "
+            f"The {len(outcomes):,} counted rows hold only {different:,} different "
             "messages, which are too few if they are copies. Label more; or, if each row is a draw "
             "of its own and equal messages have one class, give --independent-rows."
         )

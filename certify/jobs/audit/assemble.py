@@ -1,5 +1,7 @@
-"""An audit's certificate, from its answers."""
+"""An audit's certificate from its answers, with its bounds so far and the labels still needed."""
 
+import math
+from bisect import bisect_left
 from collections import Counter
 
 import flint
@@ -7,28 +9,32 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from certify import __version__
+from certify.base.probability import error_budget
 from certify.files.log import shortened
-from certify.gate.audit import judge_audit
+from certify.gate.audit import Traffic, gain_bounds, judge_audit
 from certify.jobs.audit import advice
 from certify.jobs.audit.answers import Answers
 from certify.jobs.audit.changes import class_names
-from certify.jobs.audit.outlook import looks, outlook
-from certify.jobs.audit.queue import within
+from certify.jobs.audit.queue import COUNTED_ROWS, within
 from certify.record.audit import (
     BARE_NO,
     BROKEN,
+    FIXED,
     FORMAT,
     Audit,
     AuditedPatch,
     AuditGroups,
     AuditSettings,
+    LabelsNeeded,
     LogColumns,
     LogSummary,
+    Look,
     WrongRow,
 )
 from certify.record.certificate import checksum
 
 _BROKEN_SHOWN, _CELL_SHOWN = 50, 300
+_LOOKS = 40
 
 
 def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
@@ -100,3 +106,39 @@ def _broken_rows(answers: Answers, outcomes: str) -> tuple[WrongRow, ...]:
             )
         )
     return tuple(rows)
+
+
+def looks(traffic: Traffic, outcomes: str, confidence: float) -> tuple[Look, ...]:
+    """After every outcome, or at evenly spaced ones where there are many."""
+    ends = np.unique(np.arange(_LOOKS + 1) * len(outcomes) // _LOOKS).tolist()
+    bounds = (gain_bounds(traffic, outcomes[:end], error_budget(confidence)) for end in ends)
+    return tuple(
+        Look(counted=end, lower=lower, upper=upper)
+        for end, (lower, upper) in zip(ends, bounds, strict=True)
+    )
+
+
+def outlook(traffic: Traffic, outcomes: str, labels: int, settings: AuditSettings) -> LabelsNeeded:
+    """Repeated texts are taken to save labels at the rate at which they have so far."""
+    traffic = traffic._replace(doubts=())
+    fewest = _rows_to_decide(traffic, outcomes, FIXED, settings)
+    likely = _rows_to_decide(traffic, outcomes, outcomes or FIXED, settings)
+    if likely is not None and labels:
+        likely = max(1, math.ceil(likely * labels / len(outcomes)))
+    if fewest is not None and likely is not None:
+        fewest = min(fewest, likely)
+    return LabelsNeeded(labels_needed=likely, fewest=fewest)
+
+
+def _rows_to_decide(
+    traffic: Traffic, outcomes: str, like: str, settings: AuditSettings
+) -> int | None:
+    kinds = Counter(like).most_common()
+
+    def decides(more: int) -> bool:
+        added = "".join(kind * round(more * count / len(like)) for kind, count in kinds)
+        return judge_audit(traffic, outcomes + added, settings).verdict != "undecided"
+
+    room = COUNTED_ROWS - len(outcomes)
+    enough = next(filter(decides, (min(room, 4**power) for power in range(1, 8))), None)
+    return enough and bisect_left(range(enough), True, 1, key=decides)

@@ -1,7 +1,7 @@
 """The one pass over a log that finds the rows which a change alters."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,11 +13,11 @@ from certify.base.labels import Labels
 from certify.base.mixing import scrambled
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
+from certify.files.classes import plain_form
 from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
-from certify.files.log import Entry, Log, short_digest
-from certify.files.log_order import Order
-from certify.files.log_prefix import Witnesses, rounding_blur
+from certify.files.log import Log, short_digest
+from certify.files.log_order import Order, Witnesses, rounding_blur
 from certify.files.obvious import as_words
 from certify.files.sheet import UNNAMED
 from certify.jobs.audit.fresh import Makers
@@ -74,17 +74,21 @@ def unsalted_digest(log: Log, models: Sequence[Model]) -> str:
     return short_digest(digests, 8)
 
 
-def require_predictions_named(log: Log, proposals: Sequence[tuple[Entry, str]]) -> None:
+def require_predictions_named(log: Log, proposals: Mapping[int, str]) -> None:
     """Without the current answers, one that was right already would count as a fix."""
-    for entry, proposed in proposals if log.predictions is None else ():
-        for name, text in entry.cells.items():
-            is_free = name not in (*log.columns.ids, *log.columns.texts)
-            if text == proposed and is_free and not _TRUTH_NAME.fullmatch(as_words(name)):
+    roles = log.columns
+    if roles.prediction or not proposals:
+        return
+    used = (roles.label, roles.group, *roles.ids, *roles.texts)
+    names = [n for n in log.cells.names if n not in used and not _TRUTH_NAME.fullmatch(as_words(n))]
+    for name, texts in log.cells.take(list(proposals), names).items():
+        for text, (row, proposed) in zip(texts, proposals.items(), strict=True):
+            if plain_form(text) == plain_form(proposed):
                 raise InputError(
-                    f"Column {name!r} of the log already says {proposed!r} in row {entry.row}, so "
-                    "the patch may change nothing there. If it holds the classifier's answers, "
-                    "give it as --prediction-column; if the true classes, as --label-column; and "
-                    "otherwise as --id-column."
+                    f"Column {name!r} of the log already says {text!r} in row {row}, so the patch "
+                    "may change nothing there. If it holds the classifier's answers, give it as "
+                    "--prediction-column; if the true classes, as --label-column; and otherwise as "
+                    "--id-column."
                 )
 
 

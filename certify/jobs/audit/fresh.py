@@ -10,8 +10,7 @@ from certify.base.errors import InputError
 from certify.files.copies import KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Log
-from certify.files.log_order import Order, group_places
-from certify.files.log_prefix import is_rearranged, is_same_log, may_be_part
+from certify.files.log_order import Order, group_places, is_rearranged, is_same_log, may_be_part
 from certify.models.model import Model
 from certify.record.audit import AuditDoubt, Prefix
 from certify.training.history import groups_that_chose
@@ -140,6 +139,6 @@ def _without_groups(fresh: Fresh, log: Log, model: Model, name: str) -> None:
         fresh.leave_out(known, USED_GROUP)
     else:
         fresh.warnings.append(
-            f"Most of this log comes from groups whose rows placed the θ of {name}, so the audit "
-            "is about those groups as they return, and not about new ones."
+            f"Most of this log comes from groups whose other rows helped to make {name}, so the "
+            "audit is about those groups as they return, and not about new ones."
         )

@@ -1,8 +1,10 @@
 """The changed rows of a log, in the order in which they are labelled (docs/proofs/audit.md)."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,24 +13,28 @@ import numpy as np
 
 from certify.base.arrays import Flags, Integers
 from certify.base.errors import InputError
+from certify.base.matching import occurs_in
 from certify.base.workers import Workers
 from certify.files.classes import Classes
 from certify.files.columns import Columns
 from certify.files.log import Entry, Log, Mark, open_log, short_digest
-from certify.files.log_order import Order
+from certify.files.log_order import Order, text_keys
+from certify.files.obvious import as_words
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
 from certify.files.sheet import sheet_header, sheet_line
 from certify.gate.audit import Traffic
 from certify.jobs.audit import changes as finding
 from certify.jobs.audit.fresh import fresh_rows
-from certify.jobs.audit.topics import messages
 from certify.jobs.audit.vocabulary import reconciled
 from certify.models.model import Model
 from certify.record.audit import AuditDoubt, AuditGroups
 
 COUNTED_ROWS = 10_000  # an audit reads no further among the changed rows
 Tie = tuple[int, str, str]  # a line's row, its tie to the log, and its mark
+_TIME_NAME = re.compile(r"(.+_)?(time|timestamp|date|datetime|day|ts|at|created|received|sent)")
+# "[voice note]", "<image>" or "***" stands for something that the log does not hold.
+_PLACEHOLDER = re.compile(r"(\[[^]]*]|<[^>]*>|\{[^}]*}|\([^)]*\)|[\W_])*+")
 
 
 class ChangedRow(NamedTuple):
@@ -107,12 +113,14 @@ def open_queue(
     if order is log.by_group:
         doubts |= _uneven_groups(order, found.changed)
     rows, groups = _lined_up(order.salted(mark.salt), log.by_group, fresh.rows, changed)
-    questions = _questions(log, found, rows, seen)
-    finding.require_predictions_named(log, [(each.entry, each.proposed) for each in questions])
+    questions, repeats = _questions(log, found, rows, seen)
+    finding.require_predictions_named(log, {each.entry.row: each.proposed for each in questions})
     counts = [np.count_nonzero(each) for each in (fresh.rows, changed)]
     counts += [np.count_nonzero(each[seen]) for each in (fresh.rows, changed)]
-    traffic = Traffic(*map(int, counts))._replace(groups=groups, doubts=tuple(doubts))
-    queue = Queue(
+    traffic = Traffic(*map(int, counts))._replace(
+        groups=groups, repeats=() if columns.independent else repeats, doubts=tuple(doubts)
+    )
+    return Queue(
         log,
         models,
         columns,
@@ -125,10 +133,6 @@ def open_queue(
         fresh.left_out,
         [*doubts.values(), *fresh.warnings],
     )
-    repeats = (at for at, each in enumerate(questions) if queue.asked.get(each.topic, at) < at)
-    if columns.independent:
-        return queue
-    return replace(queue, traffic=traffic._replace(repeats=tuple(repeats)))
 
 
 def _lined_up(
@@ -186,23 +190,23 @@ def _uneven_groups(by_group: Order, changed: Flags) -> dict[AuditDoubt, str]:
     }
 
 
-def _questions(log: Log, found: finding.Changes, rows: Integers, seen: Flags) -> list[ChangedRow]:
+def _questions(
+    log: Log, found: finding.Changes, rows: Integers, seen: Flags
+) -> tuple[list[ChangedRow], tuple[int, ...]]:
+    """These changed rows, and the positions of those that may be copies of an earlier one."""
     ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(found.changed)], axis=0)
-    entries, old = (
-        log.entries(rows, None if found.prints is None else found.prints[rows]),
-        log.predictions,
-    )
-    questions = []
-    for entry, rank, message in zip(
-        entries, ranks, messages(log, entries, found.prints), strict=True
-    ):
+    entries = log.entries(rows, None if found.prints is None else found.prints[rows])
+    messages, old = _messages(log, entries, found.prints), log.predictions
+    questions, first = [], dict[Hashable, int]()
+    for entry, rank, (copy, message) in zip(entries, ranks, messages, strict=True):
         current = None if old is None else old.names[old.codes[entry.row]]
         proposed, unsettled = found.names[found.proposed[rank]], bool(found.unsettled[rank])
+        first.setdefault((copy, current, proposed), len(questions))
         topic = message, current, proposed
         questions.append(
             ChangedRow(entry, current, proposed, unsettled, bool(seen[entry.row]), topic)
         )
-    return questions
+    return questions, tuple(sorted({*range(len(rows))} - {*first.values()}))
 
 
 def _require_one_change(models: Sequence[Model], old: str | None, new: str | None) -> None:
@@ -222,3 +226,57 @@ def _require_one_change(models: Sequence[Model], old: str | None, new: str | Non
                 f"{model.name or 'The model'} has no `theta`, so it changes nothing yet. "
                 "Calibrate one with `certify fit`."
             )
+
+
+def _messages(
+    log: Log, entries: Sequence[Entry], prints: Integers | None
+) -> list[tuple[Hashable, Hashable]]:
+    """Two values for each entry: rows that may be copies share one, and equal rows share both.
+
+    Ids and times cannot tell rows apart. If the user named the text columns, nothing else can.
+    `prints` are the fingerprints of all the log's rows, where it has embeddings.
+    """
+    roles, found = log.columns, list[tuple[Hashable, Hashable]]((e.row, e.row) for e in entries)
+    if roles.texts and "texts" not in roles.found:
+        return [(each.content or each.row,) * 2 for each in entries]
+    drawn = Counter(entry.content for entry in entries)
+    again = [at for at, each in enumerate(entries) if each.content and drawn[each.content] > 1]
+    if not again:
+        return found
+    rows = np.array([entries[at].row for at in again])
+    apart = (roles.prediction, roles.candidate, roles.label, roles.group, *roles.ids)
+    names = [name for name in log.cells.names if name not in apart and not _is_time(name)]
+    cells, unread = log.cells.take(rows, [*{*names, *roles.texts}]), _has_unread_columns(log)
+    for nth in np.flatnonzero(~_answered_otherwise(log, rows, prints)):
+        entry = entries[again[nth]]
+        if any(_is_placeholder(cells[name][nth].strip()) for name in roles.texts):
+            continue
+        copy = entry.content, None if prints is None else int(prints[entry.row])
+        rest = short_digest([cells[name][nth].strip() for name in names], 32)
+        found[again[nth]] = copy, entry.row if unread else (copy, rest)
+    return found
+
+
+def _is_time(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(as_words(name)))
+
+
+def _is_placeholder(text: str) -> bool:
+    return bool(text and _PLACEHOLDER.fullmatch(text[:200]))
+
+
+def _has_unread_columns(log: Log) -> bool:
+    """Such as an image, or an embedding where the change is two columns."""
+    read = {*log.cells.names, *(name for source in log.cells.read for name in source.features)}
+    columns = (column for table in log.cells.tables for column in table.columns)
+    return any(column.name not in read and not _is_time(column.name) for column in columns)
+
+
+def _answered_otherwise(log: Log, rows: Integers, prints: Integers | None) -> Integers:
+    """Whether a classifier gave these rows' content several answers, and so saw more than it."""
+    keys = text_keys(log.cells, log.columns.texts) if prints is None else prints
+    alike = np.flatnonzero(occurs_in(keys[: log.count], keys[rows]))
+    codes = [each.codes[alike] for each in (log.predictions, log.candidates) if each is not None]
+    kinds = np.unique(np.array([keys[alike], *(c.astype(np.uint64) for c in codes)]), axis=1)
+    contents, counts = np.unique(kinds[0], return_counts=True)
+    return np.isin(keys[rows], contents[counts > 1])

@@ -13,8 +13,7 @@ from certify.files.sheet import TIE
 from certify.files.sheet_answers import as_sheets, raw_lines
 from certify.gate.audit import CLAIMS, LETTERS, Traffic, judge_audit, judged_claim, verdict_of
 from certify.jobs.audit.answers import from_label_column, from_sheets
-from certify.jobs.audit.assemble import certify_answers, groups_within
-from certify.jobs.audit.outlook import looks
+from certify.jobs.audit.assemble import certify_answers, groups_within, looks
 from certify.jobs.audit.queue import COUNTED_ROWS, open_queue, within
 from certify.jobs.verify.differences import Difference, differences
 from certify.jobs.verify.recount import Findings

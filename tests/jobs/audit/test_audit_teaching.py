@@ -32,6 +32,7 @@ def test_the_whole_prefix_is_left_out_however_the_log_comes_back(lesson):
     salt = lines[0]["tie"].split("-")[2][:8]
     order = open_log(LOG, Columns()).order.salted(salt).first(len(LOG)).tolist()
     after = set(LOG.id[order[order.index(lines[-1]["row"]) + 1 :]])
+    after -= set(LOG.id[open_log(LOG, Columns()).first(1_000)])  # these gave the prevalence
     noisy = LOG.assign(embedding=[np.float16(row) for row in LOG.embedding])
     coarse = LOG.assign(embedding=[(2 * row).round() / 2 for row in LOG.embedding])
     for log in (LOG, LOG.sample(frac=1, random_state=0), noisy, coarse):
