@@ -1,6 +1,6 @@
-"""Parquet and Arrow files."""
+"""Tables whose columns have types: Parquet and Arrow files, and frames in memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,40 +9,72 @@ import numpy as np
 import pyarrow as pa
 
 from certify.base.errors import InputError
-from certify.files.arrow_values import describe_all, translated
-from certify.files.columns import HEAD_ROWS, Columns
-from certify.files.table import Table
+from certify.files import values
+from certify.files.arrow_values import as_arrow, describe, field_of, translated
+from certify.files.columns import HEAD_ROWS, Column, Columns
+from certify.files.table import HeldTable, Table
 
 _BUFFER_BYTES = 2**16
+_MANY_PAGES = 32  # each column of a Parquet file that is read takes a large buffer
 
 
-class ParquetTable(Table):
-    paged = True
+class _TypedTable(Table):
+    """Its rows lie in groups, and a column of records gives a further column for each key."""
 
+    _groups: list[int]  # their lengths
+
+    def _batches(self, tops: list[int], rows: int, first: int) -> Iterable[Sequence[pa.Array]]:
+        """These ascending top-level columns, from the group `first` on."""
+        raise NotImplementedError
+
+    def _describe(self, heads: Iterable[tuple[str, pa.Array]], index: Sequence[Any]) -> None:
+        found = [describe(name, head, (at,)) for at, (name, head) in enumerate(heads)]
+        tops = (Column(top.name, "index") if top.name in index else top for top, *_ in found)
+        self.columns = (*tops, *(inner for each in found for inner in each[1:]))
+
+    def _describe_file(self, schema: pa.Schema, head: pa.RecordBatch | None) -> None:
+        heads = head.columns if head else [pa.nulls(0, field.type) for field in schema]
+        self._describe(zip(schema.names, heads, strict=True), _index_of(schema))
+
+    def stored(
+        self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
+    ) -> Iterator[Sequence[pa.Array]]:
+        paths = [self.columns[at].path or (at,) for at in wanted]
+        tops = sorted({path[0] for path in paths})
+        first = int(np.searchsorted(np.cumsum(self._groups), start, "right"))
+        skip = start - sum(self._groups[:first])
+        for batch in self._batches(tops, rows, first):
+            by_place = dict(zip(tops, batch, strict=True))
+            arrays = [field_of(by_place[top], keys) for top, *keys in paths]
+            for at in range(skip, len(batch[0]), rows):
+                yield [array.slice(at, rows) for array in arrays]
+            skip = max(0, skip - len(batch[0]))
+
+
+class ParquetTable(_TypedTable):
     def __init__(self, path: Path, name: str, role: str, columns: Columns) -> None:
         self.name, self._path = name, path.absolute()
         with self._open() as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             self._groups = [group.num_rows for group in groups]
             schema = file.schema_arrow
-            self.columns = describe_all(schema, next(file.iter_batches(HEAD_ROWS), None))
+            self._describe_file(schema, next(file.iter_batches(HEAD_ROWS), None))
         if len(set(schema.names)) < len(schema) or min(self._groups, default=0) < 0:
             raise InputError(f"{name} is corrupt, or repeats a column's name. Save it again.")
-        self.count, self.stride = sum(self._groups), max(self._groups, default=1)
+        self.count, self.stride = sum(self._groups), max([2, *self._groups])
 
-    def batches(
-        self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
-    ) -> Iterator[Sequence[pa.Array]]:
-        names = [self.columns[at].name for at in wanted]
-        first, skip = _locate(self._groups, start)
+    def with_features(self, features: Sequence[int], width: int | None) -> Table:
+        table = super().with_features(features, width)
+        table.costly = len(features) > _MANY_PAGES
+        return table
+
+    def _batches(self, tops: list[int], rows: int, first: int) -> Iterable[Sequence[pa.Array]]:
+        names = [self.columns[at].name for at in tops]
         with self._open() as file:
             # One group at a time: a reader of them all keeps the pages that it has passed.
-            batches = (
-                batch.select(names)
-                for group in range(first, len(self._groups))
-                for batch in file.iter_batches(rows, [group], names, use_threads=False)
-            )
-            yield from sliced(batches, rows, skip)
+            for group in range(first, len(self._groups)):
+                for batch in file.iter_batches(rows, [group], names, use_threads=False):
+                    yield batch.select(names).columns
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -55,26 +87,22 @@ class ParquetTable(Table):
             )
 
 
-class ArrowTable(Table):
+class ArrowTable(_TypedTable):
     """Arrow's file format, which is Feather, and its stream format. A batch is read whole."""
 
     def __init__(self, path: Path, name: str, role: str, columns: Columns) -> None:
         self.name, self._path = name, path.absolute()
         with self._open([]) as reader:
-            self.columns = describe_all(reader.schema, next(filter(len, _stored(reader)), None))
-            seekable = isinstance(reader, pa.ipc.RecordBatchFileReader)
+            self._describe_file(reader.schema, next(filter(len, _checked(reader)), None))
         with self._open([0] if self.columns else []) as reader:
-            self._groups = [len(batch) for batch in _stored(reader)]
+            self._groups = [len(batch) for batch in _checked(reader)]
         self.count = sum(self._groups)
-        self.stride = max(self._groups, default=1) if seekable else None
+        if isinstance(reader, pa.ipc.RecordBatchFileReader):
+            self.stride = max([2, *self._groups])
 
-    def batches(
-        self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
-    ) -> Iterator[Sequence[pa.Array]]:
-        first, skip = _locate(self._groups, start)
-        order = np.argsort(np.argsort(wanted)).tolist()
-        with self._open(sorted(wanted)) as reader:
-            yield from sliced((each.select(order) for each in _stored(reader, first)), rows, skip)
+    def _batches(self, tops: list[int], rows: int, first: int) -> Iterable[Sequence[pa.Array]]:
+        with self._open(tops) as reader:
+            yield from (batch.columns for batch in _checked(reader, first))
 
     @contextmanager
     def _open(self, fields: list[int]) -> Iterator[Any]:
@@ -85,7 +113,54 @@ class ArrowTable(Table):
             yield (pa.ipc.open_file if is_file else pa.ipc.open_stream)(file, options=options)
 
 
-def _stored(reader: Any, first: int = 0) -> Iterator[pa.RecordBatch]:
+class FrameTable(_TypedTable):
+    """pandas, a dict of columns, or anything that speaks Arrow, such as polars and DuckDB.
+
+    pandas is converted only as it is read, since it allows columns that Arrow does not.
+    """
+
+    format = "frame"
+
+    def __init__(self, frame: Any, name: str) -> None:
+        self.name, self._pandas = name, frame if values.is_pandas(frame) else None
+        with translated(name, "Give a table whose columns are of one length, and one type each."):
+            if self._pandas is not None:
+                levels = [each for each in frame.index.names if each not in (None, *frame.columns)]
+                named = [*frame.items(), *((k, frame.index.get_level_values(k)) for k in levels)]
+                named, index = [(str(k), each.array) for k, each in named], [*map(str, levels)]
+            else:
+                if isinstance(frame, Mapping):
+                    frame = {str(key): _as_column(column) for key, column in frame.items()}
+                frame = pa.table(frame)
+                named = list(zip(frame.column_names, frame.columns, strict=True))
+                index = list(_index_of(frame.schema))
+            self._arrays = [array for _, array in named]
+            self._describe(((key, as_arrow(array[:HEAD_ROWS])) for key, array in named), index)
+        self.count, self._groups = len(frame), [len(frame)]
+
+    def _batches(self, tops: list[int], rows: int, first: int) -> Iterable[Sequence[pa.Array]]:
+        for start in range(0, self.count, rows):
+            yield [as_arrow(self._arrays[at][start : start + rows]) for at in tops]
+
+    def with_features(self, features: Sequence[int], width: int | None) -> Table:
+        """Held as an array, so that a cluster is sent blocks and never the whole frame."""
+        if self._pandas is not None and self.count and not self.columns[features[0]].is_nested:
+            chosen = self._pandas.iloc[:, list(features)]
+            if not isinstance(chosen.iloc[0, 0], str | dict):  # lists as text, or Spark's
+                return HeldTable(values.as_matrix(chosen, self.name, width), self.name)
+        table = super().with_features(features, width)
+        values.require_loadable(self.name, table.dtype.itemsize * table.count * table.width)
+        rows, every = np.empty((table.count, table.width), table.dtype), np.arange(table.count)
+        table.fill(rows, every, every)
+        return HeldTable(rows, self.name)
+
+
+def _index_of(schema: pa.Schema) -> Sequence[Any]:
+    described = schema.pandas_metadata
+    return described.get("index_columns", ()) if isinstance(described, dict) else ()
+
+
+def _checked(reader: Any, first: int = 0) -> Iterator[pa.RecordBatch]:
     if isinstance(reader, pa.ipc.RecordBatchFileReader):
         reader = map(reader.get_batch, range(first, reader.num_record_batches))
     for batch in reader:
@@ -93,15 +168,7 @@ def _stored(reader: Any, first: int = 0) -> Iterator[pa.RecordBatch]:
         yield batch
 
 
-def _locate(lengths: Sequence[int], row: int) -> tuple[int, int]:
-    """The group that holds this row, and the row's place in it."""
-    group = int(np.searchsorted(np.cumsum(lengths), row, "right"))
-    return group, row - sum(lengths[:group])
-
-
-def sliced(batches: Iterable[pa.RecordBatch], rows: int, skip: int) -> Iterator[list[pa.Array]]:
-    """The columns of at most `rows` rows at a time, without the first `skip`."""
-    for batch in batches:
-        for start in range(skip, len(batch), rows):
-            yield batch.slice(start, rows).columns
-        skip = max(0, skip - len(batch))
+def _as_column(column: Any) -> Any:
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        return pa.FixedSizeListArray.from_arrays(column.ravel(), int(np.prod(column.shape[1:])))
+    return column

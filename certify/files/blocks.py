@@ -18,7 +18,7 @@ from certify.base.progress import progress
 from certify.base.workers import Workers
 from certify.files.keys import Keys
 from certify.files.rows import Rows, naming_zero_rows
-from certify.files.shards import HeldShard, Shard, block_rows, digested_rows
+from certify.files.table import HeldTable, Table, block_rows, digested_rows
 
 Result = TypeVar("Result")
 _BLOCKS_PER_REMOTE_TASK = 32
@@ -72,7 +72,7 @@ class _Part:
 
     number: int  # of the shard
     position: int  # of its first row in the sample
-    shard: Shard
+    shard: Table
     start: int
     stop: int
 
@@ -93,15 +93,15 @@ def _parts(sample: Rows, *, remote: bool) -> Iterator[_Part]:
             position += stop - start
 
 
-def _pieces(shard: Shard, remote: bool, *, alone: bool) -> Iterator[tuple[Shard, int, int]]:
+def _pieces(shard: Table, remote: bool, *, alone: bool) -> Iterator[tuple[Table, int, int]]:
     block = block_rows(shard.width)
     local = min(max(shard.count // block // 32, 4), 16)  # longer tasks, once there are plenty
     step = block * (_BLOCKS_PER_REMOTE_TASK if remote else local)
     # A cluster can't see this process's arrays, and threads can't share out a lone stream.
     stream = shard.stride > 1 and (alone or shard.costly)
-    if isinstance(shard, HeldShard) if remote else stream:
+    if isinstance(shard, HeldTable) if remote else stream:
         for rows in shard.blocks(0, shard.count):
-            yield HeldShard.of(rows, shard.name), 0, len(rows)
+            yield HeldTable(rows, shard.name), 0, len(rows)
         return
     step *= max(1, math.ceil(shard.stride / step))
     for start in range(0, shard.count, step):

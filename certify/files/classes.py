@@ -12,7 +12,7 @@ import numpy as np
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.labels import Labels
-from certify.files.cells import Cells
+from certify.files.table import Table
 from certify.files.values import NOT_A_VALUE, label_text
 
 NEITHER = "(neither)"  # as a label: both the current and the proposed answer are wrong
@@ -87,7 +87,7 @@ def spellings_among(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
     return sorted(name for name in names if plain_form(name) in forms)
 
 
-def answer_column(cells: Cells, name: str, *, verbatim: bool = False) -> Labels:
+def answer_column(cells: Table, name: str, *, verbatim: bool = False) -> Labels:
     """A column of classes, in which a cell may be empty, in the narrowest codes that hold it.
 
     3.0 is the class 3, unless the column is read `verbatim`, or spells one number in two ways.

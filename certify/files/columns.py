@@ -1,14 +1,19 @@
-"""The names that users give to a table's columns, and what a column holds."""
+"""The names that users give to columns, what a column holds, and which are the features.
+
+An id, a class or a time never silently becomes a feature.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from certify.base.errors import InputError
+from certify.files.obvious import as_words
 
 Quoting = Literal["double", "backslash", "none"]
 HEAD_ROWS = 100
@@ -19,7 +24,38 @@ LABEL_NAME = re.compile(
 )
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|key)|row([ _.]?(id|n\w*))?|level_\d+|#")
 _INDEX_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+_NUMBERS_BESIDE_A_LIST = 16  # up to this many are taken for notes on the rows
+_SERIES = 8  # so many names that differ only in a number are an embedding
+_FAR_LARGER = 1e5
+_TIME_NAME = re.compile(r"(.*[ _.-])?(time|timestamp|ts|date|datetime|epoch)|.+ed[ _]at")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class Column(NamedTuple):
+    name: str
+    # An index is never a feature: the file itself says so. "other" holds neither rows nor values.
+    kind: Literal["number", "list", "text", "index", "other"]
+    head: np.ndarray = np.empty(0)  # the first numbers or texts
+    path: tuple[Any, ...] = ()  # where its reader finds it, and then the keys inside a record
+
+    @property
+    def is_nested(self) -> bool:
+        """Such as `old.name`. It is a feature only if it is named in full."""
+        return len(self.path) > 1
+
+    @property
+    def is_index(self) -> bool:
+        return self.kind == "index" or bool(_INDEX_NAME.fullmatch(self.name.lower()))
+
+    @property
+    def is_whole(self) -> bool:
+        return np.array_equal(self.head, np.round(self.head), equal_nan=True)
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether most of its texts are longer than a name or a class usually is."""
+        texts = self.head.tolist() if self.kind == "text" else []
+        return 2 * sum(len(text.split()) > 3 for text in texts) > len(texts)
 
 
 @dataclass(frozen=True)
@@ -79,12 +115,24 @@ class Columns:
         names = (self.label, self.prediction, self.group, *self.ids, *(self.features or ()))
         return [name for name in names if name]
 
+    def ignoring(self, name: str) -> "Columns":
+        return replace(self, ids=(*self.ids, name))
 
-class Column(NamedTuple):
-    name: str
-    # An index is never a feature: the file itself says so. "other" holds neither rows nor values.
-    kind: Literal["number", "list", "text", "index", "other"]
-    head: np.ndarray = np.empty(0)  # the first numbers, or one of the texts
+    def roles_in(self, table: Sequence[Column], name: str) -> dict[str, str]:
+        """Named columns that a table lacks are passed over: one set of names serves many files."""
+        found = {what: find(table, getattr(self, what), name) for what in NAMED}
+        return {what: table[at].name for what, at in found.items() if at is not None}
+
+    def ids_in(self, table: Sequence[Column]) -> tuple[str, ...]:
+        found = {at for pattern in self.ids for at in matches(table, pattern)}
+        return tuple(table[at].name for at in sorted(found))
+
+
+class Choice(NamedTuple):
+    features: tuple[int, ...]  # their positions; there are none if it holds messages instead
+    named: dict[str, str]  # the table's names for the label, the prediction and the group
+    ids: tuple[str, ...]
+    messages: tuple[str, ...] = ()  # the columns that may hold them
 
 
 def find(table: Sequence[Column], wanted: str | None, name: str) -> int | None:
@@ -103,17 +151,12 @@ def matches(table: Sequence[Column], pattern: str) -> list[int]:
     ]
 
 
-def is_index(column: Column) -> bool:
-    return column.kind == "index" or bool(_INDEX_NAME.fullmatch(column.name.lower()))
+def of_texts(name: str, texts: Iterable[str]) -> Column:
+    return Column(name, "text", np.array([text[:200] for text in texts if text], object))
 
 
 def looks_like_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(as_words(name)))
-
-
-def as_words(name: str) -> str:
-    """userId is user_id."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
 
 
 def listed(table: Sequence[Column]) -> str:
@@ -132,6 +175,130 @@ def missing_column(name: str, table: Sequence[Column], columns: Columns, what: s
 def no_table(name: str) -> InputError:
     return InputError(
         f"{name} holds no table that can be read. Save rows of numbers, one row per line."
+    )
+
+
+def choose(
+    table: Sequence[Column], columns: Columns, name: str, width: int | None, *, log: bool
+) -> Choice:
+    """The features are those named, or else the one column of lists, or else all the rest."""
+    named, ids = columns.roles_in(table, name), columns.ids_in(table)
+    taken = {*ids, *named.values()}
+    free = [
+        at
+        for at, column in enumerate(table)
+        if column.name not in taken and not column.is_index
+        if not column.is_nested or column.name in (columns.features or ())
+    ]
+    lists = [at for at in free if table[at].kind == "list"]
+    numbers = [at for at in free if table[at].kind == "number"]
+    if columns.features is not None:
+        features = _named_features(table, columns.features, set(free), name)
+    elif len(lists) > 1 or (lists and len(numbers) > _NUMBERS_BESIDE_A_LIST):
+        raise InputError(
+            f"The features of {name} could be the lists in {table[lists[0]].name!r}, or "
+            f"others of {listed(table)}. Name them with --feature-column."
+        )
+    else:
+        features = lists or (_of_width(table, numbers, width) if log else [])
+        texts = [table[at] for at in free if table[at].kind == "text"]
+        messages = [each.name for each in texts if each.is_prose or each.name == "text"]
+        if not features and messages and len(numbers) < _SERIES:
+            return Choice((), named, ids, tuple(messages))
+        features = features or free
+        _require_unmistakable([table[at] for at in features], name, width)
+    if not features:
+        raise InputError(f"{name} has no column of features among {listed(table)}. Add them.")
+    return Choice(tuple(features), named, ids)
+
+
+def _named_features(
+    table: Sequence[Column], patterns: Sequence[str], free: set[int], name: str
+) -> list[int]:
+    features: list[int] = []
+    for pattern in patterns:
+        found = [at for at in matches(table, pattern) if at in free]
+        if not found:
+            raise InputError(
+                f"{name} has no column {pattern!r} for --feature-column. Its columns are "
+                f"{listed(table)}; each can have one role."
+            )
+        features += found
+    features = list(dict.fromkeys(features))
+    _require_numbers([table[at] for at in features], name)
+    if len(features) > 1 and any(table[at].kind == "list" for at in features):
+        raise InputError(
+            f"The features of {name} include a list, which must be their only column. "
+            "Name it alone with --feature-column."
+        )
+    return features
+
+
+def _of_width(table: Sequence[Column], numbers: list[int], width: int | None) -> list[int]:
+    """A log holds whatever was logged. Its features are plain if just so many columns could be."""
+    series = _in_series([table[at] for at in numbers])
+    numbered = [at for at, inside in zip(numbers, series, strict=True) if inside]
+    plain = [at for at in numbers if not _is_id_or_class(table[at])]
+    if len(numbered) >= _SERIES and len(numbered) != width:
+        plain = []
+    return next((each for each in (numbered, plain) if len(each) == width), [])
+
+
+def _in_series(columns: Sequence[Column]) -> list[bool]:
+    """Whether each name is one of the commonest that differ only in a number, as e0 and e1."""
+    stems = [re.sub(r"\d+", "0", column.name) for column in columns]
+    common = Counter(stem for stem in stems if "0" in stem).most_common(1)
+    return [bool(common) and stem == common[0][0] for stem in stems]
+
+
+def _is_id_or_class(column: Column) -> bool:
+    return looks_like_id(column.name) or bool(LABEL_NAME.fullmatch(as_words(column.name)))
+
+
+def _require_unmistakable(features: Sequence[Column], name: str, width: int | None) -> None:
+    _require_numbers(features, name)
+    whole = [len(column.head) > 0 and column.is_whole for column in features]
+    mostly_fractions = 2 * sum(whole) < len(features) and width != len(features)
+    for at in np.flatnonzero(whole).tolist():
+        column, head = features[at], features[at].head
+        if _is_id_or_class(column):
+            raise _doubt(column, name, "looks like an id or a class")
+        if len(head) > 2 and np.array_equal(head[1:], head[:-1] + 1):
+            raise _doubt(column, name, "counts up like an index")
+        at_an_end = all(whole[:at]) or all(whole[at:])
+        if mostly_fractions and at_an_end and len(head) > 2 and head.any():
+            raise _doubt(column, name, "holds whole numbers beside fractions, as an id or a class")
+    if width != len(features) > 1:
+        _require_one_kind(features, name)
+
+
+def _require_one_kind(features: Sequence[Column], name: str) -> None:
+    """A time or a score beside an embedding would be a feature, and may outweigh the rest."""
+    series = _in_series(features)
+    sizes = [np.abs(column.head[np.isfinite(column.head)]) for column in features]
+    usual = float(np.sort([size.max(initial=0) for size in sizes])[(len(sizes) - 1) // 2])
+    for column, inside, size in zip(features, series, sizes, strict=True):
+        if _TIME_NAME.fullmatch(as_words(column.name)):
+            raise _doubt(column, name, "looks like a time")
+        if len(size) and size.min() > _FAR_LARGER * max(usual, 1):
+            raise _doubt(column, name, "holds far larger numbers than the rest, as a time or an id")
+        if not inside and sum(series) >= _SERIES and not re.search(r"\d", column.name):
+            raise _doubt(column, name, "is not named as the numbered features beside it are")
+
+
+def _require_numbers(features: Sequence[Column], name: str) -> None:
+    for column in features:
+        if column.kind in ("text", "other"):
+            example = "".join(f", but text such as {text[:40]!r}" for text in column.head[:1])
+            raise _doubt(column, name, f"does not hold numbers{example}", numeric=False)
+
+
+def _doubt(column: Column, name: str, cause: str, *, numeric: bool = True) -> InputError:
+    shown = repr(column.name[:80])
+    last = "If it is a feature, pass --feature-column '*'." if numeric else ""
+    return InputError(
+        f"Column {shown} of {name} {cause}. Pass --label-column {shown} if it holds the classes, "
+        f"or --id-column {shown} to leave it out. {last}".strip()
     )
 
 

@@ -52,9 +52,9 @@ def collect_keys(runs: Iterable[Keys], name: str) -> Keys:
 def numpy_keys(values: np.ndarray, name: str) -> Keys:
     if values.dtype.kind in "iu":
         return values.astype(np.uint64)
-    from certify.files.arrow_values import from_numpy
+    from certify.files.arrow_values import as_arrow
 
-    return arrow_keys(from_numpy(values), name)
+    return arrow_keys(as_arrow(values), name)
 
 
 def arrow_keys(array: "pa.Array", name: str) -> Keys:

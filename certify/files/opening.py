@@ -1,6 +1,7 @@
 """Opening the samples that users bring: arrays, frames, files, folders and patterns."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -11,27 +12,26 @@ import numpy as np
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.paths import as_path
+from certify.files import values
 from certify.files.array_tables import ArrayTable
-from certify.files.cells import Cells, SourceRead
 from certify.files.columns import (
+    LABEL_NAME,
     NAMED,
+    Choice,
     Column,
     Columns,
-    is_index,
+    listed,
     matches,
     missing_column,
     no_table,
 )
-from certify.files.formats import format_of
-from certify.files.keys import as_keys
-from certify.files.label_files import open_label_file
+from certify.files.keys import as_keys, collect_keys
 from certify.files.obvious import group_column
 from certify.files.rows import Missed, Rows
-from certify.files.shards import HeldShard
-from certify.files.sources import find_files
-from certify.files.table import Table
+from certify.files.sources import PathName, find_files, open_table
+from certify.files.spelling import is_number
+from certify.files.table import LABEL_FILE, HeldTable, JoinedTable, SourceRead, Table
 from certify.files.twins import require_no_copy
-from certify.files.values import as_labels, as_matrix, is_frame, joined_labels, require_real_labels
 
 _NO_COLUMNS = Columns()
 _Opened = list[tuple[SourceRead, Table | None]]  # no table where there is nothing to read
@@ -63,30 +63,38 @@ def open_rows(
     elif (opened := _open_tables(sources, role, columns, ordered=bool(given))) is not None:
         rows = _from_tables(opened, role, width, columns, set(NAMED) - set(given))
     else:
-        shard = HeldShard.of(as_matrix(sources, role, width), role)
-        read = (SourceRead("", "array", shard.count),)
-        rows = Rows(role, (shard,), read=read, cells=Cells(role, shard.count, (), read))
+        shard = HeldTable(values.as_matrix(sources, role, width), role)
+        read = (SourceRead("", shard.format, shard.count),)
+        rows = Rows(role, (shard,), read=read, cells=JoinedTable(role, shard.count, (), read))
     for what, source in given.items():
         rows = _with_column(rows, what, source, columns)
     return rows
 
 
-def open_cells(sources: object, role: str, columns: Columns = _NO_COLUMNS) -> Cells:
+def open_cells(sources: object, role: str, columns: Columns = _NO_COLUMNS) -> JoinedTable:
     """Open the same sources for their columns alone. They need have no features."""
     if (opened := _open_tables(sources, role, columns, ordered=False)) is None:
-        return open_rows(sources, role).cells or Cells(role, 0)
-    tables = tuple(table for _, table in opened if table)
-    read = tuple(source for source, _ in opened)
-    return Cells(role, sum(table.count for table in tables), tables, read)
+        return open_rows(sources, role).cells or JoinedTable(role, 0)
+    tables = [table for _, table in opened if table]
+    read = [source for source, _ in opened]
+    return JoinedTable(role, sum(table.count for table in tables), tables, read)
 
 
 def for_several_reads(sources: Any, role: str) -> Any:
     """The same sources, with a frame opened once: an Arrow stream is empty the second time."""
-    if not is_frame(sources):
+    if not values.is_frame(sources):
         return sources
-    from certify.files.frames import open_frame
+    from certify.files.arrow_tables import FrameTable
 
-    return open_frame(sources, role)
+    return FrameTable(sources, role)
+
+
+def read_column(table: Table, name: str, what: str, count: int) -> Any:
+    """A table's labels, predictions or groups, for `count` rows."""
+    called = table.column_name(name)
+    if what == "group":
+        return as_keys(collect_keys(table.keys(name), called), called, count)
+    return values.as_labels(table.labels(name), called, count)
 
 
 def require_groups(columns: Columns, *samples: Rows | None) -> None:
@@ -105,6 +113,10 @@ def require_same_columns(*samples: Rows | None) -> None:
     orders = {sample.features: sample.shards[0].name for sample in opened}
     for (first, first_name), (names, name) in combinations(orders.items(), 2):
         require_column_order(names, name, first, first_name)
+    # A model's stored rows have no cells. The model keeps their names, if they had any.
+    for unnamed in (each for each in opened if each.cells and len(each.features) < each.width):
+        for sample in opened:
+            require_numbered_order(sample, unnamed.shards[0].name)
     for what, column, message in (each for sample in opened for each in sample.missed):
         used = [getattr(source, what) for sample in opened for source in sample.read]
         if not matches([Column(name, "text") for name in used if name is not None], column):
@@ -122,6 +134,21 @@ def require_column_order(
         )
 
 
+def require_numbered_order(sample: Rows, unnamed: str) -> None:
+    """Beside features without names, e10 may not stand before e2 unless a flag says so."""
+    found = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in sample.features]
+    numbers = [int(each[2]) for each in found if each]
+    if sample.listed or len(numbers) < len(found) or len({each[1] for each in found if each}) > 1:
+        return
+    for at in np.flatnonzero(np.diff(numbers) < 0)[:1]:
+        raise InputError(
+            f"{sample.shards[0].name} has {sample.features[at]!r} before "
+            f"{sample.features[at + 1]!r}, and {unnamed} has no names to match them by. Put the "
+            "columns in the order of their numbers; or, if theirs is right, pass "
+            "--feature-column '*'."
+        )
+
+
 def _open_tables(sources: Any, role: str, columns: Columns, *, ordered: bool) -> _Opened | None:
     """None if the source is an array."""
     if isinstance(frame := for_several_reads(sources, role), Table):
@@ -135,7 +162,7 @@ def _open_tables(sources: Any, role: str, columns: Columns, *, ordered: bool) ->
             left_out = (f"the whole file: {found.passed_over}",)
             opened.append((SourceRead(found.shown, "", left_out=left_out), None))
             continue
-        table = format_of(found.path).open(found.path, f"{role} file {found.path}", role, columns)
+        table = open_table(found.path, f"{role} file {found.path}", role, columns)
         if found.listed and getattr(table, "is_model", False):
             raise InputError(
                 f"{found.path} is a model, among the files of the {role} rows. Move it elsewhere."
@@ -144,19 +171,16 @@ def _open_tables(sources: Any, role: str, columns: Columns, *, ordered: bool) ->
         source = SourceRead(found.shown, table.format, table.count, left_out=table.left_out)
         opened.append((source, table))
     tables = [table for _, table in opened if table]
+    count = sum(table.count for table in tables)
     limits.require_at_most(
-        f"The number of {role} rows",
-        sum(table.count for table in tables),
-        limits.SAMPLE_ROWS,
-        "Give a random subset.",
+        f"The number of {role} rows", count, limits.SAMPLE_ROWS, "Give a random subset."
     )
     # An empty shard's columns are often of no type, or are not there at all.
-    kept = [table for table in tables if not table.is_empty]
-    kept = kept or [table for table in tables if table.columns][:1]
+    kept = {table for table in tables if not table.is_empty}
+    kept = kept or set([table for table in tables if table.columns][:1])
     if not kept:
         raise no_table(tables[0].name)
-    read = set(kept)
-    return [(source, table if table in read else None) for source, table in opened]
+    return [(source, table if table in kept else None) for source, table in opened]
 
 
 def _from_tables(
@@ -171,16 +195,25 @@ def _from_tables(
     require_same_columns(*(replace(part, missed=()) for part in parts))
     shards = tuple(part.shards[0] for part in parts)
     require_no_copy(shards)
-    tables = tuple(table for _, table in opened if table)
-    return Rows(
-        role,
-        shards,
-        features=parts[0].features,
-        found_group=parts[0].found_group,
+    tables = [table for _, table in opened if table]
+    return replace(
+        parts[0],
+        shards=shards,
         read=tuple(read),
-        cells=Cells(role, sum(shard.count for shard in shards), tables, tuple(read)),
+        cells=JoinedTable(role, sum(shard.count for shard in shards), tables, read),
         missed=tuple(each for part in parts for each in part.missed),
         **{f"{what}s": _joined(parts, what, role) for what in NAMED},
+    )
+
+
+def _rows_of(table: Table, choice: Choice, width: int | None) -> Table:
+    """The one place where a table gets its rows of numbers."""
+    if choice.features:
+        return table.with_features(choice.features, width)
+    raise InputError(
+        f"{table.name} holds messages (in {choice.messages[0]!r}), and no embeddings. To embed "
+        "them, certify needs its `text` extra: pip install 'certify[text]'. Or else add the "
+        "embeddings, and name them with --feature-column."
     )
 
 
@@ -192,18 +225,14 @@ def _from_table(
     columns: Columns,
     wanted: set[str],
 ) -> Rows:
-    unit = _obvious_group(table, columns, used=role != "log" and "group" in wanted)
-    if unit and role != "log" and "group" in wanted and not columns.independent:
-        columns = replace(columns, group=unit)
-    elif unit:
-        columns, unit = replace(columns, ids=(*columns.ids, unit)), None
-    choice = table.choose(role, width, columns)
-    shard, names = table.shard(choice.features, width), [column.name for column in table.columns]
-    found = {what: at for what, at in choice.named.items() if at is not None and what in wanted}
-    missed, of_arrays = [], isinstance(table, ArrayTable)
-    for what in NAMED:
-        column = getattr(columns, what)
-        if what not in wanted or column is None or matches(table.columns, column):
+    grouped = role != "log" and "group" in wanted and not columns.independent
+    unit = _obvious_group(table, columns, used=grouped)
+    if unit:
+        columns = replace(columns, group=unit) if grouped else columns.ignoring(unit)
+    choice, of_arrays = table.choose(role, width, columns), isinstance(table, ArrayTable)
+    shard, missed = _rows_of(table, choice, width), []
+    for what in (what for what in NAMED if what in wanted):
+        if (column := getattr(columns, what)) is None or table.find(column):
             continue
         error = missing_column(table.name, table.columns, columns, what)
         # Support and new rows often lack the column that the legacy rows have, and the reverse
@@ -212,58 +241,43 @@ def _from_table(
             raise error
         if what == "group" or of_arrays:
             missed.append(Missed(what, column, str(error)))
-    used = {*choice.features, *found.values(), *choice.ids}
-    unnamed = {at for at, each in enumerate(table.columns) if is_index(each) and not each.name}
+    named = {what: name for what, name in choice.named.items() if what in wanted}
+    features = tuple(table.columns[at].name for at in choice.features)
+    used = {*features, *named.values(), *choice.ids}
     source = source._replace(
         rows=shard.count,
-        features=tuple(filter(None, (names[at] for at in choice.features))),
-        ids=tuple(names[at] for at in choice.ids),
+        features=tuple(filter(None, features)),
+        ids=choice.ids,
         ignored=tuple(
-            "(no name)" if at in unnamed else name
-            for at, name in enumerate(names)
-            if at not in used
+            each.name or "(no name)"
+            for each in table.columns
+            if each.name not in used and not each.is_nested
         ),
-        **{what: names[at] for what, at in found.items()},  # type: ignore[arg-type]
+        **named,  # type: ignore[arg-type]
     )
     return Rows(
         role,
         (shard,),
-        features=() if of_arrays else tuple(names[at] for at in choice.features),
+        features=() if of_arrays else features,
+        listed=columns.features is not None,
         read=(source,),
+        cells=JoinedTable(role, shard.count),
         missed=tuple(missed),
-        found_group=unit,
-        **{f"{what}s": _column(table, at, what, shard.count) for what, at in found.items()},
+        found_group=unit if grouped else None,
+        **{f"{what}s": read_column(table, name, what, shard.count) for what, name in named.items()},
     )
 
 
 def _obvious_group(table: Table, columns: Columns, *, used: bool) -> str | None:
-    named = filter(None, (columns.label, columns.prediction))
-    taken = {at for name in named for at in matches(table.columns, name)}
-    names = [
-        column.name
-        for at, column in enumerate(table.columns)
-        if at not in taken and column.name not in (columns.features or ())
-        if column.kind not in ("list", "other")
-    ]
+    """In a chat's log, `user` may be what the user said."""
+    taken = {*columns.roles_in(table.columns, table.name).values(), *(columns.features or ())}
+    plain = (c for c in table.columns if c.kind not in ("list", "other") and not c.is_prose)
     try:
-        return None if columns.group else group_column(names)
+        return None if columns.group else group_column(c.name for c in plain if c.name not in taken)
     except InputError:
-        if used and not columns.independent:
+        if used:
             raise
         return None
-
-
-def _column(table: Table, at: int, what: str, count: int) -> Any:
-    stored = table.keys(at) if what == "group" else table.labels(at)
-    return _checked(stored, table.column_name(at), what, count)
-
-
-def _checked(values: object, name: str, what: str, count: int) -> Any:
-    if what == "group":
-        return as_keys(values, name, count)
-    labels = as_labels(values, name, count)
-    require_real_labels(labels, name)
-    return labels
 
 
 def _joined(parts: Sequence[Rows], what: str, role: str) -> Any:
@@ -276,19 +290,58 @@ def _joined(parts: Sequence[Rows], what: str, role: str) -> Any:
             f"{lacking[0].shards[0].name} has no {what}s, but other shards have. Give them in "
             "every shard, or in none."
         )
-    return np.concatenate(held) if what == "group" else joined_labels(held, role)
+    return np.concatenate(held) if what == "group" else values.joined_labels(held, role)
 
 
 def _with_column(rows: Rows, what: str, source: object, columns: Columns) -> Rows:
     """The rows with labels, predictions or groups from an array or from a file of their own."""
-    read = rows.read
+    key, read = f"{rows.name}_{what}s", rows.read
     if isinstance(source, str | os.PathLike):
-        table, at = open_label_file(source, rows.name, what, rows.count, columns)
-        values = _column(table, at, what, rows.count)
-        named: dict[str, Any] = {what: table.columns[at].name}
-        others = tuple(each.name for each in table.columns[:at] + table.columns[at + 1 :])
-        shown = SourceRead(as_path(source).name, table.format, rows.count, **named)
-        read += (shown._replace(ignored=tuple(filter(None, others)), left_out=table.left_out),)
+        table, name = _open_column(source, key, what, rows.count, columns)
+        column = read_column(table, name, what, rows.count)
+        others = tuple(each for each in table.names if each and each != name)
+        named: dict[str, Any] = {what: name, "ignored": others, "left_out": table.left_out}
+        read += (SourceRead(as_path(source).name, table.format, rows.count, **named),)
+    elif what == "group":
+        column = as_keys(source, key, rows.count)
     else:
-        values = _checked(source, f"{rows.name}_{what}s", what, rows.count)
-    return replace(rows, read=read, **{f"{what}s": values})
+        values.require_real_labels(column := values.as_labels(source, key, rows.count), key)
+    return replace(rows, read=read, **{f"{what}s": column})
+
+
+def _open_column(
+    source: PathName, key: str, what: str, count: int, columns: Columns
+) -> tuple[Table, str]:
+    """A file of its own, and its column: the one that is named, or its only one beside an index."""
+    path, own = as_path(source), Columns(encoding=columns.encoding, quoting=columns.quoting)
+    table = open_table(path, f"{key} file {path}", LABEL_FILE, own)
+    if table.format == "text" and len(table.columns) == 1 and _has_header(table, count):
+        table = open_table(path, table.name, LABEL_FILE, replace(own, header=True))
+    usual = [key, *["y"] * (what == "label")] if isinstance(table, ArrayTable) else []
+    for name in filter(None, [getattr(columns, what), *usual]):
+        if table.find(name):
+            return table, table.names[table.position(name)]
+    candidates = [each.name for each in table.columns if not each.is_index]
+    if len(candidates) != 1:
+        raise InputError(
+            f"{table.name} has the columns {listed(table.columns)}. Name one with --{what}-column."
+        )
+    return table, candidates[0]
+
+
+def _has_header(table: Table, count: int) -> bool:
+    """A header stands once, and is either the one line too many or a name such as `label`."""
+    first = next(table.texts(table.names))[0][0].as_py() if table.count else ""
+    if table.count != count + 1 and not LABEL_NAME.fullmatch(first.lower()):
+        return False
+    times, numbers = 0, True
+    for batch in table.texts(table.names):
+        texts = batch[0].to_pylist()
+        times += texts.count(first)
+        numbers = numbers and all(map(is_number, set(texts)))
+    if table.count == count + 1 and (times > 1 or numbers):
+        raise InputError(
+            f"{table.name} has {count + 1:,} lines for {count:,} rows, and the first, {first!r}, "
+            "may be a header or a label. Remove the extra line, or name the column 'label'."
+        )
+    return times == 1 and not numbers

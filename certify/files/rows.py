@@ -1,5 +1,6 @@
 """A sample: rows in one or more shards, with their classes."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,10 +12,15 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Floats
 from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
-from certify.files.cells import Cells, SourceRead
-from certify.files.keys import Keys
-from certify.files.shards import Shard
+from certify.files.keys import Keys, repeated_share
+from certify.files.obvious import as_words
+from certify.files.table import JoinedTable, SourceRead, Table, in_order
 from certify.files.values import float_type, require_loadable
+
+_UNIT_NAME = re.compile(
+    r"(.*[ _.-])?(id|uuid)|(user|customer|client|account|author|speaker|patient|subject|session"
+    r"|conversation|thread|ticket|document|device)([ _.-]?(id|name|key))?"
+)
 
 
 class Missed(NamedTuple):
@@ -30,14 +36,15 @@ class Rows:
     """Rows that stay where they are until they are read. They are checked as they are read."""
 
     name: str
-    shards: tuple[Shard, ...]
+    shards: tuple[Table, ...]  # each with its features
     labels: Labels | None = None
     predictions: Labels | None = None  # the frozen classifier's
     features: tuple[str, ...] = ()  # the columns' names, if it is a table
     groups: Keys | None = None  # rows with one key were not drawn independently
     read: tuple[SourceRead, ...] = ()
-    cells: Cells | None = None  # the other columns; a model's stored rows have none
+    cells: JoinedTable | None = None  # the other columns; a model's stored rows have none
     missed: tuple[Missed, ...] = ()
+    listed: bool = False  # whether a flag named the features, and so their order
     found_group: str | None = None  # the column that gave the groups, if nobody named it
 
     @property
@@ -59,25 +66,25 @@ class Rows:
 
     def take(self, indices: ArrayLike) -> Floats:
         """The rows at these indices, in the order given, in at most one pass."""
-        wanted = np.asarray(indices, np.int64)
-        if len(wanted) and not 0 <= wanted.min() <= wanted.max() < self.count:
-            raise IndexError(f"{self.name} has {self.count} rows")
+        order, wanted = in_order(indices, self.count)
         rows, start = self._allocate(len(wanted)), 0
-        order = np.argsort(wanted)
-        ascending = wanted[order]
         for shard in self.shards:
-            first, last = np.searchsorted(ascending, [start, start + shard.count])
-            places, own = order[first:last], ascending[first:last] - start
-            if 4 * len(own) > shard.count:  # too many to hold twice
-                shard.take_into(rows, places, own)
-            elif len(own):
-                rows[places] = shard.take(own)
+            first, last = np.searchsorted(wanted, [start, start + shard.count])
+            if first < last:
+                shard.fill(rows, order[first:last], wanted[first:last] - start)
             start += shard.count
         return rows
 
     def repeated_ids(self) -> dict[str, float]:
         """For each column of ids that repeats, the share of rows with an earlier row's value."""
-        return self.cells.repeated_ids() if self.cells else {}
+        if (cells := self.cells) is None:
+            return {}
+        ids = {name for source in self.read for name in source.ids}
+        ignored = (name for source in self.read for name in source.ignored)
+        ids |= {name for name in ignored if _UNIT_NAME.fullmatch(as_words(name))}
+        single = (name for name in cells.names if name in ids and cells.names.count(name) == 1)
+        shares = {name: repeated_share(cells.keys(name), self.count) for name in single}
+        return {name: share for name, share in shares.items() if share}
 
     def _allocate(self, count: int) -> Floats:
         require_loadable(self.name, 8 * count * self.width)

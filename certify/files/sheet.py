@@ -14,7 +14,7 @@ from certify.base.errors import InputError
 from certify.base.paths import as_path
 from certify.files.atomic import locked, replacing
 from certify.files.log import Entry
-from certify.files.shards import first_bytes, reading
+from certify.files.table import first_bytes, reading
 
 OWN_COLUMNS = ("row", "current", "proposed", "correct", "label", "tie")
 UNNAMED = "new class"

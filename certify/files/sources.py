@@ -1,17 +1,23 @@
-"""The files that a path, a folder or a pattern stands for. None is passed over in silence."""
+"""The files that a path, a folder or a pattern stands for, and the reader of each.
+
+None is passed over in silence. A new format is one entry in `FORMATS`, and one subclass of `Table`.
+"""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from certify.base.errors import InputError
 from certify.base.paths import as_path
-from certify.files import formats
-from certify.files.shards import first_bytes, reading
+from certify.files.columns import Columns
+from certify.files.lines import COMPRESSIONS
+from certify.files.table import Table, first_bytes, reading
 
 PathName = str | os.PathLike[str]
 # What Spark, Dask and file managers leave beside the data.
@@ -22,7 +28,69 @@ _DOCUMENT = re.compile(
     re.IGNORECASE,
 )
 _LAKES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+_STREAM_LOG = "_spark_metadata"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Format(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+    reader: str  # its module and class, imported on first use: pyarrow is slow to load
+    magic: tuple[bytes, ...] = ()  # how its files start, if they all start alike
+    text: bool = False  # whether it may be compressed as a whole
+
+
+FORMATS = (
+    Format("npy", (".npy",), "array_tables.NpyTable", (b"\x93NUMPY",)),
+    Format("npz", (".npz",), "array_tables.NpzTable", (b"PK",)),
+    Format("safetensors", (".safetensors",), "array_tables.SafetensorsTable"),
+    Format("Parquet", (".parquet", ".pq", ".parq"), "arrow_tables.ParquetTable", (b"PAR1",)),
+    Format(
+        "Arrow",
+        (".arrow", ".arrows", ".feather", ".ipc"),
+        "arrow_tables.ArrowTable",
+        (b"ARROW1", b"\xff\xff\xff\xff"),
+    ),
+    Format("JSON Lines", (".jsonl", ".ndjson", ".json"), "json_table.JsonTable", text=True),
+    Format("text", (".csv", ".tsv", ".txt", ".tab"), "text_table.TextTable", text=True),
+)
+SUFFIXES = ", ".join(each.suffixes[0] for each in FORMATS)
+_NEVER_TEXT = (b"\x93NUMPY", b"PK\3\4")
+
+
+def open_table(path: Path, name: str, role: str, columns: Columns) -> Table:
+    found = _format_of(path)
+    module, _, reader = found.reader.rpartition(".")
+    table: Table = getattr(import_module(f"certify.files.{module}"), reader)(
+        path, name, role, columns
+    )
+    table.format = found.name
+    return table
+
+
+def _by_name(path: Path) -> Format | None:
+    compressed = path.suffix.lower() in COMPRESSIONS
+    suffix = Path(path.stem if compressed else path.name).suffix.lower()
+    return next((f for f in FORMATS if suffix in f.suffixes and (f.text or not compressed)), None)
+
+
+def _by_start(start: bytes) -> Format | None:
+    return next((each for each in FORMATS if start.startswith(each.magic)), None)
+
+
+def _format_of(path: Path) -> Format:
+    """What the first bytes say, where they can, and otherwise what the suffix says."""
+    start, named = first_bytes(path), _by_name(path)
+    if named and not named.magic and not start.startswith(_NEVER_TEXT):
+        return named
+    if found := _by_start(start):
+        return found
+    if named:
+        raise InputError(
+            f"{path} does not start as a {path.suffix} file does: it is corrupt, or of another "
+            "kind. Save it again, or give it the suffix of its format."
+        )
+    raise InputError(f"{path} is of no known format. Save it as one of: {SUFFIXES}.")
 
 
 class Found(NamedTuple):
@@ -91,7 +159,7 @@ def _find(given: PathName) -> list[Found]:
                 if match.is_dir() and not _is_hidden(match):
                     entries.update(_walk(match, ()))
                 else:
-                    entries[match] = _is_hidden(match) and not formats.by_name(match)
+                    entries[match] = _is_hidden(match) and not _by_name(match)
         top = os.path.basename(os.path.abspath(root))
         # By parts, since Windows compares paths without regard to letter case.
         found = [
@@ -99,9 +167,9 @@ def _find(given: PathName) -> list[Found]:
             for file, hidden in sorted(entries.items(), key=lambda entry: entry[0].parts)
             if not _MARKER.fullmatch(file.name)
         ]
-        _require_no_lake([each.path for each in found if not each.passed_over])
+        found = _live(found)
     if all(each.passed_over for each in found):
-        raise InputError(f"{path} matches no file of rows ({formats.SUFFIXES}). Check the path.")
+        raise InputError(f"{path} matches no file of rows ({SUFFIXES}). Check the path.")
     return found
 
 
@@ -136,10 +204,10 @@ def _reason(file: Path, hidden: bool) -> str:
     start = first_bytes(file)
     if file.suffix.lower() == ".json" and _is_one_object(file):
         return "it is one JSON object, not JSON Lines"
-    if formats.by_name(file) or (not file.suffix and formats.by_start(start)):
+    if _by_name(file) or (not file.suffix and _by_start(start)):
         return ""
     raise InputError(
-        f"{file} may hold rows, but is of no known format. Save it as one of: {formats.SUFFIXES}; "
+        f"{file} may hold rows, but is of no known format. Save it as one of: {SUFFIXES}; "
         "or move it away; or give a pattern that matches only the files to read."
     )
 
@@ -152,13 +220,48 @@ def _is_one_object(file: Path) -> bool:
     return first.startswith(b"{") and not lines
 
 
-def _require_no_lake(files: Sequence[Path]) -> None:
-    """These formats keep removed rows on disk, and only their log tells which are live."""
-    folders = {Path(os.path.abspath(file)).parent for file in files if file.suffix == ".parquet"}
-    for folder in sorted({up for each in folders for up in (each, *each.parents)}):
+def _live(found: list[Found]) -> list[Found]:
+    """Some folders keep removed or unfinished rows on disk, and only a log tells which are live."""
+    files = {each: Path(os.path.abspath(each.path)) for each in found if not each.passed_over}
+    orphans = set()
+    for folder in sorted({up for file in files.values() for up in file.parents}):
+        inside = (
+            [each for each, file in files.items() if folder in file.parents]
+            if _logs(folder)
+            else []
+        )
         for sign, lake in _LAKES.items():
-            if glob.glob(sign, root_dir=folder):
+            if any(each.path.suffix == ".parquet" for each in inside) and glob.glob(
+                sign, root_dir=folder
+            ):
                 raise InputError(
-                    f"{folder} is a table of {lake}, whose folder keeps removed rows too. Write "
-                    "its live rows to plain Parquet elsewhere, or give its live files one by one."
+                    f"{folder} is a table of {lake}, whose files keep removed rows too. Read it "
+                    f"with a reader of {lake}, and write its rows to plain Parquet elsewhere."
                 )
+        if (folder / _STREAM_LOG).is_dir():
+            committed = _committed(folder / _STREAM_LOG)
+            orphans |= {each for each in inside if each.path.name not in committed}
+    reason = f"Spark's {_STREAM_LOG} does not list it as committed"
+    return [each._replace(passed_over=reason) if each in orphans else each for each in found]
+
+
+def _logs(folder: Path) -> bool:
+    return any(glob.glob(sign, root_dir=folder) for sign in (*_LAKES, _STREAM_LOG))
+
+
+def _committed(log: Path) -> set[str]:
+    """The files that a Spark stream has finished. A compacted batch stands for those before it."""
+    batches = [file for file in log.iterdir() if re.fullmatch(r"\d+(\.compact)?", file.name)]
+    names: set[str] = set()
+    for batch in sorted(batches, key=lambda file: int(file.stem)):
+        names = set() if batch.suffix else names
+        try:
+            for entry in map(json.loads, batch.read_text("utf-8").splitlines()[1:]):
+                change = names.discard if entry.get("action") == "delete" else names.add
+                change(unquote(entry["path"].rpartition("/")[2]))
+        except (ValueError, KeyError, AttributeError) as error:
+            raise InputError(
+                f"{batch} is not a log of Spark's that can be read. Read the stream's folder with "
+                "Spark, and write its rows to plain Parquet elsewhere."
+            ) from error
+    return names

@@ -1,17 +1,23 @@
-"""What every reader gives: named columns, of which some are the features."""
+"""A table yields batches of named columns. Every file, frame and array is opened as one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+import copy
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from certify.base import limits
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
 from certify.base.labels import Labels
-from certify.files.choice import ChosenColumns, choose
-from certify.files.columns import Column, Columns
-from certify.files.keys import Keys, arrow_keys, collect_keys
-from certify.files.shards import Shard
-from certify.files.values import LABELS_AT_ONCE, collect_labels
+from certify.files import values
+from certify.files.columns import Choice, Column, Columns, choose, find, listed, matches
+from certify.files.keys import Keys, arrow_keys
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,81 +25,298 @@ if TYPE_CHECKING:
 LABEL_FILE = "labels"  # the role of a file that holds one column, and no features
 
 
-class Table(ABC):
-    """One file or frame. It is picklable, and holds no open file.
+def digested_rows(width: int) -> int:
+    """The rows hashed together: 2 MB of float32. Digests depend on it, so it must never change."""
+    return max(1, 2**19 // width)
+
+
+def block_rows(width: int) -> int:
+    """The rows read and scored together. Fewer cost more calls, and more fall out of the cache."""
+    return 2 * digested_rows(width)
+
+
+class SourceRead(NamedTuple):
+    """What was read of one file, frame or array, and what was not."""
+
+    name: str  # from the given folder down; "" for what is in memory
+    format: str  # "" for a file that was passed over
+    rows: int = 0
+    features: tuple[str, ...] = ()
+    label: str | None = None
+    prediction: str | None = None
+    group: str | None = None
+    ids: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # the other columns
+    left_out: tuple[str, ...] = ()  # in words
+
+
+class Table:
+    """Picklable, and holds no open file. Each method makes one pass, in bounded memory.
 
     A file's reader is made as `Reader(path, name, role, columns)`. It sets `name`, `columns` and
-    `count`, and defines `batches`. The rest serves any table.
+    `count`, and defines `stored`. A table that makes its rows in another way defines `runs`.
     """
 
     name: str  # what messages call it
-    columns: tuple[Column, ...]
     count: int
+    columns: tuple[Column, ...] = ()
     format = ""
-    stride: int | None = None  # the longest run of rows that must be read from its start
+    stride = limits.SAMPLE_ROWS  # the most rows that may have to be read to reach one of them
     left_out: tuple[str, ...] = ()  # what it holds beside its rows, in words
-    paged = False  # whether each column that is read takes a large buffer
+    read: tuple[SourceRead, ...] = ()  # of each file, if it joins several
+    # These are set by `with_features`.
+    features: tuple[int, ...] = ()
+    width = 0
+    dtype: np.dtype[Any] = np.dtype(float)
+    costly = False  # whether its rows take so much memory that one such file is read at a time
     _constants: Mapping[int, str] = {}
 
-    @abstractmethod
-    def batches(
+    def stored(
         self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
     ) -> Iterator[Sequence["pa.Array"]]:
-        """These distinct columns, from row `start` on and about `rows` at a time.
+        """The distinct columns at these positions, from row `start` on, about `rows` at a time.
 
-        `start` is 0 unless there is a `stride`. A format without types parses them if `numbers`.
+        `start` is 0 unless a `stride` is set. A format without types parses them if `numbers`.
         """
+        raise NotImplementedError
 
     @property
     def is_empty(self) -> bool:
         return not self.count
 
-    def choose(self, role: str, width: int | None, columns: Columns) -> ChosenColumns:
-        return choose(self.columns, columns, self.name, width, log=role == "log")
+    # Its columns, by name.
 
-    def shard(self, features: Sequence[int], width: int | None) -> Shard:
-        from certify.files.table_shard import TableShard
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
 
-        return TableShard.open(self, tuple(features), width)
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.kind == "text")
 
-    def add_constants(self, values: Mapping[str, str]) -> None:
+    def find(self, pattern: str) -> tuple[str, ...]:
+        """The names that match, in any letter case."""
+        return tuple(self.columns[at].name for at in matches(self.columns, pattern))
+
+    def position(self, name: str) -> int:
+        if (at := find(self.columns, name, self.name)) is None:
+            raise InputError(f"{self.name} has no column {name!r}. It has {listed(self.columns)}.")
+        return at
+
+    def column_name(self, name: str) -> str:
+        return self.name if len(self.columns) == 1 else f"column {name!r} of {self.name}"
+
+    def add_constants(self, constants: Mapping[str, str]) -> None:
         """Add the columns that a partition's path holds. They are never features."""
-        own = {column.name for column in self.columns}
-        added = [name for name in values if name not in own]
-        self._constants = dict(enumerate(map(values.__getitem__, added), len(self.columns)))
+        added = [name for name in constants if name not in self.names]
+        self._constants = dict(enumerate(map(constants.__getitem__, added), len(self.columns)))
         self.columns += tuple(Column(name, "index") for name in added)
 
-    def cells(self, wanted: Sequence[int]) -> Iterator[list["pa.Array"]]:
-        """Any columns, the constant ones too, in batches of modest length."""
+    def batches(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
+        """These columns as they are stored, at most 65,536 rows at a time."""
         import pyarrow as pa
 
-        stored = list(dict.fromkeys(at for at in wanted if at not in self._constants))
-        for batch in self.batches(stored, LABELS_AT_ONCE) if stored else [[]]:
+        wanted, most, count = [self.position(name) for name in names], values.LABELS_AT_ONCE, 0
+        own = list(dict.fromkeys(at for at in wanted if at not in self._constants))
+        for batch in self.stored(own, most) if own else [[]]:
             arrays, length = (
-                dict(zip(stored, batch, strict=True)),
-                len(batch[0]) if stored else self.count,
+                dict(zip(own, batch, strict=True)),
+                len(batch[0]) if own else self.count,
             )
-            for start in range(0, length, LABELS_AT_ONCE):
-                size = min(LABELS_AT_ONCE, length - start)
-                yield [
+            for start in range(0, length, most):
+                size = min(most, length - start)
+                parts = [
                     arrays[at].slice(start, size)
                     if at in arrays
                     else pa.repeat(self._constants[at], size)
                     for at in wanted
                 ]
+                yield pa.RecordBatch.from_arrays(parts, list(names))
+            count += length
+        if count != self.count:
+            raise InputError(
+                f"{self.name} has {count:,} values in {', '.join(names)} for {self.count:,} rows. "
+                "Give one per row."
+            )
 
-    def labels(self, at: int) -> Labels:
+    def texts(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
+        """The same as text that is alike in every format; a missing value is ""."""
+        import pyarrow as pa
+
+        from certify.files.arrow_values import as_texts
+
+        for batch in self.batches(names):
+            texts = map(as_texts, batch.columns, map(self.column_name, names))
+            yield pa.RecordBatch.from_arrays(list(texts), list(names))
+
+    def keys(self, name: str) -> Iterator[Keys]:
+        return (arrow_keys(batch[0], self.column_name(name)) for batch in self.batches([name]))
+
+    def label_runs(self, name: str) -> Iterator[np.ndarray]:
         from certify.files.arrow_values import label_values
 
-        name = self.column_name(at)
-        return collect_labels((label_values(cells, name) for (cells,) in self.cells([at])), name)
+        return (label_values(batch[0], self.column_name(name)) for batch in self.batches([name]))
 
-    def key_runs(self, at: int) -> Iterator[Keys]:
-        return (arrow_keys(cells, self.column_name(at)) for (cells,) in self.cells([at]))
+    def labels(self, name: str) -> Labels:
+        labels = values.collect_labels(self.label_runs(name), self.column_name(name))
+        values.require_real_labels(labels, self.column_name(name))
+        return labels
 
-    def keys(self, at: int) -> np.ndarray:
-        return collect_keys(self.key_runs(at), self.column_name(at))
+    def take(self, indices: ArrayLike, names: Sequence[str]) -> dict[str, list[str]]:
+        """These columns in these rows, in the order given, as text for a person to read."""
+        from certify.files.arrow_values import as_shown
 
-    def column_name(self, at: int) -> str:
-        alone = len(self.columns) == 1
-        return self.name if alone else f"column {self.columns[at].name!r} of {self.name}"
+        order, wanted = in_order(indices, self.count)
+        taken, start = {name: np.full(len(wanted), "", object) for name in names}, 0
+        for batch in self.batches(list(taken)) if taken and len(wanted) else ():
+            first, last = np.searchsorted(wanted, [start, start + len(batch)])
+            if first < last:
+                for texts, array in zip(taken.values(), batch.columns, strict=True):
+                    texts[order[first:last]] = as_shown(array, wanted[first:last] - start)
+            start += len(batch)
+            if last == len(wanted):
+                break
+        return {name: texts.tolist() for name, texts in taken.items()}
+
+    # Its rows of features.
+
+    def choose(self, role: str, width: int | None, columns: Columns) -> Choice:
+        return choose(self.columns, columns, self.name, width, log=role == "log")
+
+    def with_features(self, features: Sequence[int], width: int | None) -> "Table":
+        """The same table, with the columns at these positions as its rows."""
+        table = copy.copy(self)
+        table.features = tuple(features)
+        shape, table.dtype = table._first_look(width)
+        table.count, table.width = values.row_shape(shape, table.name, width)
+        return table
+
+    def _first_look(self, width: int | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        first = next(self.runs(0, 1), np.empty((0, width or len(self.features))))
+        return (self.count, first.shape[1]), first.dtype
+
+    def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        """Rows start to stop as they are stored, in 2-D runs of any modest length."""
+        from certify.files.arrow_values import as_matrix
+
+        lists = self.columns[self.features[0]].kind == "list"
+        rows = block_rows(self.width) if self.width else 1
+        for batch in self.stored(self.features, rows, start, numbers=not lists):
+            if len(batch[0]):
+                yield as_matrix(batch, self.name, start, self.width, lists=lists)[: stop - start]
+            if (start := start + len(batch[0])) >= stop:
+                break
+
+    def blocks(self, start: int, stop: int) -> Iterator[Floats]:
+        """The same rows as finite floats, in blocks that start at the same rows in every format."""
+        for run in regrouped(self.runs(start, stop), block_rows(self.width)):
+            rows = values.as_floats(run)
+            values.require_finite(rows, self.name, start)
+            start += len(rows)
+            yield rows
+        if start != stop:
+            raise InputError(f"{self.name} changed while it was read. Run again once it is whole.")
+
+    def fill(self, target: Floats, places: Integers, indices: Integers) -> None:
+        """Put the rows at these ascending indices at these places, in at most one pass."""
+        start, direct = 0, self.stride == 1  # then the other rows need not be looked at
+        for run in (self.runs if direct else self.blocks)(0, self.count):
+            first, last = np.searchsorted(indices, [start, start + len(run)])
+            target[places[first:last]] = rows = values.as_floats(run[indices[first:last] - start])
+            if direct and not np.isfinite(rows).all():
+                values.require_finite(values.as_floats(run), self.name, start)
+            start += len(run)
+
+
+class HeldTable(Table):
+    """Rows in memory, with no other columns."""
+
+    format, stride = "array", 1
+
+    def __init__(self, rows: np.ndarray, name: str) -> None:
+        self.name, self.rows, self.dtype = name, rows, rows.dtype
+        self.count, self.width = rows.shape
+
+    def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        step = block_rows(self.width)
+        return (self.rows[at : min(at + step, stop)] for at in range(start, stop, step))
+
+
+class JoinedTable(Table):
+    """The files of a sample, one below another: the columns that all have, beside the features."""
+
+    def __init__(
+        self, name: str, count: int, parts: Sequence[Table] = (), read: Sequence[SourceRead] = ()
+    ) -> None:
+        self.name, self.count, self.parts, self.read = name, count, tuple(parts), tuple(read)
+        if parts:
+            shared = set(parts[0].names).intersection(*(part.names for part in parts))
+            shared -= {name for source in read for name in source.features}
+            plain = (each for each in parts[0].columns if each.kind not in ("list", "other"))
+            self.columns = tuple(each for each in plain if each.name in shared)
+
+    def column_name(self, name: str) -> str:
+        return f"Column {name!r} of {self.name}"
+
+    def batches(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
+        return (batch for part in self._having(names[0]) for batch in part.batches(names))
+
+    def keys(self, name: str) -> Iterator[Keys]:
+        return (run for part in self._having(name) for run in part.keys(name))
+
+    def label_runs(self, name: str) -> Iterator[np.ndarray]:
+        return (run for part in self._having(name) for run in part.label_runs(name))
+
+    def _having(self, name: str) -> tuple[Table, ...]:
+        if not self.parts:
+            raise InputError(f"{self.name} is an array, so it has no column {name!r}.")
+        return self.parts
+
+
+def in_order(indices: ArrayLike, count: int) -> tuple[Integers, Integers]:
+    """The order that sorts these numbers of rows, and the sorted numbers."""
+    wanted = np.asarray(indices, np.int64)
+    if len(wanted) and not 0 <= wanted.min() <= wanted.max() < count:
+        raise IndexError(f"There are {count} rows")
+    order = np.argsort(wanted)
+    return order, wanted[order]
+
+
+def regrouped(runs: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The same rows in runs of `size`, and then the rest."""
+    waiting: list[np.ndarray] = []
+    missing = size
+    for run in runs:
+        while len(run):
+            waiting.append(run[:missing])
+            run, missing = run[missing:], missing - len(waiting[-1])
+            if not missing:
+                yield waiting[0] if len(waiting) == 1 else np.concatenate(waiting)
+                waiting, missing = [], size
+    if waiting:
+        yield np.concatenate(waiting)
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Turn the system's refusal to read a file into ours."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {name}: {error.strerror or error}. Check the path and the file."
+        ) from error
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a file, which must be a regular one and not empty."""
+    with reading(path):
+        if "\0" in str(path) or not stat.S_ISREG(os.stat(path).st_mode):
+            raise InputError(f"{path} is not a regular file. Give the name of a saved file.")
+        with path.open("rb") as file:
+            start = file.read(64)
+    if not start:
+        raise InputError(f"{path} is empty. Save or copy it again.")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    return start

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from certify.base.errors import InputError
-from certify.files.shards import Shard, block_rows
+from certify.files.table import Table, block_rows
 
 _HEAD_ROWS = 64
 _OF_THE_GAP = 0.2  # rounding to two decimals moves a unit row of 384 features by 0.06
@@ -14,7 +14,7 @@ _OF_THE_ROW = 1e-3
 _ENOUGH_VALUES = 32  # fewer could all be near their counterparts by chance
 
 
-def require_no_copy(shards: Sequence[Shard]) -> None:
+def require_no_copy(shards: Sequence[Table]) -> None:
     """A copy has as many rows, each far nearer its counterpart than rows are to each other."""
     by_count = defaultdict(list)
     for shard in shards:
@@ -48,7 +48,7 @@ def _reach(head: np.ndarray) -> float:
     return _OF_THE_GAP * float(np.sqrt(max(0, np.median(gaps.min(axis=1)))))
 
 
-def _are_near(first: Shard, second: Shard, reach: float) -> bool:
+def _are_near(first: Table, second: Table, reach: float) -> bool:
     pairs = zip(first.blocks(0, first.count), second.blocks(0, second.count), strict=True)
     with np.errstate(all="ignore"):
         return all(np.linalg.norm(one - other, axis=1).max() <= reach for one, other in pairs)

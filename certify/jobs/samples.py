@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from certify.base.errors import InputError
 from certify.files.blocks import digest_groups, digest_labels
-from certify.files.cells import SourceRead
 from certify.files.classes import require_same_classes
 from certify.files.columns import Columns
 from certify.files.opening import (
@@ -16,6 +15,7 @@ from certify.files.opening import (
     require_same_columns,
 )
 from certify.files.rows import Rows
+from certify.files.table import SourceRead
 from certify.jobs.audit.picked import require_not_picked
 from certify.models.model import Model
 from certify.models.stack import require_outcomes

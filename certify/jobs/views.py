@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +12,15 @@ from certify.base.arrays import Floats, Integers
 from certify.base.labels import Labels
 from certify.files.opening import open_rows
 from certify.files.rows import Rows
-from certify.files.shards import HeldShard, Shard
+from certify.files.table import HeldTable, Table
 
 _HELD_VALUES = 2**24
 
 
-@dataclass(frozen=True, eq=False)
-class _Picked(Shard):
-    source: Rows
-    indices: Integers
+class _Picked(Table):
+    def __init__(self, source: Rows, indices: Integers) -> None:
+        self.name, self.source, self.indices = source.name, source, indices
+        self.count, self.width, self.dtype = len(indices), source.width, source.take([]).dtype
 
     def runs(self, start: int, stop: int) -> Iterator[Floats]:
         wanted, at = self.indices[start:stop], 0
@@ -32,9 +32,9 @@ class _Picked(Shard):
 
 def view(rows: Rows, indices: Integers) -> Rows:
     """The rows at these sorted positions, with their classes and groups."""
-    shard: Shard = _Picked(rows.name, len(indices), rows.width, rows.take([]).dtype, rows, indices)
+    shard: Table = _Picked(rows, indices)
     if len(indices) * rows.width <= _HELD_VALUES:
-        shard = HeldShard.of(rows.take(indices), rows.name)
+        shard = HeldTable(rows.take(indices), rows.name)
     return Rows(
         rows.name,
         (shard,),
@@ -47,7 +47,7 @@ def view(rows: Rows, indices: Integers) -> Rows:
 def quick_to_read(rows: Rows) -> Iterator[Rows]:
     """The same rows, in memory if they are few, and else in a temporary .npy file if need be."""
     if rows.count * rows.width <= _HELD_VALUES:
-        yield replace(rows, shards=(HeldShard.of(rows.load(), rows.name),))
+        yield replace(rows, shards=(HeldTable(rows.load(), rows.name),))
     elif all(shard.stride == 1 for shard in rows.shards):
         yield rows
     else:

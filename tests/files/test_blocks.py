@@ -130,7 +130,7 @@ def test_the_first_bad_row_is_named(tmp_path, cluster):
     for workers in (Workers(3), cluster):
         with pytest.raises(InputError, match="row 2000, feature 3"):
             map_blocks(sample, totals, workers)
-    with pytest.raises(InputError, match="row 2000, feature 3"):
+    with pytest.raises(InputError, match="row 2100, feature 3"):
         sample.take([2100])
 
 

@@ -110,10 +110,10 @@ def test_json_lines_may_change_as_they_go(tmp_path, monkeypatch):
     [
         ("t.json", '{"e": [[1, 2], [3, 4]]}', "one JSON object"),
         ("t.json", '{"a": {"0": 1, "1": 3}, "b": {"0": 2, "1": 4}}', "one JSON object"),
-        ("t.json", '[{"e": [1, 2]}]', "Line 1 .* not a JSON object"),
+        ("t.json", '[{"e": [1, 2]}, 3]', "Expected `object`"),
         ("t.jsonl", '{"e": [1, 2]}\nnull\n', "Line 2 .* not a JSON object"),
         ("t.jsonl", '{"e": [1, 2]}\n{}\n', "0 features in row 1"),
-        ("t.jsonl", '{"e": [1, 2]}\n{"e": [1', "Cannot read"),
+        ("t.jsonl", '{"e": [1, 2]}\n{"e": [1', "Line 2 .* truncated"),
         ("t.csv", 'e\n"(3,[0,2],[0.5,1.5])"\n', "does not hold numbers"),
     ],
 )

@@ -94,10 +94,10 @@ def test_the_share_of_repeats(count, within):
 
 def test_ids_that_repeat_are_found_across_files(tmp_path):
     for at in range(2):
-        ids = {"userId": [1, 2], "id": [at, at + 2], "shop": "s", "text": "hi", "blank_id": None}
+        ids = {"orderId": [1, 2], "id": [at, at + 2], "shop": "s", "text": "hi", "blank_id": None}
         pd.DataFrame({"e": list(np.eye(4)[at::2]), **ids}).to_parquet(tmp_path / f"{at}.parquet")
     sample = open_rows(tmp_path, "legacy", columns=Columns(ids=("shop",)))
-    assert sample.repeated_ids() == {"userId": 0.5, "shop": 0.75}
+    assert sample.repeated_ids() == {"orderId": 0.5, "shop": 0.75}
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "npz", "frame"])
@@ -122,7 +122,7 @@ def test_a_log_gives_its_columns_without_features(tmp_path, form):
         cells.labels("new")
 
 
-def test_groups_that_json_would_round_are_refused(tmp_path):
-    (tmp_path / "t.jsonl").write_text(f'{{"e": [1, 2], "user": {2**64 - 1}}}')
-    with pytest.raises(InputError, match="as strings"):
-        open_rows(tmp_path / "t.jsonl", "legacy", columns=Columns(group="user"))
+def test_json_keeps_every_digit_of_a_group(tmp_path):
+    users = [2**64 - 1, 2**64 - 2, 5]
+    (tmp_path / "t.jsonl").write_text("".join(f'{{"e": [1, 2], "user": {n}}}\n' for n in users))
+    assert open_rows(tmp_path / "t.jsonl", "legacy").groups.tolist() == users

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from certify.base.errors import InputError
-from certify.files.cells import SourceRead
 from certify.files.columns import Columns
 from certify.files.opening import open_rows
 from certify.files.sources import expand
+from certify.files.table import SourceRead
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(12, 4)).round(4)
@@ -126,7 +126,7 @@ def test_an_empty_shard_adds_nothing(tmp_path, name):
 
 def test_a_shard_that_starts_with_empty_rows_is_not_taken_for_an_empty_one(folder):
     (folder / "b.csv").write_text(",,,\n" * 200 + FRAME.to_csv(index=False, header=False))
-    with pytest.raises(InputError, match=r"b\.csv holds no table"):
+    with pytest.raises(InputError, match=r"b\.csv has a row of empty cells"):
         open_rows(folder, "legacy", columns=Columns(separator=","))
     with pytest.raises(InputError, match=r"b\.csv"):
         open_rows(folder, "legacy")

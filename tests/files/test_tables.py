@@ -92,7 +92,7 @@ def test_a_form_that_people_save_gives_the_same_rows(tmp_path, name):
 
 LINES = FRAME.to_csv(index=False, header=False).splitlines(keepends=True)
 REFUSED = {
-    "id.csv": (NAMED.assign(userId=SHUFFLED).to_csv(), "--id-column 'userId'"),
+    "id.csv": (NAMED.assign(rowId=SHUFFLED).to_csv(), "--id-column 'rowId'"),
     "reset.parquet": (NAMED.reset_index().to_parquet, "--id-column 'index'"),
     "headerless index.csv": (NAMED.set_axis(range(5, 17)).to_csv(header=False), "counts up"),
     "shuffled index.csv": (NAMED.set_axis(SHUFFLED).to_csv(header=False), "--id-column '0'"),
@@ -111,7 +111,7 @@ REFUSED = {
     ),
     "typo.csv": (PLAIN + "1,x,1,1\n", "line 14, column 'e1'"),
     "hole.csv": (PLAIN + ",1,1,1\n", "missing value in row 12"),
-    "empty cells inside.csv": (PLAIN + ",,,\n1,1,1,1\n", "missing value in row 12"),
+    "empty cells inside.csv": (PLAIN + ",,,\n1,1,1,1\n", "empty cells above line 15"),
     "thousands.csv": ("a;b\n1,234;2,500\n", "decimals or thousands"),
     "utf16.csv": (PLAIN.encode("utf-16"), "UTF-8"),
     "blank.csv": ("\n\n", "no table"),

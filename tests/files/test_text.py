@@ -63,11 +63,6 @@ AMBIGUOUS = {
     "inches": (unquoted(with_texts('"a', 'b 13"')), "Lines 4 to 11 .*--quoting none", AS_TEXT),
     "inches inside": (unquoted(with_texts('"a', '13" pad')), "--quoting none", AS_TEXT),
     "never closed": (unquoted(with_texts('"a', "b")), "--quoting none", AS_TEXT),
-    "escaped": (
-        with_texts('say "a, b"', "c").to_csv(index=False, doublequote=False, escapechar="\\"),
-        "--quoting backslash",
-        {"quoting": "backslash", "ids": ("text",)},
-    ),
     "text like a comment": (
         FRAME.set_axis(["# of items", *"abcdefghijkl"]).to_csv(header=False),
         "Line 1 .*comment or data",
@@ -123,6 +118,9 @@ ORDINARY = {
     "long cell.csv": with_texts("a, b\n" * 60_000, "c").to_csv(index=False),
     "quoted words.tsv": unquoted(with_texts('"Hello" she said', 'a 13" pad')),
     "rows end in a comma.csv": PLAIN.split("\n")[0] + "\n" + BODY.replace("\n", ",\n"),
+    "escaped.csv": with_texts('say "a, b"', "c").to_csv(
+        index=False, doublequote=False, escapechar="\\"
+    ),
     "old mac.csv": PLAIN.replace("\n", "\r"),
     "t.csv.bz2": bz2.compress(PLAIN.encode()),
     "t.csv.xz": lzma.compress(PLAIN.encode()),
@@ -151,7 +149,7 @@ def test_rows_and_lines_do_not_depend_on_where_the_pieces_end(read, monkeypatch,
     assert sample.cells.take([2], ["text"]) == {"text": ['a\n"b",\n\nc']}
     assert sample.read[0].left_out == (
         "line 1, above the table",
-        "2 rows of empty cells at the end",
+        "2 rows of empty cells",
     )
     with pytest.raises(InputError, match="line 22, column 'e0'"):
         read(content + "x,1,1,1,1,1,1,1,a\n", ids=("text",)).load()
