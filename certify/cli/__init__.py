@@ -3,34 +3,17 @@
 import gc
 import os
 import signal
-from importlib import import_module
 from typing import Any
 
 import click
 
 from certify.base import memory
-from certify.cli import exits, streams
-
-COMMANDS = (
-    "check",
-    "fit",
-    "sample",
-    "audit",
-    "verify",
-    "export",
-    "plan",
-    "backtest",
-    "bounds",
-    "simulate",
-)
+from certify.cli import exits, jobs, paper
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"certify.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        return list(self.commands)  # in the order of the job
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with exits.no_false_verdict():
@@ -41,12 +24,15 @@ class _Commands(click.Group):
             return super().invoke(ctx)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[*jobs.COMMANDS, *paper.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="certify")
 @click.pass_obj
 def cli(capped: bool | None) -> None:
-    """Certify a few-shot corrector: how much of the new class it catches (recall), and how much
-    legacy traffic it leaves alone (retention).
+    """Patch a frozen classifier from a few examples, and prove what the patch does.
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
@@ -65,7 +51,7 @@ def main() -> None:
     # Most objects here are modules' own, and collecting among them is a tenth of a short run.
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")  # or its idle threads spin on our cores
-    streams.protect()
+    exits.protect_streams()
     capped = memory.cap() is not None
     try:
         # On Windows click would expand a quoted pattern into several arguments.

@@ -8,11 +8,11 @@ from typing import Any, get_args
 
 from certify.base.errors import InputError
 from certify.base.probability import require_probability
+from certify.jobs.options import DEFAULTS
 from certify.models.model import Model
 from certify.record.audit import AuditSettings
 from certify.record.parts import BasisName
 
-DEFAULTS = {"min_recall": 0.8, "min_retention": 0.99, "confidence": 0.95}
 _REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
 _AUDIT_ONLY = ("min_gain", "min_precision")
 _PROJECT_KEYS = (*_REQUIREMENTS, *_AUDIT_ONLY, "confidence", "accept", "prevalence")

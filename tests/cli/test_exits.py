@@ -40,10 +40,10 @@ def process(*arguments, shell='exec "$@"', first="", **options):
 )
 @pytest.mark.parametrize("arguments", [["check", MODEL], ["--help"]], ids=["check", "help"])
 def test_no_failure_looks_like_a_verdict(run, monkeypatch, arguments, error, code, said):
-    def fail(name):
+    def fail(*_):
         raise error
 
-    monkeypatch.setattr("certify.cli.import_module", fail)
+    monkeypatch.setattr("certify.cli._Commands.get_command", fail)
     result = run(*arguments)
     assert (result.exit_code, result.stdout) == (code, "")
     assert said in result.stderr
@@ -133,7 +133,12 @@ def test_on_windows_patterns_reach_the_command_unexpanded(monkeypatch):
 
     given = {}
     monkeypatch.setattr(cli, "cli", given.update)
-    for effect in ("signal.signal", "gc.set_threshold", "gc.freeze", "certify.cli.streams.protect"):
+    for effect in (
+        "signal.signal",
+        "gc.set_threshold",
+        "gc.freeze",
+        "certify.cli.exits.protect_streams",
+    ):
         monkeypatch.setattr(effect, lambda *arguments: None)
     cli.main()
     assert given["windows_expand_args"] is False

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from certify import InputError
-from certify.cli import COMMANDS, cli
+from certify.cli import cli
 from certify.cli.paths import require_not_inputs
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model.npz"
@@ -51,7 +51,7 @@ def files(tmp_path, monkeypatch):
 )
 def test_an_input_is_not_replaced(source, output):
     with pytest.raises(InputError, match="is an input"):
-        require_not_inputs([output], [None, ("absent.csv", Path(source))])
+        require_not_inputs([output], ["absent.csv", source])
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_new_file_does_not_join_the_inputs(source, output):
     ],
 )
 def test_any_other_place_is_allowed(source, output):
-    assert require_not_inputs([output, None], [source]) is None
+    assert require_not_inputs([output], [source]) is None
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ WRITERS = {  # the rest of a command line, and an output's flag and suffix
 }
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name in COMMANDS])
+@pytest.mark.parametrize("name", WRITERS)
 def test_each_command_guards_each_file_that_it_reads(run, name):
     shutil.copy(EXAMPLE, "model.npz")
     np.save("rows.npy", np.eye(3))

@@ -1,6 +1,5 @@
 import gzip
 
-import click
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,8 +7,6 @@ import pytest
 from pyarrow import parquet
 
 from certify.base.errors import InputError
-from certify.base.workers import Workers
-from certify.cli.sample_options import column_options, worker_options
 from certify.files.columns import Columns
 from certify.files.opening import open_rows, require_same_columns
 
@@ -162,14 +159,6 @@ def test_only_legacy_must_have_the_label_column(tmp_path):
     assert open_rows(path, "support", columns=Columns("intent")).labels is None
     with pytest.raises(InputError, match="no column 'intent'"):
         open_rows(path, "legacy", columns=Columns("intent"))
-
-
-def test_the_flags_reach_the_command():
-    seen = {}
-    command = click.command()(column_options(worker_options(lambda **given: seen.update(given))))
-    flags = "--label-column y --id-column a --id-column b --prediction-column p --jobs 3"
-    command.main(flags.split(), standalone_mode=False)
-    assert seen == {"columns": Columns("y", "p", ("a", "b")), "workers": Workers(3)}
 
 
 def test_a_header_alone_is_no_rows(tmp_path):

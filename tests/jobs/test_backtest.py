@@ -143,7 +143,7 @@ def test_the_table_and_the_plot(run, data):
         (["rows.npy", "--labels", "one.npy"], "one class"),
         (["data.npz", "--shots", 40], "needs 90 rows"),
         (["data.npz", "--repeats", 10**6], "number of trials"),
-        (["data.npz", "--plot", "plot.bmp"], "names no format"),
+        (["data.npz", "--plot", "plot.bmp"], "Name a .png"),
         (["data.npz", "--plot", "nowhere/plot.png"], "folder does not exist"),
         (["data.npz", "--sigma", 1], "no meaning"),
         (["data.npz", "--min-recall", 90], "min_recall"),

@@ -81,7 +81,7 @@ def test_the_result_depends_on_the_seed_alone(run):
         (("--seed", -1), "0 or more"),
         (("--episodes", 10**9), "above the limit"),
         (("--plot", "plot.txt"), ".png, .svg or .pdf"),
-        (("--plot", "no/such/folder/plot.png"), "folder that exists"),
+        (("--plot", "no/such/folder/plot.png"), "folder does not exist"),
     ],
 )
 def test_bad_flags_are_refused(run, flags, message):

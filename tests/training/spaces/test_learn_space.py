@@ -1,13 +1,9 @@
 """The options of a feature space, its default bandwidth, scaling and whitening."""
 
-from dataclasses import fields
-
-import click
 import numpy as np
 import pytest
 
 from certify.base.errors import InputError
-from certify.cli.space_options import space_options
 from certify.models.space_keys import space_of
 from certify.scoring.corrector import Corrector
 from certify.training.spaces import SpaceOptions, learn_space
@@ -21,13 +17,6 @@ SUPPORT, REFERENCE = ROWS[:5] + 3, ROWS[20:]
 def learn(support=SUPPORT, reference=REFERENCE, **options):
     options = {"kernel": "linear"} | options
     return learn_space(SpaceOptions(**options), support, None, reference, None, reference, 0.99, 0)
-
-
-def test_the_flags_are_the_options():
-    command = click.command(space_options(lambda **flags: SpaceOptions(**flags)))
-    assert [flag.name for flag in command.params] == [field.name for field in fields(SpaceOptions)]
-    options = command(["--kernel", "RBF", "--map", "Fourier", "--whiten"], standalone_mode=False)
-    assert options == SpaceOptions("gaussian", map="fourier", whiten=True)
 
 
 @pytest.mark.parametrize(

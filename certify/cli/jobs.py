@@ -1,0 +1,194 @@
+"""The commands of the job. Each calls the Python function of the same name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import certify
+from certify.base.text import printable
+from certify.cli.command import TABLES, WORKERS, command, warn
+from certify.cli.paths import require_not_inputs
+from certify.jobs.options import OPTIONS, RECORD, SPACE, Option
+
+if TYPE_CHECKING:
+    from certify import Audit, Certificate
+
+_BESIDE_ROWS = "legacy_labels legacy_predictions legacy_groups new_labels new_groups"
+_OF_A_LOG = f"text_column show independent_rows {TABLES} {WORKERS}"
+_CERTIFICATE = {
+    "format": OPTIONS["format"]._replace(type=("text", "json", "markdown", "junit", "html")),
+    "output": Option("FILE", "Also as .json, .md, .xml, .html or .txt.", many=True, written=True),
+}
+
+
+@command(
+    "Certify a patch's recall and retention, from held-out rows.",
+    "MODEL... legacy new min_recall min_retention prevalence output",
+    f"{_BESIDE_ROWS} independent_rows min_class_retention confidence accept monitor reading domain "
+    f"episodes format since suspects seed {' '.join(RECORD)} {TABLES} {WORKERS}",
+    **_CERTIFICATE,
+)
+def check(
+    model: tuple[str, ...],
+    format: str,
+    output: tuple[str, ...] = (),
+    suspects: str | None = None,
+    **options: Any,
+) -> int:
+    """Bound how much of the new class MODEL catches, and how much legacy traffic it leaves alone.
+
+    --legacy and --new replace the model's own rows. With --prevalence, the net gain must be
+    positive too. Several models are a stack, in which a later patch overrides an earlier one.
+
+    Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
+    """
+    from certify.files.sheet import require_unanswered
+    from certify.jobs.audit.picked import suspects_sheet
+
+    formats = _formats(output)
+    if suspects:
+        require_unanswered(suspects)
+    certificate = certify.check(model, **options)
+    if suspects:
+        rows = options.get("legacy"), certificate.suspects, options["columns"]
+        suspects_sheet(certify.load(model[-1]), *rows).save(suspects)
+    return _deliver(certificate, format, formats)
+
+
+@command(
+    "Build a patch from examples and legacy rows.",
+    "support! legacy! target log prevalence output!",
+    f"support_labels new {_BESIDE_ROWS} answers independent_rows min_recall min_retention "
+    f"confidence when_predicted after recheck_rows {' '.join([*SPACE, *RECORD])} seed "
+    f"text_column {TABLES}",
+    output=Option("MODEL", "The model.npz to write.", written=True),
+    prevalence=OPTIONS["prevalence"]._replace(unset="the log's, or else 0.005"),
+)
+def fit(output: str, **options: Any) -> None:
+    """Build a patch, with its threshold where the expected gain is greatest.
+
+    The threshold always keeps --min-retention. With that flag or --min-recall, and no prevalence
+    or log, it is the lowest one that does. The --answers to a sheet of the log teach the patch.
+    """
+    from certify.render import fit_summary, terminal
+
+    model = certify.fit(**options)
+    model.save(output)
+    warn(model.notes)
+    after, log = options.get("after", ()), options.get("log", ())
+    terminal.show(fit_summary.screen(model, output, after, log))
+
+
+@command(
+    "Write a sheet of the rows that a change alters, to label.",
+    "[MODEL]... log! prediction_column candidate_column answers rows output!",
+    _OF_A_LOG,
+    output=Option("SHEET", "The CSV file to write.", written=True),
+)
+def sample(output: str, **options: Any) -> None:
+    """Write the next rows of the log that need a label, in the order in which to label them.
+
+    The change is MODEL (several are a stack), or else the step from --prediction-column to
+    --candidate-column. Fill in the sheet from the top, and give it to `certify audit`.
+    """
+    sheet = certify.sample(output=output, **options)
+    warn(sheet.warnings)
+    click.echo(f"Wrote {len(sheet):,} row{'s' * (len(sheet) != 1)} to {printable(output)}.")
+    for note in sheet.notes:
+        click.echo(printable(note))
+    if len(sheet):
+        click.echo(
+            "From the top, write yes or no under `correct`, or the true class under `label`.\n"
+            "Then run `certify audit` with the same arguments, and each sheet as --answers."
+        )
+
+
+@command(
+    "Certify that a change helps, from a log and a few labels.",
+    "[MODEL]... log! prediction_column candidate_column answers ask min_gain output",
+    f"min_precision min_retention confidence format {_OF_A_LOG}",
+    min_retention=Option("P", "The share of traffic to fix or leave alone.", float),
+    **_CERTIFICATE,
+)
+def audit(format: str, output: tuple[str, ...] = (), **options: Any) -> int:
+    """Bound the net gain of a change on traffic like the log, from the sheets of `certify sample`.
+
+    The bounds hold however often you look, so label until it is decided. Without --answers, the
+    log's own --label-column gives the answers.
+
+    Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
+    """
+    formats, sheets = _formats(output), options.get("answers", ())
+    if "ask" in options:
+        require_not_inputs(sheets[-1:], [*options.get("model", ()), *options["log"], *sheets[:-1]])
+    return _deliver(certify.audit(**options), format, formats)
+
+
+@command(
+    "Write a patch as a file that other languages can serve.",
+    "MODEL... output!",
+    output=Option("FILE", "patch.onnx, or patch.json where the score is linear.", written=True),
+)
+def export(model: tuple[str, ...], output: str) -> None:
+    """Write MODEL (several for a stack, in order) as a file that other languages can serve.
+
+    The file is first run on the model's stored rows and on points beside its threshold, and is
+    written only if it answers as the model does. `verify --export` ties it to a certificate.
+
+    Exit codes: 0 written; 2 bad input, or refused; 4 internal fault.
+    """
+    from certify.jobs.export import write_export
+    from certify.render import export, terminal
+
+    terminal.show(export.screen(write_export(model, output), model))
+
+
+@command(
+    "Recompute a certificate, and match it to its model.",
+    "CERTIFICATE [MODEL]... legacy new log answers export",
+    f"{_BESIDE_ROWS} format {TABLES} {WORKERS}",
+)
+def verify(format: str, **options: Any) -> int:
+    """Recompute every bound and the verdict of CERTIFICATE, a JSON file, from its own counts.
+
+    With MODEL (several for a stack), also match the digests. With the rows that `check` was given,
+    or the log and the sheets that `audit` was given, also recount them.
+
+    Exit codes: 0 authentic, whatever its verdict; 1 not authentic; 2 bad input; 4 internal fault.
+    """
+    from certify.render import terminal, verification
+
+    result = certify.verify(**options)
+    if format == "json":
+        click.echo(verification.as_json(result))
+    else:
+        terminal.show(verification.screen(result))
+    return 0 if result.authentic else 1
+
+
+def _formats(outputs: tuple[str, ...]) -> dict[Path, str]:
+    from certify.render.formats import format_of
+
+    return {path: format_of(path) for path in map(Path, outputs)}
+
+
+def _deliver(certificate: "Certificate | Audit", format: str, files: Mapping[Path, str]) -> int:
+    """Write each file in its format, and print. The verdict is the exit code."""
+    from certify.files.atomic import write_all
+    from certify.render.formats import render
+
+    write_all({path: render(certificate, name).encode() for path, name in files.items()})
+    warn(certificate.warnings)
+    if format == "text":
+        from certify.render import terminal
+
+        terminal.show(terminal.screen(certificate))
+    else:
+        click.echo(render(certificate, format).encode(), nl=False)
+    return certificate.exit_code
+
+
+# In the order of the job: discover, patch, check, fit, sample, audit, export, apply, embed, verify.
+COMMANDS = (check, fit, sample, audit, export, verify)
