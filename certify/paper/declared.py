@@ -13,6 +13,7 @@ from certify.base.arrays import Floats, Integers
 from certify.bounds.cap import Cap
 from certify.paper.cloud import DIRECTIONS, Cloud, along_widest, enclosing_radius_lower, halves
 from certify.paper.mass import outer_ranks
+from certify.rates.search import rates_reaching
 from certify.record.paper import DeclaredSet
 from certify.scoring.corrector import Corrector
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian
@@ -185,7 +186,5 @@ def _log_constant(cap: Cap) -> float:
 @lru_cache(maxsize=16)
 def _least_masses(rows: int) -> tuple[Integers, Floats]:
     """Ranks j, and the mass that lies at or beyond the j-th row except with chance _LEVEL."""
-    from scipy.special import betaincinv
-
     ranks = outer_ranks(rows, _RANKS)
-    return ranks, betaincinv(ranks, rows - ranks + 1, _LEVEL)
+    return ranks, rates_reaching(ranks, rows, _LEVEL)

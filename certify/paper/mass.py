@@ -6,6 +6,7 @@ ln G is the straight line ln C − α·x.
 
 import math
 from functools import lru_cache
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.text import rounded_down
 from certify.paper.cloud import Cloud, along_widest, enclosing_radius_lower, halves
+from certify.rates.search import rates_reaching
 from certify.record.paper import Direction, Tail
 from certify.record.parts import ClassParameters, Parameter
 
@@ -137,10 +139,8 @@ def plotted(
 
 @lru_cache(maxsize=16)
 def _upper_limits(rows: int, eta: float) -> tuple[Integers, Floats]:
-    from scipy.special import betainccinv
-
     ranks = outer_ranks(rows - 1, _RANKS)
-    return ranks, betainccinv(ranks + 1, rows - ranks, eta)
+    return ranks, 1 - rates_reaching(rows - ranks, rows, eta)
 
 
 class MassReading(NamedTuple):
@@ -292,6 +292,4 @@ def centre_distance(cloud: Cloud, rows: int, eta: float) -> Parameter:
 
 
 def _normal_quantile(eta: float) -> float:
-    from scipy.special import ndtri
-
-    return -float(ndtri(eta / 2))
+    return -NormalDist().inv_cdf(eta / 2)

@@ -12,6 +12,7 @@ from certify.files.fingerprints import fingerprints
 from certify.paper.domain import Chart, Domain, lengths, log_ball_volume, require_inside
 from certify.paper.volume_balls import Centre, FeatureBall, ball_around, is_linear
 from certify.paper.volume_growth import SIGMAS, Growth, Interval, growth_of
+from certify.rates.search import rates_reaching
 from certify.record.paper import VolumeReading
 from certify.record.parts import Parameter
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian
@@ -178,8 +179,6 @@ def log_peak(rows: Floats, matrix_work: float) -> Interval | None:
     half count. `low` is below the density's peak with confidence 1 − ERROR_RATE. `high` is no
     bound on the peak, only on the mean densities. No covariance is formed past `matrix_work`.
     """
-    from scipy.special import betaincinv
-
     count, width = rows.shape
     shaping, counting = rows[: count // 2], rows[count // 2 :]
     if len(shaping) < 2:
@@ -200,8 +199,8 @@ def log_peak(rows: Floats, matrix_work: float) -> Interval | None:
     eta = ERROR_RATE / log_volumes.size
     masses = (  # the set that reaches the j-th of N rows has mass Beta(j, N + 1 − j), or more
         ranks / (total + 1),
-        betaincinv(ranks, total + 1 - ranks, eta),
-        betaincinv(ranks, total + 1 - ranks, 1 - eta),
+        rates_reaching(ranks, total, eta),
+        rates_reaching(ranks, total, 1 - eta),
     )
     peak = Interval(*(float((np.log(mass) - log_volumes).max()) for mass in masses))
     return peak if math.isfinite(peak.value) else None

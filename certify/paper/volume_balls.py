@@ -6,6 +6,7 @@ natural. Proofs: docs/proofs/volume.md.
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from certify.scoring.kernels import Cosine, Gaussian, Kernel, Laplacian, Linear,
 from certify.scoring.space import Space
 
 Radial = Gaussian | Laplacian
-_NODES = 4096
+_NODES, _CAP_NODES = 4096, 32
 _QUADRATURE_SLACK = 1 + 1e-4  # above the error of `_spread`, on the side of a larger volume
 _NARROWEST = 1e-6  # a mean kernel value below this is beyond the quadrature
 _BLOCK = 512
@@ -31,18 +32,17 @@ class Envelope(NamedTuple):
 
 
 def log_cap_share(width: int, sine: Floats | float) -> Floats:
-    """The log share of the sphere in ℝⁿ, n ≥ 2, within an acute angle of this sine of one pole."""
-    from scipy.special import betainc, betaln, hyp2f1
+    """The log share of the sphere in ℝⁿ, n ≥ 2, within an acute angle of this sine of one pole.
 
-    a, square = (width - 1) / 2, np.square(np.atleast_1d(sine))
-    share = betainc(a, 0.5, square)
-    small = share < 1e-280
-    with np.errstate(divide="ignore"):
-        logs = np.log(share)
-        x = square[small]
-        series = np.log(hyp2f1(0.5, a, a + 1, x))
-        logs[small] = a * np.log(x) - math.log(a) - betaln(a, 0.5) + series
-    return logs - math.log(2)
+    It integrates sinⁿ⁻² t by Gauss–Legendre, over the angles at which that is not negligible.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(_CAP_NODES)
+    sines = np.atleast_1d(sine)
+    top, bottom = np.arcsin(sines), np.arcsin(sines * math.exp(-36 / (width - 1)))
+    angles = bottom[:, None] + (top - bottom)[:, None] * (nodes + 1) / 2
+    mean = (np.sin(angles) / sines[:, None]) ** (width - 2) @ weights / 2
+    whole = math.log(math.pi) / 2 + math.lgamma((width - 1) / 2) - math.lgamma(width / 2)
+    return (width - 2) * np.log(sines) + np.log(mean * (top - bottom)) - whole
 
 
 def is_taxicab(kernel: Kernel) -> bool:
@@ -88,6 +88,7 @@ def radial_envelope(kernel: Radial, width: int, radius: float, log_domain: float
     return Envelope(unit + width * high + beta * stretch, beta)
 
 
+@lru_cache(maxsize=4)
 def _unit_distances(kernel: Radial, width: int) -> tuple[Floats, Floats]:
     """Nodes and weights for the distance between two points of the unit ball.
 

@@ -8,10 +8,11 @@ from bisect import bisect_left
 from fractions import Fraction
 from functools import lru_cache
 
+import numpy as np
 from flint import arb
 
 from certify.rates.rounding import exact, float_above, precision
-from certify.rates.search import last_rate, proved_rate
+from certify.rates.search import proved_rate, rates_reaching
 
 _BITS = 192
 _SLACK = 1e-11  # a proposal leaves this much of eta unspent, so that the first proof succeeds
@@ -32,16 +33,20 @@ def rate_lower(successes: int, trials: int, eta: Fraction) -> float:
     require_counts(successes, trials, eta)
     if successes == 0:
         return 0.0
-    from scipy.special import betainc, betaincc
-
-    a, b = successes, trials - successes + 1
-    spent, left = float(eta) * (1 - _SLACK), float(1 - eta) * (1 + _SLACK)
-    # Bisection, since betaincinv can be far off; on whichever tail floats hold accurately.
-    proposal = last_rate(
-        lambda p: betainc(a, b, p) <= spent if spent < 0.5 else betaincc(a, b, p) >= left
-    )
     with precision(_BITS):
-        return proved_rate(proposal, lambda p: tail(successes, trials, p) <= exact(eta))
+        return proved_rate(
+            _proposal(successes, trials, eta), lambda p: tail(successes, trials, p) <= exact(eta)
+        )
+
+
+def _proposal(successes: int, trials: int, eta: Fraction) -> float:
+    """In floats, from whichever tail they hold accurately."""
+    if eta <= 0.5:
+        rate = rates_reaching(np.array([successes]), trials, float(eta) * (1 - _SLACK))[0]
+    else:
+        left = float(1 - eta) * (1 + _SLACK)
+        rate = 1 - rates_reaching(np.array([trials + 1 - successes]), trials, left)[0]
+    return min(float(rate), math.nextafter(1, 0))
 
 
 def rate_upper(successes: int, trials: int, eta: Fraction) -> float:
@@ -74,11 +79,8 @@ def calibration_rank(trials: int, rate: float, eta: Fraction) -> int | None:
     >>> [calibration_rank(rows, 0.99, Fraction(1, 20)) for rows in (298, 299, 5000)]
     [None, 299, 4962]
     """
-    from scipy.special import betainc
-
-    level = float(eta)
     ranks = range(1, trials + 1)
-    rank = 1 + bisect_left(ranks, True, key=lambda j: betainc(j, trials - j + 1, rate) <= level)
+    rank = 1 + bisect_left(ranks, True, key=lambda j: _proposal(j, trials, eta) >= rate)
     while rank > 1 and rate_lower(rank - 1, trials, eta) >= rate:
         rank -= 1
     while rank <= trials and rate_lower(rank, trials, eta) < rate:

@@ -6,7 +6,7 @@ import pytest
 from flint import ctx
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import stats
 
 from certify.rates import binomial
 from certify.rates.binomial import (
@@ -70,7 +70,7 @@ def test_where_scipys_inverse_is_far_off():
 
 
 def test_an_optimistic_proposal_is_not_believed(monkeypatch):
-    monkeypatch.setattr(special, "betainc", lambda a, b, p: 0.0 if p < 0.7 else 1.0)
+    monkeypatch.setattr(binomial, "_proposal", lambda *_: 0.7)
     lower = rate_lower.__wrapped__(70, 100, ETA)
     assert lower > 0
     assert rational_tail(70, 100, lower) <= ETA
@@ -142,9 +142,8 @@ def test_bounds_for_any_threshold_take_the_share_of_their_count(count):
 
 
 @pytest.mark.parametrize("eta", [TINY, ETA, Fraction(1, 2), Fraction(9, 10), 1 - TINY])
-def test_the_first_proposal_is_proved(eta, monkeypatch):
-    proposals, propose = [], binomial.last_rate
-    monkeypatch.setattr(binomial, "last_rate", lambda f: proposals.append(propose(f)) or propose(f))
+def test_the_first_proposal_is_proved(eta):
+    proposals = [binomial._proposal(successes, 90, eta) for successes in range(1, 80, 7)]
     found = [rate_lower.__wrapped__(successes, 90, eta) for successes in range(1, 80, 7)]
     assert found == proposals
 

@@ -1,11 +1,13 @@
 import math
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from scipy import special
 
-from certify.rates.search import last_rate, proved_rate
+from certify.rates.search import last_rate, proved_rate, rates_reaching
 
 rates = st.floats(0, 1, exclude_min=True, exclude_max=True)
 
@@ -52,3 +54,12 @@ def test_a_hopeless_proposal_soon_gives_zero_which_needs_no_proof():
     assert repr(proved_rate(0.9, tried.append)) == repr(proved_rate(0.0, tried.append)) == "0.0"
     assert min(tried) > 0
     assert len(tried) <= 20  # 8 to the 18th steps of one ulp reach 0
+
+
+@pytest.mark.parametrize("trials", [1, 2, 5, 100, 4000, 10**6, 10**9])
+@pytest.mark.parametrize("chance", [1e-30, 1e-3, 0.05, 0.5, 0.99])
+def test_the_limits_are_scipys(trials, chance):
+    few = np.geomspace(1, trials, 6).round().astype(int)
+    counts = np.r_[few, trials + 1 - few]
+    expected = special.betaincinv(counts, trials + 1 - counts, chance)
+    assert rates_reaching(counts, trials, chance) == pytest.approx(expected, rel=1e-9)
