@@ -1,21 +1,30 @@
-"""Running independent pieces of work on the local cores, or on a Dask cluster."""
+"""Running independent pieces of work on the local cores or on a Dask cluster, with progress."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
+from threading import RLock
 from typing import TypeVar
 
-from certify.base import limits, memory
+from certify.base import limits
 from certify.base.errors import InputError
-from certify.base.threads import one_blas_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _DEFAULT_JOBS = 16  # each holds a few blocks, and beyond this they wait for the interpreter
 _CONNECT_SECONDS = 10
+_REJOIN_SECONDS = 120  # for a cluster that lost every worker to start another
+
+# Hold it while a setting of the whole process is changed: Arb's or mpmath's precision, or
+# matplotlib's rc. Never wait for another thread meanwhile.
+SHARED_STATE = RLock()
+_blas_lock, _blas_limit, _blas_users = RLock(), ExitStack(), 0
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class Workers:
         """
         if self.dask is not None:
             return _on_cluster(function, items, self.dask)
-        jobs = memory.threads_within_cap(self.jobs or min(_cores(), _DEFAULT_JOBS))
+        jobs = self.jobs or min(_cores(), _DEFAULT_JOBS)
         return _on_threads(function, iter(items), jobs)
 
 
@@ -63,7 +72,7 @@ def _on_threads(
             return
         pool = ThreadPoolExecutor(jobs)
         try:
-            yield from _in_order(lambda item: pool.submit(function, item).result, items, 2 * jobs)
+            yield from (future.result() for future in _submitted(pool, function, items, 2 * jobs))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -71,20 +80,95 @@ def _on_threads(
 def _on_cluster(
     function: Callable[[Item], Result], items: Iterable[Item], address: str
 ) -> Iterator[Result]:
-    from certify.base.dask_cluster import connected
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            "--dask needs Dask, which is not installed. Run: pip install 'dask[distributed]'"
+        ) from error
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r} ({error}). Give its address, as "
+            "tcp://HOST:8786, or leave --dask out to use this machine."
+        ) from error
+    try:
+        with client:
+            client.wait_for_workers(1, _CONNECT_SECONDS)
+            pool, ahead = client.get_executor(pure=False), 4 * sum(client.nthreads().values())
+            for future in _submitted(pool, partial(_call_alone, function), items, ahead):
+                while not future.cancelled() and wait([future], _CONNECT_SECONDS).not_done:
+                    client.wait_for_workers(1, _REJOIN_SECONDS)
+                yield future.result()
+    except (TimeoutError, distributed.KilledWorker) as error:
+        raise InputError(
+            f"The Dask cluster at {address} has no workers, or a task killed several. See their "
+            "logs, as they may need more memory, and start some with `dask worker`."
+        ) from error
+    except (CancelledError, distributed.comm.CommClosedError) as error:
+        raise InputError(
+            f"The Dask scheduler at {address} went away, or cancelled the work. Run again."
+        ) from error
 
-    with connected(address, function, _CONNECT_SECONDS) as cluster:
-        yield from _in_order(cluster.submit, items, 4 * cluster.threads)
+
+def _call_alone(function: Callable[[Item], Result], item: Item) -> Result:
+    with one_blas_thread():
+        return function(item)
 
 
-def _in_order(
-    submit: Callable[[Item], Callable[[], Result]], items: Iterable[Item], ahead: int
-) -> Iterator[Result]:
-    """`submit` starts on an item, and gives a function that waits for its result."""
-    pending: deque[Callable[[], Result]] = deque()
+def _submitted(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Future[Result]]:
+    """`Executor.map` would take all the items at once, and they may be blocks of rows."""
+    pending: deque[Future[Result]] = deque()
     for item in items:
-        pending.append(submit(item))
+        pending.append(pool.submit(function, item))
         if len(pending) > ahead:
-            yield pending.popleft()()
-    while pending:
-        yield pending.popleft()()
+            yield pending.popleft()
+    yield from pending
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Limit BLAS to one thread. The caller's limit comes back when the last such block ends."""
+    from threadpoolctl import threadpool_limits
+
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(threadpool_limits(1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar by a number of steps."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield lambda steps: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # Left to itself rich swaps sys.stdout and sys.stderr, which other threads share.
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda steps: bar.advance(task, steps)
+
+
+def give_back_memory() -> None:
+    """glibc keeps what workers' small arrays have freed, and cannot use it for a large array."""
+    import ctypes
+
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from mpmath import mpf, nan, sqrt
 
-from certify.base.threads import SHARED_STATE
+from certify.base.workers import SHARED_STATE
 from certify.bounds.cap import Cap, Number
 from certify.bounds.reference import real
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from certify.base import memory
 from certify.cli import exits, jobs, paper
 
 
@@ -30,15 +29,11 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="certify")
-@click.pass_obj
-def cli(capped: bool | None) -> None:
+def cli() -> None:
     """Patch a frozen classifier from a few examples, and prove what the patch does.
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
-    if capped:
-        memory.load_blas_within_cap()
-        exits.claim_native_exits()
 
 
 def main() -> None:
@@ -52,13 +47,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")  # or its idle threads spin on our cores
     exits.protect_streams()
-    capped = memory.cap() is not None
     try:
         # On Windows click would expand a quoted pattern into several arguments.
-        cli(prog_name="certify", obj=capped, windows_expand_args=False)
-    except SystemExit as stop:
-        if capped and isinstance(stop.code, int):
-            os._exit(stop.code)
-        raise
+        cli(prog_name="certify", windows_expand_args=False)
     finally:
         gc.freeze()

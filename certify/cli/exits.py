@@ -14,7 +14,6 @@ from typing import Any, TextIO
 
 import click
 
-from certify.base import memory
 from certify.base.errors import InputError
 from certify.base.text import printable
 
@@ -44,22 +43,11 @@ def no_false_verdict() -> Iterator[None]:
         raise click.exceptions.Exit(code) from error
 
 
-def claim_native_exits() -> None:
-    """Short of memory, OpenBLAS says so and calls C's exit(1). Make that BAD_INPUT.
-
-    Python ends by the same call, so after this the process must leave by `os._exit`.
-    """
-    import ctypes
-
-    libc = ctypes.CDLL(None)
-    libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(BAD_INPUT), None)
-
-
 def _explained(error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt | click.Abort):
         return INTERRUPTED, "Interrupted."
-    if memory.ran_out(error):
-        return BAD_INPUT, f"Error: {memory.advice()}"
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return BAD_INPUT, "Error: The memory ran out. Allow more, or give fewer rows."
     if isinstance(error, InputError | click.ClickException):
         return BAD_INPUT, f"Error: {printable(error)}"
     trace = "".join(traceback.format_exception(error))

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from certify.base import limits
-from certify.base.errors import InputError
-from certify.base.probability import require_probability
+from certify.base.errors import InputError, require_probability
 from certify.cli.command import TABLES, WORKERS, command, warn
 from certify.jobs.options import DEFAULTS, SPACE, Option
 
@@ -266,7 +265,7 @@ def simulate(episodes: int, seed: int, format: str, plot: str | None = None, **g
     """
     import msgspec
 
-    from certify.base.progress import progress
+    from certify.base.workers import progress
     from certify.paper.simulation import simulate
     from certify.paper.worlds import configurations
     from certify.render.simulation import print_run, require_plot_path, write_plot

@@ -4,8 +4,7 @@ import os
 
 import numpy as np
 
-from certify.base.errors import InputError
-from certify.base.paths import as_path
+from certify.base.errors import InputError, as_path
 from certify.files.array_tables import NpzTable
 from certify.files.columns import Columns
 from certify.files.opening import read_column

@@ -14,8 +14,7 @@ from blake3 import blake3
 
 from certify.base.arrays import Floats
 from certify.base.labels import Labels
-from certify.base.progress import progress
-from certify.base.workers import Workers
+from certify.base.workers import Workers, progress
 from certify.files.keys import Keys
 from certify.files.rows import Rows, naming_zero_rows
 from certify.files.table import HeldTable, Table, block_rows, digested_rows

@@ -9,9 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
-from certify.base.matching import SortedKeys
-from certify.base.mixing import scrambled
+from certify.base.arrays import Flags, Floats, Integers, SortedKeys, scrambled
 
 SIZE = 12
 _WIDEST, _NARROWEST = 2.0**-7, 2.0**-20  # radii, as shares of the distance between rows

@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from certify.base.errors import InputError
-from certify.base.progress import progress
+from certify.base.workers import progress
 from certify.files.arrow_values import as_arrow, describe
 from certify.files.columns import HEAD_ROWS, Column, Columns
 from certify.files.lines import pieces

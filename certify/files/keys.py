@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from certify.base.arrays import scrambled
 from certify.base.errors import InputError
-from certify.base.mixing import scrambled
 from certify.files.values import NOT_A_VALUE, label_runs
 
 if TYPE_CHECKING:

@@ -15,7 +15,6 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
-from certify.files.cells import Cells
 from certify.files.classes import answer_column
 from certify.files.columns import HEAD_ROWS, LABEL_NAME, Columns, looks_like_id
 from certify.files.fingerprints import fingerprints
@@ -24,6 +23,7 @@ from certify.files.log_order import Order, content_order, group_order, row_order
 from certify.files.obvious import as_words, group_column, prediction_column
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
+from certify.files.table import Table
 
 _LONGEST_CELL = 4_000
 _MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
@@ -85,7 +85,7 @@ class Mark(NamedTuple):
 class Log:
     """Its orders cover its first `count` rows, which are all but those added after a sheet."""
 
-    cells: Cells
+    cells: Table
     columns: ColumnRoles
     rows: Rows | None  # the embeddings, where they were asked for
     predictions: Labels | None
@@ -200,7 +200,7 @@ def open_log(
         ids = (*columns.ids, *filter(None, named))
         plain = replace(columns, label=None, prediction=None, group=None, ids=ids)
         rows = open_rows(sources, "log", width=width, columns=plain)
-        cells = rows.cells or Cells("log", rows.count)
+        cells = rows.cells or Table("log", rows.count)
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = _roles(cells, columns, candidate, texts, show)
@@ -220,7 +220,7 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def _orders(cells: Cells, roles: ColumnRoles, count: int) -> tuple[Order, Order | None]:
+def _orders(cells: Table, roles: ColumnRoles, count: int) -> tuple[Order, Order | None]:
     named = "group" not in roles.found
     by_group = group_order(cells, roles.group, count, named=named) if roles.group else None
     return row_order(cells, roles.ids, count), by_group
@@ -235,7 +235,7 @@ def _prints(start: int, rows: Floats) -> Integers:
 
 
 def _roles(
-    cells: Cells, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
+    cells: Table, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
 ) -> ColumnRoles:
     """The names as the log spells them. Those that were not named are recognised."""
     roles = {
@@ -271,7 +271,7 @@ def _roles(
     )
 
 
-def _group(cells: Cells, names: Sequence[str], ids: Sequence[str]) -> str | None:
+def _group(cells: Table, names: Sequence[str], ids: Sequence[str]) -> str | None:
     """A column such as `user_id`; or else an id that repeats, as it does in rows logged twice."""
     if (obvious := group_column(names)) and any((k != MISSING).any() for k in cells.keys(obvious)):
         return obvious
@@ -286,14 +286,14 @@ def _group(cells: Cells, names: Sequence[str], ids: Sequence[str]) -> str | None
     return None
 
 
-def _one(cells: Cells, name: str | None, flag: str) -> str | None:
+def _one(cells: Table, name: str | None, flag: str) -> str | None:
     found = _all(cells, [] if name is None else [name], flag)
     if len(found) > 1:
         raise InputError(f"The log has {len(found)} columns named {name!r}. Give {flag} one.")
     return found[0] if found else None
 
 
-def _all(cells: Cells, patterns: Sequence[str], flag: str) -> list[str]:
+def _all(cells: Table, patterns: Sequence[str], flag: str) -> list[str]:
     for pattern in patterns:
         if not cells.find(pattern):
             names = ", ".join(repr(name[:40]) for name in cells.names[:12])
@@ -302,7 +302,7 @@ def _all(cells: Cells, patterns: Sequence[str], flag: str) -> list[str]:
     return list(dict.fromkeys(name for pattern in patterns for name in cells.find(pattern)))
 
 
-def _prose(cells: Cells, names: Sequence[str]) -> list[str]:
+def _prose(cells: Table, names: Sequence[str]) -> list[str]:
     """The columns that hold what was said, and not a category, an id or a date."""
     names = [name for name in names if not looks_like_id(name)]
     head = next(cells.texts(names), None) if names else None

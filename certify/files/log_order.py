@@ -12,16 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, occurs_in, scrambled
 from certify.base.errors import InputError
-from certify.base.matching import occurs_in
-from certify.base.mixing import scrambled
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
-from certify.files.cells import Cells
 from certify.files.copies import KnownRows, copy_radius, sketches
 from certify.files.keys import MISSING
 from certify.files.rows import Rows
+from certify.files.table import Table
 
 _RUN = 2**18
 _ROW_SALT, _GROUP_SALT = np.uint64(0x6A09E667F3BCC908), np.uint64(0xBB67AE8584CAA73B)
@@ -93,7 +91,7 @@ def group_places(keys: Integers) -> Integers:
     return scrambled(keys ^ _GROUP_SALT)
 
 
-def row_order(cells: Cells, ids: Sequence[str], count: int) -> Order:
+def row_order(cells: Table, ids: Sequence[str], count: int) -> Order:
     """Of the first `count` rows: by the first of `ids` that tells them apart, or by number."""
     for name in ids:
         places = _hashed(cells.keys(name), _ROW_SALT, cells.count)[:count]
@@ -103,7 +101,7 @@ def row_order(cells: Cells, ids: Sequence[str], count: int) -> Order:
     return Order(count)
 
 
-def group_order(cells: Cells, name: str, count: int, *, named: bool) -> Order:
+def group_order(cells: Table, name: str, count: int, *, named: bool) -> Order:
     """In a column that nobody `named`, a row without a value is a group of its own."""
     places = _hashed(cells.keys(name), _GROUP_SALT, cells.count)[:count]
     blank = np.flatnonzero(places == group_places(np.array([MISSING])))
@@ -116,7 +114,7 @@ def group_order(cells: Cells, name: str, count: int, *, named: bool) -> Order:
     return Order(count, "group", places, (name,))
 
 
-def text_keys(cells: Cells, names: Sequence[str]) -> Integers:
+def text_keys(cells: Table, names: Sequence[str]) -> Integers:
     """Equal for the rows that agree in these columns."""
     keys = _hashed(cells.keys(names[0]), _ROW_SALT, cells.count)
     for name in names[1:]:

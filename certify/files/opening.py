@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from certify.base import limits
-from certify.base.errors import InputError
-from certify.base.paths import as_path
+from certify.base.errors import InputError, as_path
 from certify.files import values
 from certify.files.array_tables import ArrayTable
 from certify.files.columns import (

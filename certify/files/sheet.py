@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from certify.base import limits
-from certify.base.errors import InputError
-from certify.base.paths import as_path
+from certify.base.errors import InputError, as_path
 from certify.files.atomic import locked, replacing
 from certify.files.log import Entry
 from certify.files.table import first_bytes, reading

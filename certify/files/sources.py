@@ -13,8 +13,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from certify.base.errors import InputError
-from certify.base.paths import as_path
+from certify.base.errors import InputError, as_path
 from certify.files.columns import Columns
 from certify.files.lines import COMPRESSIONS
 from certify.files.table import Table, first_bytes, reading

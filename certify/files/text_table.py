@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from certify.base.errors import InputError
-from certify.base.progress import progress
+from certify.base.workers import progress
 from certify.files import layout
 from certify.files.columns import HEAD_ROWS, Columns
 from certify.files.lines import LONGEST_ROW, QUOTING, pieces

@@ -10,7 +10,7 @@ from fractions import Fraction
 from itertools import takewhile
 from typing import NamedTuple
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.rates import betting, binomial
 from certify.rates.rounding import exact, float_above, float_below, precision
 from certify.record import audit as letters

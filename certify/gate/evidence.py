@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.gate.designs import Calibrated, Design, Independent, Monitored, Raised, Tuned
 from certify.gate.shares import TENTHS, Basis
 from certify.rates.retention import retention_lower

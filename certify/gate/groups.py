@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from certify.base.arrays import Integers
-from certify.base.mixing import scrambled
+from certify.base.arrays import Integers, scrambled
 
 
 def one_per_group(keys: Integers, *, first: bool = False) -> Integers:

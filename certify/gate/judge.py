@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.gate.alarms import alarm
 from certify.gate.evidence import Evidence, claim_shares
 from certify.gate.shares import Counted, shared_bounds

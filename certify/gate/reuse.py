@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers
-from certify.base.matching import occurs_in, same_members
+from certify.base.arrays import Flags, Integers, occurs_in, same_members
 from certify.record.fit import Calibration
 
 MOST_REUSED = 0.25  # with a greater share, a bound that holds at any θ is the cheaper

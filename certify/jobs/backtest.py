@@ -11,11 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base import limits
-from certify.base.arrays import Flags, Integers
+from certify.base.arrays import Flags, Integers, occurs_in
 from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
-from certify.base.matching import occurs_in
-from certify.base.progress import progress
+from certify.base.workers import progress
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows, naming_zero_rows
 from certify.jobs.check.check import check

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from certify.base import limits
-from certify.base.errors import InputError
-from certify.base.probability import require_probability
+from certify.base.errors import InputError, require_probability
 from certify.files.columns import Columns
 from certify.files.log import Log, open_log
 from certify.files.opening import (

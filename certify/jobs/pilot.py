@@ -5,12 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
-from certify.base.errors import InputError
-from certify.base.matching import repeats_earlier
-from certify.base.probability import error_budget
-from certify.base.progress import progress
-from certify.base.workers import Workers
+from certify.base.arrays import Floats, Integers, repeats_earlier
+from certify.base.errors import InputError, error_budget
+from certify.base.workers import Workers, progress
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.gate.groups import one_per_group

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats
-from certify.base.probability import as_typed, error_budget
+from certify.base.errors import as_typed, error_budget
 from certify.base.workers import Workers
 from certify.jobs.check.plot_data import trade_between
 from certify.jobs.pilot import Curve, run_pilot

@@ -6,8 +6,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, get_args
 
-from certify.base.errors import InputError
-from certify.base.probability import require_probability
+from certify.base.errors import InputError, require_probability
 from certify.jobs.options import DEFAULTS
 from certify.models.model import Model
 from certify.record.audit import AuditSettings

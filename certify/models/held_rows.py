@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from certify.base.matching import occurs_in
+from certify.base.arrays import occurs_in
 from certify.files.fingerprints import fingerprints
 from certify.scoring.corrector import Corrector
 from certify.scoring.kernels import Linear

@@ -9,9 +9,8 @@ import numpy as np
 
 from certify.base import limits
 from certify.base.arrays import Floats
-from certify.base.errors import InputError
+from certify.base.errors import InputError, require_probability
 from certify.base.labels import Labels
-from certify.base.probability import require_probability
 from certify.files.archive import Archive
 from certify.files.values import as_integer, as_number, as_rows
 from certify.models import provenance, space_keys

@@ -8,8 +8,7 @@ from fractions import Fraction
 import numpy as np
 from msgspec.structs import replace
 
-from certify.base.arrays import Floats, Integers
-from certify.base.matching import repeats_earlier
+from certify.base.arrays import Floats, Integers, repeats_earlier
 from certify.base.workers import Workers
 from certify.bounds import sharp
 from certify.bounds.cap import Cap

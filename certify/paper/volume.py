@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats
-from certify.base.matching import repeats_earlier
+from certify.base.arrays import Floats, repeats_earlier
 from certify.files.fingerprints import fingerprints
 from certify.paper.domain import Chart, Domain, lengths, log_ball_volume, require_inside
 from certify.paper.volume_balls import Centre, FeatureBall, ball_around, is_linear

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from fractions import Fraction
 
-from certify.base.probability import as_typed
+from certify.base.errors import as_typed
 from certify.rates.binomial import rate_lower, rate_upper
 from certify.rates.rounding import exact, float_above, float_below, precision
 

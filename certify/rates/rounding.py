@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from flint import arb, ctx, fmpq
 
-from certify.base.threads import SHARED_STATE
+from certify.base.workers import SHARED_STATE
 
 
 @contextmanager

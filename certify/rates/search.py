@@ -10,7 +10,7 @@ import numpy as np
 from flint import arb
 
 from certify.base.arrays import Floats, Integers
-from certify.base.probability import as_typed
+from certify.base.errors import as_typed
 from certify.rates.rounding import precision
 
 _BITS_OF_ONE = 0x3FF0000000000000  # positive floats are ordered as their bit patterns are

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from certify.base.errors import InputError
-from certify.base.paths import as_path
+from certify.base.errors import InputError, as_path
 from certify.migrations import PickledAsJson
 from certify.record.claims import Judgement
 from certify.record.fit import FitRecord

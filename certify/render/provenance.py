@@ -1,6 +1,6 @@
 """Where a certificate's rows came from, in plain words: their files, groups and order."""
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.base.text import percent_up
 from certify.record.certificate import Certificate
 from certify.record.parts import Source

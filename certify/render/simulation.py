@@ -9,7 +9,7 @@ import numpy as np
 
 from certify.base.errors import InputError
 from certify.base.text import rounded_down, rounded_up
-from certify.base.threads import SHARED_STATE
+from certify.base.workers import SHARED_STATE
 from certify.files.atomic import replacing
 from certify.paper.simulation import Finding, Run, WorldFindings
 

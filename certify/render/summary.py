@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from certify.base.probability import as_typed
+from certify.base.errors import as_typed
 from certify.record.certificate import Certificate
 from certify.record.claims import Claim
 from certify.render.wording import CONDITIONS, DOUBTS, alarmed, as_percent

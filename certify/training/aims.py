@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.record.fit import Calibration, Expected
 
 CAUTIOUS_PREVALENCE = 0.005  # where nothing gives one; a θ for too low a share costs little

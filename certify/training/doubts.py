@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
-from certify.base.matching import repeats_earlier
+from certify.base.arrays import Floats, Integers, repeats_earlier
 from certify.files.fingerprints import fingerprints
 from certify.record.parts import Doubt
 from certify.scoring.corrector import Corrector

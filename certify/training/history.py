@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
-from certify.base.matching import occurs_in, repeats_earlier, same_members
+from certify.base.arrays import Flags, Floats, Integers, occurs_in, repeats_earlier, same_members
 from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.gate.reuse import Lineage

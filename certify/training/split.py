@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base import limits, memory
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base import limits, workers
+from certify.base.arrays import Flags, Floats, Integers, occurs_in
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label, select_labels
-from certify.base.matching import occurs_in
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.gate.groups import one_per_group
@@ -213,7 +212,7 @@ def _among(keys: Integers, known: Integers | None) -> Flags:
 
 
 def _read(legacy: Rows, indices: Integers) -> Part:
-    memory.give_back()  # these rows are most of what `fit` holds
+    workers.give_back_memory()  # these rows are most of what `fit` holds
     rows = legacy.take(indices)
     blocks = np.array_split(rows, rows.size // _BLOCK_ENTRIES + 1)
     return Part(

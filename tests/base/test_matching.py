@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from certify.base.matching import SortedKeys, occurs_in
+from certify.base.arrays import SortedKeys, occurs_in
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 5_000])

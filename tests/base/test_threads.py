@@ -11,7 +11,7 @@ from flint import ctx
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import certify
-from certify.base.threads import one_blas_thread
+from certify.base.workers import one_blas_thread
 from certify.bounds import Cap, sharp, theorem
 from certify.rates import binomial
 

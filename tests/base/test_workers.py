@@ -1,7 +1,6 @@
 """Work on threads, and on a cluster that loses its workers."""
 
 import asyncio
-import threading
 import time
 from functools import partial
 from operator import mul
@@ -18,13 +17,6 @@ def test_threads_take_only_a_few_items_ahead():
     assert [next(results) for _ in range(3)] == [0, 1, 2]
     assert len(taken) <= 8
     results.close()
-
-
-def test_a_memory_cap_leaves_fewer_threads(monkeypatch):
-    monkeypatch.setattr("certify.base.memory.cap", lambda: 10**9)
-    assert set(Workers(8).map(lambda item: threading.get_ident(), range(20))) == {
-        threading.get_ident()
-    }
 
 
 @pytest.fixture
@@ -48,7 +40,7 @@ def lose(cluster, names):
 @pytest.mark.parametrize("lost", [0, 1])
 def test_a_run_survives_the_loss_of_either_worker(cluster, lost):
     def items():
-        lose(cluster, [lost])  # the function has been sent, and no task has fetched a copy
+        lose(cluster, [lost])
         yield from range(30)
 
     results = Workers(dask=cluster.scheduler_address).map(partial(mul, 2), items())
@@ -64,7 +56,7 @@ def test_a_run_goes_on_when_every_worker_is_replaced(cluster):
 
 
 def test_a_cluster_that_stays_without_workers_ends_the_run(cluster, monkeypatch):
-    monkeypatch.setattr("certify.base.dask_cluster._REJOIN_SECONDS", 0.1)
+    monkeypatch.setattr("certify.base.workers._REJOIN_SECONDS", 0.1)
     results = Workers(dask=cluster.scheduler_address).map(time.sleep, [0] * 30)
     next(results)
     lose(cluster, [0, 1])

@@ -109,23 +109,10 @@ def test_a_signal_while_writing_leaves_no_draft(tmp_path, name, trap, code, left
 
 
 @linux
-@pytest.mark.parametrize("cap", ["-v 100000", "-v 200000", "-v 300000", "-d 150000"])
-def test_a_memory_cap_ends_the_run_with_a_reason(cap):
-    result = process("check", MODEL, shell=f'ulimit {cap}; exec "$@"')
-    assert "Traceback" not in result.stderr
-    if result.returncode:  # how much the libraries take depends on their versions
-        assert (result.returncode, "memory ran out" in result.stderr) == (2, True)
-    else:
-        assert result.stdout.startswith(" CERTIFIED")
-
-
-@linux
-def test_under_a_cap_a_verdict_gets_out_and_a_native_exit_is_none():
-    shell = 'ulimit -v 4000000; exec "$@"'
-    result = process("check", EXAMPLES / "refuted.npz", shell=shell)
-    assert (result.returncode, result.stdout.split()[0]) == (1, "REFUTED")
-    first = "import ctypes, click; click.Context.exit = lambda *_: ctypes.CDLL(None).exit(1)"
-    assert process("check", MODEL, shell=shell, first=first).returncode == 2
+def test_running_out_of_memory_is_never_a_pass():
+    first = "import numpy as np, certify; certify.check = lambda *_, **__: np.ones(2**31)"
+    result = process("check", MODEL, shell='ulimit -v 4000000; exec "$@"', first=first)
+    assert (result.returncode, "memory ran out" in result.stderr) == (2, True)
 
 
 def test_on_windows_patterns_reach_the_command_unexpanded(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from plain import plain_fit
 
 import certify
-from certify.base.matching import occurs_in
+from certify.base.arrays import occurs_in
 from certify.files.fingerprints import fingerprints
 
 RNG = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from certify import __version__
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.files.log import shortened
 from certify.gate.audit import Traffic, gain_bounds, judge_audit
 from certify.jobs.audit import advice

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, scrambled
 from certify.base.errors import InputError
 from certify.base.labels import Labels
-from certify.base.mixing import scrambled
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.classes import plain_form

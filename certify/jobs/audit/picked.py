@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from certify.base.arrays import occurs_in
 from certify.base.errors import InputError
-from certify.base.matching import occurs_in
 from certify.files.columns import Columns
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Entry, open_log

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers
+from certify.base.arrays import Flags, Integers, occurs_in
 from certify.base.errors import InputError
-from certify.base.matching import occurs_in
 from certify.base.workers import Workers
 from certify.files.classes import Classes
 from certify.files.columns import Columns

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.base.text import percent_down, percent_up
 from certify.gate.evidence import Evidence
 from certify.rates import binomial, sample_size

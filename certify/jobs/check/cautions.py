@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from certify.base.arrays import Floats
-from certify.base.matching import repeats_earlier
+from certify.base.arrays import Floats, repeats_earlier
 from certify.files.copies import copy_radius, originals
 from certify.files.fingerprints import fingerprints
 from certify.gate.reuse import Reuse

@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, occurs_in, repeats_earlier
+from certify.base.errors import error_budget
 from certify.base.labels import Labels
-from certify.base.matching import occurs_in, repeats_earlier
-from certify.base.probability import error_budget
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.rows import Rows

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, occurs_in, repeats_earlier
 from certify.base.errors import InputError
 from certify.base.labels import Labels
-from certify.base.matching import occurs_in, repeats_earlier
 from certify.files.blocks import digest_rows
 from certify.files.copies import copies_of, repeats_among
 from certify.files.fingerprints import fingerprints

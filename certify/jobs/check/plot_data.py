@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.jobs.check.tradeoff import trade_off

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from certify.base.probability import error_budget
+from certify.base.errors import error_budget
 from certify.base.workers import Workers
 from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows
 from certify.jobs.check.new_rows import NewRows

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers
-from certify.base.matching import occurs_in
+from certify.base.arrays import Flags, Integers, occurs_in
 from certify.gate.groups import one_per_group
 from certify.gate.reuse import MOST_REUSED, Lineage, Reuse, find_reuse
 from certify.models.model import Model

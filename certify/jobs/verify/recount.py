@@ -6,8 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from certify.base.arrays import Floats
-from certify.base.errors import InputError
-from certify.base.probability import as_typed
+from certify.base.errors import InputError, as_typed
 from certify.base.workers import Workers
 from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers, repeats_earlier
 from certify.base.errors import InputError
-from certify.base.matching import repeats_earlier
 from certify.files.fingerprints import fingerprints
 from certify.models.space_keys import space_of
 from certify.scoring.rivals import COUNTER_LABEL, Sphere
