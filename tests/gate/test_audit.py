@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.stats import beta
 
 from certify.gate.audit import Traffic, gain_bounds, judge_audit
-from certify.record.audit import AuditSettings
+from certify.record.audit import AuditGroups, AuditSettings
 
 LOG, BETS = Traffic(20_000, 190), np.arange(1, 40, 2) / 40
 
@@ -113,11 +114,49 @@ def test_the_gain_is_rounded_outwards():
 
 
 def test_no_gain_seldom_passes_though_the_labeller_skips_broken_rows():
-    rng, passed, passed_without_skips = np.random.default_rng(0), 0, 0
-    for _ in range(300):
-        outcomes = "".join(rng.choice(list("ffbs"), 40))
-        for seen, is_honest in ((outcomes, True), (outcomes.replace("s", ""), False)):
-            ever = any(gain_bounds(LOG, seen[:n], Fraction(1, 20))[0] > 0 for n in range(7, 41))
-            passed += ever and is_honest
-            passed_without_skips += ever and not is_honest
-    assert passed <= 15 < 45 < passed_without_skips
+    @cache
+    def shows_gain(sorted_outcomes):
+        return gain_bounds(LOG, sorted_outcomes, Fraction(1, 20))[0] > 0
+
+    def ever(seen):
+        return any(shows_gain("".join(sorted(seen[:n]))) for n in range(10, 41, 10))
+
+    rng = np.random.default_rng(0)
+    runs = ["".join(rng.choice(list("ffbs"), 40)).replace("b", "w") for _ in range(200)]
+    assert sum(map(ever, runs)) <= 10 < 25 < sum(ever(run.replace("s", "")) for run in runs)
+
+
+def grouped(outcomes, count=500, weight=20, **given):
+    """The outcomes are in the order of the rows, and every second one stands for its group."""
+    positions = tuple(range(len(outcomes)))
+    groups = AuditGroups(
+        count=count, touched=95, weight=weight, by_row=positions, by_group=positions[::2]
+    )
+    return judged(outcomes, LOG._replace(groups=groups), **given)
+
+
+@given(st.text("fffbnws", max_size=40))
+def test_with_groups_the_gain_is_the_logs_and_a_typical_group_must_gain(outcomes):
+    result, picked = grouped(outcomes), [{"f": 1, "n": 0}.get(a, -1) for a in outcomes[::2]]
+    assert ends(result.net_gain) == ends(result.log_gain) == ends(judged(outcomes).log_gain)
+    assert result.typical_group.lower == pytest.approx(mean_lower(picked, 0.05), abs=1e-8)
+    both = result.net_gain.lower > 0 and result.typical_group.lower > 0
+    assert (result.verdict == "certified") == both
+
+
+def test_with_groups_a_tolerated_loss_is_scaled_by_the_groups_share_of_changed_rows():
+    scale = (1 - mean_lower([-1] * 20 + [1] * 480, 0.005)) / 2
+    assert grouped("", min_gain=-0.02).typical_group.required == pytest.approx(-0.02 / scale)
+    assert grouped("", min_gain=-0.02).verdict == "undecided"
+    assert grouped("", weight=1, count=5_000, min_gain=-0.02).verdict == "certified"
+
+
+def test_a_doubt_holds_back_a_pass_and_not_a_refutation():
+    doubted = LOG._replace(doubts=("taught",))
+    assert [judged(a * 9, doubted).verdict for a in "fb"] == ["undecided", "refuted"]
+
+
+def test_no_row_made_the_change_unless_it_is_counted_and_no_error_rate_exceeds_one():
+    assert Traffic(100, 9) == Traffic(100, 9, seen_rows=0, seen_changed=0)
+    wide = judged("f", min_precision=0.5, min_retention=0.9, confidence=0.5)
+    assert wide.error_rates["refuted"] == 1

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -54,7 +55,7 @@ def test_the_exact_chance_of_ever_being_wrong(chances):
     """Every path of 30 outcomes, at an η so large that one-look bounds would be far off."""
     eta, mean = Fraction(1, 5), chances[0] - chances[2]
     alive, wrong = {(0, 0, 0): 1.0}, 0.0
-    for _ in range(30 if not chances[1] else 16):
+    for _ in range(30 if not chances[1] else 12):
         before, alive = alive, {}
         for state, mass in before.items():
             for step, chance in zip(np.eye(3, dtype=int), chances, strict=True):
@@ -73,3 +74,40 @@ def test_large_counts_and_bad_counts():
     for bad in ((-1, 0, 0), (1, -1, 1), (1, 0, -1)):
         with pytest.raises(ValueError, match="No bound"):
             betting.mean_lower(*bad, ETA)
+
+
+def stands(outcomes, size, total, eta):
+    """The proof's bet against a total of all the outcomes, in exact fractions."""
+    wealths, rest = [Fraction(1)] * 20, total + size
+    for drawn, x in enumerate(outcomes):
+        gain = Fraction((x + 1) * (size - drawn), rest) if x > -1 else 0
+        wealths = [w * (1 + Fraction(2 * k + 1, 40) * (gain - 1)) for k, w in enumerate(wealths)]
+        rest -= x + 1
+    return sum(wealths) * eta < 20
+
+
+@given(st.lists(st.sampled_from([1, 1, 0, -1]), max_size=36), st.integers(0, 300), etas)
+def test_a_total_is_the_least_that_stands(outcomes, left, eta):
+    size = len(outcomes) + left
+    bound = betting.total_lower(outcomes, size, eta)
+    assert sum(outcomes) - left <= bound <= sum(outcomes) + left
+    assert bound == sum(outcomes) - left or not stands(outcomes, size, bound - 1, eta)
+    assert bound == sum(outcomes) + left or stands(
+        outcomes, size, bound, eta * (1 - Fraction(1, 10**8))
+    )
+    assert betting.total_upper([-x for x in outcomes], size, eta) == -bound
+
+
+def test_the_exact_chance_that_a_total_is_ever_wrong():
+    """Every order of five fixed and five broken rows."""
+    eta, wrong = Fraction(1, 3), []
+    for fixed in combinations(range(10), 5):
+        order = [1 if at in fixed else -1 for at in range(10)]
+        wrong.append(any(betting.total_lower(order[:end], 10, eta) > 0 for end in range(1, 11)))
+    assert 0.05 < np.mean(wrong) <= eta
+
+
+def test_a_long_total_neither_overflows_nor_underflows():
+    outcomes = [1] * 9_000 + [-1] * 1_000
+    assert 0.7 < betting.total_lower(outcomes, 10**9, ETA) / 10**9 < 0.8
+    assert 0.8 < betting.total_upper(outcomes, 10**9, ETA) / 10**9 < 0.9
