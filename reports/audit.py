@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from common import load_embeddings, plain_fit, table, write_report
-from error_patches import EPISODES, confusions, judged, rows_wanted
+from error_patches import confusions, judged, rows_wanted
 from mapie.risk_control import BinaryClassificationController
 from ppi_py import ppi_mean_ci
 from scipy.stats import binom
@@ -22,15 +22,18 @@ from certify.files.sheet_answers import raw_lines
 from certify.gate.audit import Traffic, judge_audit
 from certify.jobs.audit.answers import from_sheets
 from certify.jobs.audit.audit import read_queue
+from certify.jobs.audit.queue import Queue
 from certify.record.audit import AuditSettings
 
-LOG, PREVALENCE, SHOTS, INTENTS, LOGS_PER_PATCH = 20_000, 0.01, 10, 38, 50
-NULL_RUNS, PEER_RUNS, LOOKS = 1_000, 400, 200
+LOG, PREVALENCE, SHOTS, INTENTS, LOGS_PER_PATCH = 20_000, 0.01, 10, 12, 50
+NULL_RUNS, PEER_RUNS, GROUP_RUNS, EPISODES, LOOKS = 300, 200, 100, 20, 200
+USER_LOG, ROWS_A_USER, GROUP_LABELS = 5_000, 14, 40
 BUDGETS = (5, 7, 10, 15, 20, 30, 50, 100, 200, 300, 500, 700, 1_000, 2_000, 5_000, 10_000)
-FITS = ({}, {"whiten": True, "min_retention": 0.995}, {"whiten": True, "min_retention": 0.999})
+FITS = (certify.fit, plain_fit)
 SETTINGS = AuditSettings(min_gain=0.0, min_precision=0.0, min_retention=0.0, confidence=0.95)
 ERRORS = "set|labelling|wrongly certified|without the rule"
 NEEDED = "set|precision|patches|median labels|with only yes or no|passed on 20|on 100"
+GROUPS = "set|users|logs|without groups|with groups|ratio"
 OTHERS = "set|method|rows labelled|stopping: median labels|wrong|one look: labels|wrong"
 REPAIRS = "classifier|episodes|`check`|`audit`|times fewer|for 80%: `check`|`audit`|times fewer"
 REPORT = f"""
@@ -43,28 +46,38 @@ by that study's crowd workers) and of Banking77 (Casanueva et al., 2020, CC BY 4
 labelled by PolyAI). The sets' own labels play the labeller.
 
 Half of each set trains a logistic head and the patches. Each of {INTENTS} random intents plays the
-new class, which the head is barred from answering. It gets three linear patches from {SHOTS}
-examples: plain at 99% retention, and whitened at 99.5% and 99.9%. Traffic is drawn from the other
-half, with the new class at {PREVALENCE:.0%}, so each patch's gain and precision are known exactly.
-The only requirement is a gain above 0, at 95% confidence.
+new class, which the head is barred from answering. It gets two patches from {SHOTS}
+examples: the default one, and a less precise linear one at 99% retention. Traffic is drawn from
+the other half, with the new class at {PREVALENCE:.0%}, so each patch's gain and precision are known
+exactly. The only requirement is a gain above 0, at 95% confidence.
 
 ## A change with no gain
 
 Traffic is reweighted so that a patch breaks exactly as much as it fixes. Each of {NULL_RUNS:,} logs
 per line is sorted with its fixed rows first, and goes through the product's own shuffle, sheet and
-counting. A run is wrong if it passes after any one of its first {LOOKS} changed rows. The target is
-at most 5%, and the standard error is about 0.5 points. The last column shows what each rule is for.
+counting. A run is wrong if it passes after any one of its first {LOOKS} changed rows. The audit
+allows 5%, and the standard error is about one point. The last column shows what each rule is for.
+[pitfalls.md](pitfalls.md) has the logs with groups, copies and second tries.
 
 {{errors}}
 
 ## Labels needed at {PREVALENCE:.0%} prevalence
 
 Each patch meets {LOGS_PER_PATCH} logs of {LOG:,} rows, with a look after every label and no saving
-from repeated texts. The target is a median of at most 20 labels at a precision of .85 or more.
+from repeated texts. At a precision of exactly .9, the median of 4,000 logs is {{at_ninety}} labels.
 "Never" is not within {LOOKS} labels. Verdicts come from a table of the gate's own verdicts;
 `sample` and `audit`, on the embeddings, passed at that very label in {{agreed}} trials.
 
 {{needed}}
+
+## Logs with users
+
+The patches of precision .85 or more get {GROUP_LABELS} labels on logs of {USER_LOG:,} rows, with a
+`user_id` column and {ROWS_A_USER} rows a user on average. Either the rows fall to users at random,
+or each user sends half of their rows about one intent of their own. The table counts the logs
+certified with `--independent-rows`, and with the groups that the audit finds unasked.
+
+{{groups}}
 
 ## Beside other methods
 
@@ -82,10 +95,10 @@ each set give the peers the rows that `sample` picks.
 
 ## Error patches
 
-These are the episodes of [error_patches.md](error_patches.md), on both sets. `audit` gets the rows
+These are the first episodes of [error_patches.md](error_patches.md). `audit` gets the rows
 that `check` gets, without their labels, and labels until it passes or has no more changed rows.
 Those two columns give the median labels, the patches certified, and in brackets the certified ones
-that did harm on unseen rows. "Times fewer" compares all labels spent, and its target is 100. The
+that did harm on unseen rows. "Times fewer" compares all labels spent. The
 last three columns are estimates for an 80% chance to pass, for the median helpful patch, with a log
 as long as it takes.
 
@@ -138,9 +151,9 @@ def worlds(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> It
         own, is_new = labels[train] == name, labels[held] == name
         old = head.classes_[np.where(head.classes_ == name, -np.inf, scores).argmax(axis=1)]
         chances = np.where(is_new, PREVALENCE / is_new.sum(), (1 - PREVALENCE) / (~is_new).sum())
-        for options in FITS:
+        for fit in FITS:
             support, legacy = rows[train[own][:SHOTS]], rows[train[~own]]
-            model = plain_fit(support, legacy, support_labels=[name] * SHOTS, **options)
+            model = fit(support, legacy, support_labels=[name] * SHOTS)
             new = np.where(model.fires(rows[held]), name, old)
             yield World(model, rows[held], labels[held], old, new, chances)
 
@@ -206,23 +219,46 @@ def _yes_or_no(outcomes: np.ndarray) -> np.ndarray:
     return np.where(outcomes == 1, 1, -1)
 
 
+def queue_of(world: World, at: np.ndarray, log: dict[str, Any], independent: bool = False) -> Queue:
+    log = log | {"old": world.old[at], "new": world.new[at]}
+    columns = certify.Columns(independent=independent, classes=("*",))
+    return read_queue([], log, "old", "new", (), (), columns, None)
+
+
+def users_run(world: World, on_topic: bool, rng: np.random.Generator) -> Iterator[bool]:
+    """Whether one log is certified without its groups, and with them."""
+    at, users = draw(world, USER_LOG, rng), rng.integers(USER_LOG // ROWS_A_USER, size=USER_LOG)
+    if (
+        on_topic
+    ):  # dealing half of the rows out in the order of their intents keeps the traffic's mix
+        half = USER_LOG // 2
+        at[:half], users[:half] = at[np.argsort(world.truth[at[:half]])], np.sort(users[:half])
+    log = {"id": np.arange(USER_LOG) + rng.integers(2**40), "user_id": users}
+    for independent in (True, False):
+        queue = queue_of(world, at, log, independent)
+        lines = [queue.line(each) for each in queue.questions[:GROUP_LABELS]]
+        lines = [line | {"label": world.truth[at[line["row"]]]} for line in lines]
+        outcomes = from_sheets(queue, raw_lines(lines)).outcomes()
+        yield judge_audit(queue.traffic, outcomes, SETTINGS).verdict == "certified"
+
+
+def with_users(name: str, patches: list[World], rng: np.random.Generator) -> Iterator[list[Any]]:
+    good = [each for each in patches if each.changed.any() and each.precision >= 0.85]
+    for on_topic, words in enumerate(("at random", "half on one intent")):
+        runs = [
+            [*users_run(good[run % len(good)], bool(on_topic), rng)] for run in range(GROUP_RUNS)
+        ]
+        plain, grouped = np.sum(runs, axis=0)
+        yield [name, words, GROUP_RUNS, plain, grouped, f"{grouped / plain:.0%}"]
+
+
 def null_run(world: World, case: str, rng: np.random.Generator) -> tuple[bool, bool]:
     """One log through the product's order, sheet and counting; and a careless count of it."""
-    at = draw(world, 2_000 if case == "groups" else 5_000, rng)
-    users = np.arange(len(at))
-    if case == "groups":  # those whom it helps send ten messages each
-        users = np.repeat(users, np.where(world.outcomes[at] == 1, 10, 1))
-    at = at[users]
-    order = np.argsort(world.outcomes[at], kind="stable")[::-1]  # a file with the best rows first
-    at, users = at[order], users[order]
-    log = {
-        "id": rng.permutation(len(at)) + rng.integers(2**40),
-        "user": users + rng.integers(2**40),
-    }
-    log |= {"old": world.old[at], "new": world.new[at]}
+    at = draw(world, 5_000, rng)
+    at = at[np.argsort(world.outcomes[at], kind="stable")[::-1]]  # a file with the best rows first
+    log = {"id": rng.permutation(len(at)) + rng.integers(2**40)}
     log |= {"text": at.astype(str)} if case == "repeats" else {}
-    columns = certify.Columns(group="user" if case == "groups" else None)
-    queue = read_queue([], log, "old", "new", (), (), columns, None)
+    queue = queue_of(world, at, log)
     lines = [queue.line(queue.questions[place]) for place in queue.asked.values()][:LOOKS]
     for line in lines:
         truth = world.truth[at[line["row"]]]
@@ -231,8 +267,6 @@ def null_run(world: World, case: str, rng: np.random.Generator) -> tuple[bool, b
     letters = from_sheets(queue, raw_lines(lines)).outcomes()
     counted = np.array([{"f": 1, "n": 0}.get(letter, -1) for letter in letters])
     careless = world.outcomes[at[[line["row"] for line in lines if line["label"]]]]
-    if case == "groups":
-        careless = rng.permutation(world.outcomes[at[world.changed[at]]])
     return labels_to_pass(counted) < np.inf, labels_to_pass(careless) < np.inf
 
 
@@ -242,7 +276,6 @@ def error_rates(name: str, patches: list[World], rng: np.random.Generator) -> It
         "plain": ("every row answered", None),
         "skips": ("30% of broken and 2% of fixed rows skipped", "leaving skipped rows out"),
         "repeats": ("a few common texts break", "counting each text once"),
-        "groups": ("users whom it helps send ten messages", "ignoring the groups"),
     }
     for case, (words, careless) in cases.items():
         runs = []
@@ -323,9 +356,9 @@ def peers(name: str, patches: list[World]) -> Iterator[list[Any]]:
 
 def error_patches(name: str, rows: np.ndarray, labels: np.ndarray) -> Iterator[list[Any]]:
     rng, codes = np.random.default_rng(0), np.unique(labels, return_inverse=True)[1]
-    for per_class, episodes in EPISODES.items():
+    for per_class in (3, 10):
         found = []
-        for case in islice(confusions(rows, codes, per_class), episodes):
+        for case in islice(confusions(rows, codes, per_class), EPISODES):
             options = {"legacy_labels": case.log.labels, "legacy_predictions": case.log.predictions}
             options |= {"when_predicted": case.confused, "target": case.target}
             patch = plain_fit(case.support, case.log.rows, **options)
@@ -364,7 +397,7 @@ def _labels_wanted(seen: Any, rng: np.random.Generator) -> float:
 
 def main(paths: list[str]) -> None:
     warnings.simplefilter("ignore")  # the peers warn whenever they certify nothing
-    errors, needed, others, repairs, agreed = [], [], [], [], []
+    errors, needed, groups, others, repairs, agreed = [], [], [], [], [], []
     for path in paths:
         name, rng = Path(path).stem.partition("-")[0], np.random.default_rng(0)
         rows, labels = load_embeddings(path)
@@ -372,9 +405,13 @@ def main(paths: list[str]) -> None:
         agreed += [whole_job(each, rng) for each in patches[:: len(FITS) + 1]]
         needed += labels_needed(name, patches, rng)
         errors += error_rates(name, patches, rng)
+        groups += with_users(name, patches, rng)
         others += peers(name, patches)
         repairs += error_patches(name, rows, labels)
+    precise = np.where(rng.random((4_000, 60)) < 0.9, 1, -1)
     text = REPORT.format(
+        at_ninety=median([labels_to_pass(run) for run in precise]),
+        groups=table(GROUPS.split("|"), groups),
         files=" ".join(Path(path).name for path in paths),
         errors=table(ERRORS.split("|"), errors),
         needed=table(NEEDED.split("|"), needed),

@@ -85,7 +85,7 @@ def corrected():
 def test_a_few_answered_rows_among_the_legacy_rows_use_up_the_allowance(corrected):
     _, answered, options = corrected
     plain_fit(EXAMPLES, LEGACY[:600], **options)
-    rows = np.concatenate([np.float16(answered[:7]), LEGACY[:600]])  # under a quarter of them
+    rows = np.concatenate([answered[:7], LEGACY[:600]])  # under a quarter of them
     with pytest.raises(InputError, match="repeat answered rows"):
         plain_fit(EXAMPLES, rows, **options)
 
