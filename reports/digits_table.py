@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 from sklearn.svm import SVC, LinearSVC
 
 from certify.models.space_keys import space_of
-from certify.training.spaces import SpaceOptions, learn_space
+from certify.training.space import SpaceOptions, learn_space
 
 FOLDS, FEATURES, GAMMA = 5, 1000, 0.7
 COLUMNS = ("linear", "RBF", "polynomial", "explicit RBF", "explicit polynomial")

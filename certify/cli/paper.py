@@ -143,7 +143,7 @@ def backtest(data: tuple[str, ...], format: str, plot: str | None = None, **give
     from certify.render import backtest as render
     from certify.render.simulation import require_plot_path
     from certify.render.terminal import show
-    from certify.training.spaces import SpaceOptions
+    from certify.training.space import SpaceOptions
 
     if plot:
         require_plot_path(Path(plot))

@@ -29,7 +29,7 @@ from certify.models.writing import column_arrays
 from certify.training.aims import Aims
 from certify.training.fit import train
 from certify.training.naming import naming_keys
-from certify.training.spaces import SpaceOptions
+from certify.training.space import SpaceOptions
 from certify.training.teaching import Lesson, read_lesson
 
 _THE_LOGS = ("prediction", "group")  # columns that training rows often lack

@@ -25,7 +25,7 @@ from certify.training import error_patch, new_class
 from certify.training.aims import Aims, Threshold
 from certify.training.doubts import doubts
 from certify.training.naming import known_class_warnings
-from certify.training.spaces import Learned, SpaceOptions, learn_space
+from certify.training.space import Learned, SpaceOptions, learn_space
 from certify.training.split import Needs, Part, Split, compact, split_legacy, too_few_groups
 from certify.training.teaching import Lesson, require_apart
 

@@ -6,7 +6,7 @@ import pytest
 from certify.models.space_keys import space_of
 from certify.scoring.corrector import Corrector
 from certify.scoring.roundoff import Rounded
-from certify.training.spaces import SpaceOptions, learn_space
+from certify.training.space import SpaceOptions, learn_space
 
 WIDTH, NOISE = 40, 1e-5
 RNG = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from certify.scoring.maps.scaling import Scale
 from certify.scoring.maps.sketch import TensorSketch, convolve
 from certify.scoring.roundoff import Rounded
 from certify.scoring.space import Affine
-from certify.training.spaces import SpaceOptions, learn_space
+from certify.training.space import SpaceOptions, learn_space
 
 to_mpf = np.frompyfunc(lambda value: mpmath.mpf(float(value)), 1, 1)
 OPTIONS = [

@@ -5,8 +5,8 @@ import pytest
 from plain import plain_fit
 from sklearn.datasets import load_digits
 
-from certify.training.spaces import SpaceOptions, learn_space
-from certify.training.spaces.trials import legacy_trials
+from certify.training.auto import legacy_trials
+from certify.training.space import SpaceOptions, learn_space
 
 
 def auto(support, reference, labels=None, **options):

@@ -7,7 +7,7 @@ from certify.base.errors import InputError
 from certify.models.space_keys import space_of
 from certify.scoring.corrector import Corrector
 from certify.scoring.rivals import remoteness_of
-from certify.training.spaces import SpaceOptions, learn_space
+from certify.training.space import SpaceOptions, learn_space
 
 RNG = np.random.default_rng(0)
 # Pairs of classes lie close together, as fine-grained intents do.

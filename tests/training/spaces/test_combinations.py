@@ -9,7 +9,7 @@ from plain import plain_fit
 import certify
 from certify.base.errors import InputError
 from certify.models.space_keys import KERNELS
-from certify.training.spaces import SpaceOptions
+from certify.training.space import SpaceOptions
 
 RNG = np.random.default_rng(0)
 LEGACY, NEW = RNG.normal(size=(500, 4)), RNG.normal(size=(30, 4)) / 2 + 3

@@ -6,8 +6,8 @@ import pytest
 from certify.base.errors import InputError
 from certify.models.space_keys import space_of
 from certify.scoring.corrector import Corrector
-from certify.training.spaces import SpaceOptions, learn_space
-from certify.training.spaces.whitening import SHRINKAGE
+from certify.training.space import SpaceOptions, learn_space
+from certify.training.steps import SHRINKAGE
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(220, 5)) @ RNG.normal(size=(5, 5)) + 2

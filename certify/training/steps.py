@@ -1,27 +1,112 @@
-"""The sphere and the legacy centres of a `rivals` or `contrast` space.
+"""What legacy rows teach a space: scaling, whitening, a bandwidth, and the centres of its rivals.
 
 The constants were chosen on the even-numbered intents of two data sets; reports/spaces.py reports
 on the odd ones.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers, repeats_earlier
+from certify.base import limits
+from certify.base.arrays import Floats, Integers, from_class_means, repeats_earlier
 from certify.base.errors import InputError
 from certify.files.fingerprints import fingerprints
 from certify.models.space_keys import space_of
 from certify.scoring.rivals import COUNTER_LABEL, Sphere
-from certify.scoring.roundoff import Rounded
-from certify.training.spaces.whitening import require_spread, within_class_arrays
+from certify.scoring.roundoff import Rounded, squared_norms
 
+# Far more than Ledoit–Wolf's: a new class lies in directions that legacy rows barely use, and
+# blowing those up blows up their noise.
+SHRINKAGE = 0.5
+_WITHIN_SHRINKAGE = 6.0  # damps only the few directions in which every class varies most
+WIDEST, WIDEST_UNASKED = 8_192, 2_048
+MEDIAN_ROWS = 300
 _HEIGHT = 0.25  # as a share of the rows' root mean square distance from their mean
 _PULL = 0.2  # toward its class's direction, which steadies a centre of a few rows
 _ROWS_PER_CENTRE = 4  # at least, on average
 _MOST_ENTRIES = 2**21  # wide rows get fewer centres
 _ROUNDS = 3
 _BLOCK_ROWS = 2_048
+
+
+def preparation_arrays(rows: Floats, *, scale: bool, whiten: bool) -> dict[str, Floats]:
+    """The keys for those steps, from float64 rows."""
+    arrays: dict[str, Floats] = {}
+    if scale:
+        shift, factors = _scaling(rows)
+        arrays |= {"scale_shift": shift, "scale_factors": factors}
+        rows = (rows - shift) * factors
+    if whiten:
+        limits.require_at_most(
+            "The width for --whiten", rows.shape[1], WIDEST, "Use --scale instead."
+        )
+        require_spread(rows, "--whiten")
+        arrays |= _whitening(rows.mean(axis=0), rows - rows.mean(axis=0), SHRINKAGE)
+    return arrays
+
+
+def within_class_arrays(rows: Floats, codes: Integers) -> dict[str, Floats]:
+    """The keys of a mild whitening by the classes' pooled covariance, where there is one."""
+    if rows.shape[1] > WIDEST_UNASKED:
+        return {}
+    deviations = from_class_means(rows, codes)
+    if not 0 < spreads(deviations).max() < np.inf:
+        return {}
+    return _whitening(rows.mean(axis=0), deviations, _WITHIN_SHRINKAGE)
+
+
+def spreads(rows: Floats) -> Floats:
+    """Each feature's standard deviation; exactly 0 for a constant one."""
+    with np.errstate(all="ignore"):
+        return (rows - rows[0]).std(axis=0) if len(rows) else np.zeros(rows.shape[1])
+
+
+def _scaling(rows: Floats) -> tuple[Floats, Floats]:
+    spread = require_spread(rows, "--scale")
+    return rows.mean(axis=0), 1 / np.where(spread > 0, spread, np.median(spread[spread > 0]))
+
+
+def _whitening(mean: Floats, deviations: Floats, shrinkage: float) -> dict[str, Floats]:
+    """The keys of W, with WWᵀ = (Σ + shrinkage·mean(eigenvalue)·I)⁻¹."""
+    from scipy.linalg import cholesky
+    from scipy.linalg.lapack import dtrtri
+
+    unit = np.sqrt(np.square(spreads(deviations)).mean())
+    near = deviations / unit  # so that the mean eigenvalue is 1
+    shrunken = near.T @ near / len(near) + shrinkage * np.eye(len(mean))
+    matrix = np.ascontiguousarray(dtrtri(cholesky(shrunken))[0] / unit)
+    return {"whiten_shift": mean, "whiten_matrix": matrix}
+
+
+def require_spread(rows: Floats, flag: str) -> Floats:
+    spread = spreads(rows)
+    if not np.isfinite(spread).all():
+        raise InputError(f"The legacy rows' variance overflows in {flag}. Scale the rows down.")
+    if not spread.any():
+        raise InputError(
+            f"{flag} learns from the legacy rows that calibration can spare, and those "
+            f"({len(rows):,}) do not vary. Give more legacy rows, or leave {flag} out."
+        )
+    return spread
+
+
+def default_gamma(kernel: str, rows: Floats, norm: str | None = None) -> float | None:
+    """1 over the median of d² (Gaussian), d (Laplacian) or ‖x‖² (polynomial), zeros left out.
+
+    The rows are float64, in random order. None if they give no scale.
+    """
+    from scipy.spatial.distance import pdist
+
+    if kernel == "polynomial":
+        sizes = squared_norms(rows[:MEDIAN_ROWS])
+    elif kernel == "gaussian":
+        sizes = pdist(rows[:MEDIAN_ROWS], "sqeuclidean")
+    else:
+        sizes = pdist(rows[:MEDIAN_ROWS], "cityblock" if norm == "l1" else "euclidean")
+    gamma = 1 / float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+    return gamma if 0 < gamma < math.inf else None
 
 
 class _Shape(NamedTuple):

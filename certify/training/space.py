@@ -1,0 +1,254 @@
+"""The feature space: what the user asks of it, and how it is learned from the rows set aside."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from certify.base.arrays import Floats, Integers
+from certify.base.errors import InputError
+from certify.files.values import as_integer
+from certify.models.fields import Fields
+from certify.models.maps import rivals
+from certify.models.maps.custom import PROBE_ROWS
+from certify.models.maps.stored import require_features
+from certify.models.space_keys import (
+    ALIASES,
+    KERNEL_KEYS,
+    KERNELS,
+    NORMS,
+    PARAMETERS,
+    read_degree,
+    space_of,
+)
+from certify.record.fit import Candidate
+from certify.scoring.maps import MAPS
+from certify.training import auto, maps
+from certify.training.steps import MEDIAN_ROWS, default_gamma, preparation_arrays, rival_arrays
+
+_DEGREE = 2
+
+
+@dataclass(frozen=True)
+class SpaceOptions:
+    """The flags of `fit` that shape the feature space. Names are stored in their canonical form.
+
+    `kernel` is a name or a callable(X, Y). `map` is a name, a callable(X), or a fitted
+    RBFSampler, PolynomialCountSketch or Nystroem.
+
+    >>> SpaceOptions(kernel="RBF", sigma=2).kernel
+    'gaussian'
+    """
+
+    kernel: Any = "auto"
+    sigma: float | None = None
+    gamma: float | None = None
+    norm: str | None = None
+    degree: int | None = None
+    coef0: float | None = None
+    whiten: bool = False
+    scale: bool = False
+    map: Any = None
+    features: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in _canonical(vars(self)).items():
+            object.__setattr__(self, name, value)
+        if self.map_name == "fitted":
+            self._check_fitted_map()
+        else:
+            self._check_parameters()
+            self._check_map()
+
+    @property
+    def kernel_name(self) -> str:
+        return "custom" if callable(self.kernel) else self.kernel
+
+    @property
+    def map_name(self) -> str | None:
+        if self.map is None or isinstance(self.map, str):
+            return self.map
+        return "custom" if callable(self.map) else "fitted"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The kernel's parameters that were given."""
+        return {key: vars(self)[key] for key in KERNEL_KEYS[1:] if vars(self)[key] is not None}
+
+    @property
+    def learns_from_rows(self) -> bool:
+        """Whether the space gets better with many legacy rows to learn from."""
+        return self.whiten or self.kernel_name in ("auto", *rivals.KERNELS)
+
+    def _check_parameters(self) -> None:
+        for key in self.parameters:
+            if key not in PARAMETERS.get(self.kernel_name, ()):
+                takers = " or ".join(name for name, keys in PARAMETERS.items() if key in keys)
+                raise InputError(
+                    f"--{key} has no meaning with --kernel {self.kernel_name}. "
+                    f"Leave it out, or use --kernel {takers}."
+                )
+        if self.sigma is not None and self.gamma is not None:
+            raise InputError("--sigma and --gamma both set the bandwidth. Give only one.")
+
+    def _check_map(self) -> None:
+        if self.map_name == self.kernel_name == "custom":
+            raise InputError("The kernel and the map are both callables. Join them into one.")
+        if self.map_name not in MAPS:
+            if self.features is not None:
+                raise InputError(
+                    f"--features is the size of a map. Give --map {'|'.join(MAPS)} too."
+                )
+        elif self.kernel_name not in (*MAPS[self.map], "auto"):
+            raise InputError(
+                f"--map {self.map} does not approximate --kernel {self.kernel_name}. "
+                f"Use --kernel {' or '.join(MAPS[self.map])}, or leave --map out."
+            )
+
+    def _check_fitted_map(self) -> None:
+        others = [*self.parameters, *(k for k in ("whiten", "scale", "features") if vars(self)[k])]
+        if others:
+            raise InputError(
+                f"A fitted map has its own settings and takes raw rows, so `{others[0]}` cannot "
+                "apply. Leave it out, or give the map by name and let certify fit it."
+            )
+
+
+def _canonical(options: dict[str, Any]) -> dict[str, Any]:
+    given = {f"--{key}": value for key, value in options.items() if value is not None}
+    fields = Fields(given, given)
+    for flag in ("whiten", "scale"):
+        if not isinstance(options[flag], bool | np.bool_):
+            raise InputError(f"`{flag}` is {options[flag]!r}. Give True or False.")
+    canonical: dict[str, Any] = {
+        "sigma": fields.positive("--sigma"),
+        "gamma": fields.positive("--gamma"),
+        "norm": fields.choice("--norm", NORMS),
+        "degree": read_degree(fields, "--degree"),
+        "coef0": fields.positive("--coef0", zero=True),
+    }
+    if not callable(options["kernel"]):
+        kernel = fields.choice("--kernel", (*KERNELS, "auto", *ALIASES)) or "auto"
+        canonical["kernel"] = ALIASES.get(kernel, kernel)
+    if not (callable(options["map"]) or hasattr(options["map"], "transform")):
+        canonical["map"] = fields.choice("--map", MAPS)
+    if options["features"] is not None:
+        count = as_integer(options["features"], "--features")
+        canonical["features"] = require_features("--features", count)
+    return canonical
+
+
+class Learned(NamedTuple):
+    """`arrays` and `custom` are what `space_keys.read_space` takes.
+
+    `saw_legacy` says that legacy rows beyond the reference may have shaped the space.
+    """
+
+    arrays: dict[str, Any]
+    custom: Any = None
+    saw_support: bool = False
+    saw_legacy: bool = False
+    candidates: tuple[Candidate, ...] = ()
+    warnings: tuple[str, ...] = ()
+    origin: bool = True  # whether the corrector takes origin rows
+
+
+def learn_space(
+    options: SpaceOptions,
+    support: Floats,
+    groups: Integers | None,
+    reference: Floats,
+    reference_labels: Integers | None,
+    origin: Floats,
+    retention: float,
+    seed: int,
+    *,
+    label_names: tuple[str, ...] = (),
+    counter: Floats | None = None,
+) -> Learned:
+    """The space that the options ask for.
+
+    The caller ensures that `reference` is in random order, holds `origin`, and shares no row
+    with those that calibrate or measure the corrector. `label_names` spell the codes in
+    `reference_labels`. `counter` holds counter-examples, which `rivals` and `contrast` use.
+    """
+    width = support.shape[1]
+    if options.map_name == "fitted":
+        return _from_fitted(options, width)
+    support, reference = support.astype(np.float64), reference.astype(np.float64)
+    counter = support[:0] if counter is None else counter.astype(np.float64)
+    groups = np.zeros(len(support), np.int32) if groups is None else groups
+    probe = np.concatenate([support[:PROBE_ROWS], origin[:PROBE_ROWS]])
+    learned = Learned({})
+    if options.map_name == "custom":
+        # Nothing shows which rows a callable map was trained on.
+        learned = Learned({"map": "custom", "custom_rows": probe}, options.map, True, True)
+        embed = space_of(learned.arrays | {"kernel": "linear"}, width, options.map).embed
+        support, reference, counter = embed(support), embed(reference), embed(counter)
+    elif options.kernel_name == "custom":
+        learned = Learned({"custom_rows": probe}, options.kernel)
+    narrowing = 1.0
+    if options.kernel_name == "auto":
+        settings = auto.candidates(reference, options.scale, options.whiten, options.map_name)
+        choice = auto.choose(
+            settings, support, groups, reference, reference_labels, retention, seed
+        )
+        kernel, narrowing, scale, whiten, _ = choice.setting
+        options = replace(options, kernel=kernel, scale=scale, whiten=whiten)
+        learned = learned._replace(
+            saw_support=learned.saw_support or choice.saw_support,
+            candidates=choice.candidates,
+            warnings=choice.warnings,
+            origin=choice.setting.takes_origin,
+        )
+    preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
+    prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
+    name = options.kernel_name
+    arrays = learned.arrays | preparation | {"kernel": name, **options.parameters}
+    if name in rivals.KERNELS:
+        rows, rejected = prepare(reference), prepare(counter)
+        found = rival_arrays(
+            name, rows, reference_labels, label_names, rejected, whitened=options.whiten
+        )
+        arrays, learned = found | arrays, learned._replace(origin=False)  # the centres do its work
+    elif name in PARAMETERS and options.sigma is None and options.gamma is None:
+        gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
+        arrays["gamma"] = narrowing * gamma
+        learned = learned._replace(saw_support=learned.saw_support or saw_support)
+    if name == "polynomial":
+        arrays.setdefault("degree", _DEGREE)
+    learned = learned._replace(arrays=arrays)
+    if options.map_name == "nystroem":
+        landmarks = maps.choose_landmarks(support, groups, origin, options.features, seed)
+        space = space_of(learned.arrays, width)
+        arrays = maps.nystroem_arrays(space.kernel, space.embed(landmarks))
+        return learned._replace(arrays=learned.arrays | arrays, saw_support=True)
+    if options.map_name in MAPS:
+        space = space_of(learned.arrays, width)
+        arrays = maps.random_map_arrays(space.kernel, width, options.features, seed)
+        # The map's keys give the bandwidth as γ.
+        kept = {key: value for key, value in learned.arrays.items() if key != "sigma"}
+        return learned._replace(arrays=kept | arrays)
+    return learned
+
+
+def _from_fitted(options: SpaceOptions, width: int) -> Learned:
+    arrays, saw_rows = maps.fitted_map_arrays(options.map, width)
+    if options.kernel_name not in ("auto", "linear", arrays["kernel"]):
+        raise InputError(
+            f"The fitted map approximates the {arrays['kernel']} kernel, but `kernel` is "
+            f"{options.kernel_name}. Leave `kernel` out."
+        )
+    return Learned(arrays, saw_support=saw_rows, saw_legacy=saw_rows)
+
+
+def _gamma(options: SpaceOptions, support: Floats, reference: Floats) -> tuple[float, bool]:
+    """The default γ, and whether the reference rows were too few to give it without the support."""
+    if gamma := default_gamma(options.kernel, reference, options.norm):
+        return gamma, False
+    if gamma := default_gamma(options.kernel, np.concatenate([support, reference]), options.norm):
+        return gamma, True
+    raise InputError(
+        "The rows give no default bandwidth: they are all alike, or too extreme to square. "
+        "Give --gamma, or rescale the rows."
+    )
