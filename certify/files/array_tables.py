@@ -100,7 +100,7 @@ class ArrayTable(Table):
             usual += ["y"] if what == "label" and (key == "X" or len(self._matrices) == 1) else []
             if what not in named and (found := [k for k in usual if k in self.headers]):
                 named[what] = found[0]
-        ids = tuple(name for name in columns.ids_in(self.columns) if name != key)
+        ids = tuple(name for name in columns.ids_in(self.columns, self.name) if name != key)
         spare = {each.name for each in self.columns if each.kind in ("number", "text")}
         if role not in ("support", "new") and spare - {*ids, *named.values()}:
             for what in NAMED:

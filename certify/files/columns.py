@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -22,11 +23,15 @@ LABEL_NAME = re.compile(
     r"y|(.*[ _.-])?(labels?|class(es)?|targets?|category|intents?|pred|predicted|predictions?)"
     r"|y_(true|hat)"
 )
+TEXT_NAME = re.compile(
+    r"(.*[ _.-])?(text|message|query|utterance|prompt|question|sentence|content|body)s?"
+)
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|key)|row([ _.]?(id|n\w*))?|level_\d+|#")
 _INDEX_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 _NUMBERS_BESIDE_A_LIST = 16  # up to this many are taken for notes on the rows
 _SERIES = 8  # so many names that differ only in a number are an embedding
 _FAR_LARGER = 1e5
+_ALIKE = 0.75  # as msg_id and message_id are, but not user_id and order_id
 _TIME_NAME = re.compile(r"(.*[ _.-])?(time|timestamp|ts|date|datetime|epoch)|.+ed[ _]at")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -53,9 +58,8 @@ class Column(NamedTuple):
 
     @property
     def is_prose(self) -> bool:
-        """Whether most of its texts are longer than a name or a class usually is."""
         texts = self.head.tolist() if self.kind == "text" else []
-        return 2 * sum(len(text.split()) > 3 for text in texts) > len(texts)
+        return 2 * sum(map(is_sentence, texts)) > len(texts)
 
 
 @dataclass(frozen=True)
@@ -123,9 +127,18 @@ class Columns:
         found = {what: find(table, getattr(self, what), name) for what in NAMED}
         return {what: table[at].name for what, at in found.items() if at is not None}
 
-    def ids_in(self, table: Sequence[Column]) -> tuple[str, ...]:
-        found = {at for pattern in self.ids for at in matches(table, pattern)}
-        return tuple(table[at].name for at in sorted(found))
+    def ids_in(self, table: Sequence[Column], name: str) -> tuple[str, ...]:
+        """An id that a table lacks is passed over too, unless it looks like a misspelling."""
+        found = {pattern: matches(table, pattern) for pattern in self.ids}
+        for pattern in (pattern for pattern in found if not found[pattern]):
+            taken = {at for each in self.named for at in matches(table, each)}
+            spare = {as_words(c.name): c.name for at, c in enumerate(table) if at not in taken}
+            for close in get_close_matches(as_words(pattern), spare, 1, _ALIKE):
+                raise InputError(
+                    f"{name} has no column {pattern!r}, but has {spare[close]!r}. Mend the name; "
+                    f"or, if both are right, add --id-column {spare[close]!r}."
+                )
+        return tuple(table[at].name for at in sorted(set().union(*found.values())))
 
 
 class Choice(NamedTuple):
@@ -155,6 +168,11 @@ def of_texts(name: str, texts: Iterable[str]) -> Column:
     return Column(name, "text", np.array([text[:200] for text in texts if text], object))
 
 
+def is_sentence(text: str) -> bool:
+    """Whether it has more words than a name or a class usually has."""
+    return sum(word[0].isalpha() for word in text.split()) > 3
+
+
 def looks_like_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(as_words(name)))
 
@@ -182,7 +200,7 @@ def choose(
     table: Sequence[Column], columns: Columns, name: str, width: int | None, *, log: bool
 ) -> Choice:
     """The features are those named, or else the one column of lists, or else all the rest."""
-    named, ids = columns.roles_in(table, name), columns.ids_in(table)
+    named, ids = columns.roles_in(table, name), columns.ids_in(table, name)
     taken = {*ids, *named.values()}
     free = [
         at
@@ -202,7 +220,7 @@ def choose(
     else:
         features = lists or (_of_width(table, numbers, width) if log else [])
         texts = [table[at] for at in free if table[at].kind == "text"]
-        messages = [each.name for each in texts if each.is_prose or each.name == "text"]
+        messages = [c.name for c in texts if c.is_prose or TEXT_NAME.fullmatch(as_words(c.name))]
         if not features and messages and len(numbers) < _SERIES:
             return Choice((), named, ids, tuple(messages))
         features = features or free

@@ -17,11 +17,10 @@ from certify.files.lines import pieces
 from certify.files.table import Table
 from certify.files.values import require_loadable
 
-Record = dict[
-    str, msgspec.Raw
-]  # a value is parsed only if its column is read, so it may be anything
+# A value is parsed only if its column is read, so it may be anything.
+Record = dict[str, msgspec.Raw]
 _RECORD, _ARRAY = msgspec.json.Decoder(Record), msgspec.json.Decoder(list[msgspec.Raw])
-_BARE_LIST = re.compile(r"^\[[^\[\]{}\n]*\] *$", re.MULTILINE)
+_BARE_LIST = re.compile(r'^\[[^\[\]{}"\n]*\] *$', re.MULTILINE)
 # Python writes these, which are not JSON. A string, and a whole emoji, is matched so as to be kept.
 _NOT_FINITE = re.compile(r'("(?>(?:[^"\\\n]+|\\.)*)")|NaN|-?Infinity')
 _CUT_EMOJI = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)

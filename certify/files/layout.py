@@ -1,8 +1,8 @@
 """How a text file is laid out, judged from its first rows. In doubt, it is refused.
 
 The separator is the one under which most lines have equally many cells, and the table starts at
-the first such line. That line is the header if it holds no number. A line of numbers is data,
-unless it stands out from those below it.
+the first such line. A line of words is the header, unless it is like the lines below it. A line of
+numbers is data, unless it stands out from them.
 """
 
 import re
@@ -15,7 +15,15 @@ import numpy as np
 
 from certify.base import limits
 from certify.base.errors import InputError
-from certify.files.columns import HEAD_ROWS, Column, Columns, Quoting, no_table, of_texts
+from certify.files.columns import (
+    HEAD_ROWS,
+    Column,
+    Columns,
+    Quoting,
+    is_sentence,
+    no_table,
+    of_texts,
+)
 from certify.files.lines import QUOTING, Record, Syntax
 from certify.files.spelling import MISSING, is_list, is_number, is_value
 
@@ -24,6 +32,7 @@ _SEPARATORS = "\t;,| "  # a later one may well occur inside the cells of an earl
 _NO_SEPARATOR = "\x1f"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _CUT_LIST = re.compile(r'(.*")?[\[{]([-+.,\de\s\[()]|np\.\w++|nan)*')
+_ESCAPED = re.compile(r'(?m)(^|[\t;,|])"[^"\n]*\\"[^"\n\t;,|]')  # no doubled quotes give this
 _MOST_COLUMNS = limits.FEATURES + 1_000
 _MANY = 8  # so many numbers are in order by chance once in 20,000 times
 
@@ -43,16 +52,22 @@ class Layout(NamedTuple):
 
 
 def is_messages(head: Head, given: Columns) -> bool:
-    """Whether a .txt is mostly words, and does not start with the names of several columns."""
-    lines = [line for line in head.text.split("\n", HEAD_ROWS)[:-1] if line.strip()]
-    words = re.findall(r'[^\s,;|"\[\]()]+', " ".join(lines)[:100_000])
-    if given.separator or 2 * sum(map(is_number, words)) >= len(words) or lines[0][:2] == "# ":
+    """Whether a .txt is mostly words, and its lines do not fall into named columns."""
+    if given.separator or _is_mostly_numbers(head):
         return False
-    names = re.split(r"[ ,;|]", lines[0].replace('"', "").casefold())
-    named = {name.casefold() for name in given.named}
-    tabbed = 2 * sum("\t" in line for line in lines) > len(lines)
-    joined = re.fullmatch(r"\S*[,;|]\S+", lines[0])
-    return not (tabbed or joined or names[0] in named or len(named & set(names)) > 1)
+    syntax, records = _split(head, given, _SEPARATORS)
+    length = _usual_length(records)
+    rows = [cells for cells, _ in records if len(cells) == length]
+    if 2 * len(rows) <= len(records):
+        return True
+    plain = length > 1 and syntax.separator != " " and " " not in "".join(rows[0])
+    headed = _has_named(rows[0], given) or (plain and len(rows) == len(records))
+    return not headed and syntax.separator != "\t"
+
+
+def _is_mostly_numbers(head: Head) -> bool:
+    words = re.findall(r'[^\s,;|"\[\]()]+', re.sub(r"(?m)^# .*", "", head.text)[-100_000:])
+    return 2 * sum(map(is_number, words)) >= len(words)
 
 
 def of_messages(head: Head, given: Columns) -> Layout:
@@ -117,7 +132,7 @@ def _split(head: Head, given: Columns, separators: str) -> tuple[Syntax, list[Re
     """The syntax under which most lines fall into rows of one length, and the first rows."""
     quotings: list[Quoting] = [given.quoting or "double"]
     if not given.quoting and '\\"' in head.text:
-        quotings.append("backslash")
+        quotings.insert(0 if _ESCAPED.search(head.text) else 1, "backslash")
     best, most = Syntax(given.separator or _NO_SEPARATOR, quotings[0]), 0.0
     for separator, quoting, aligned in product(separators, quotings, (True, False)):
         if most < 1 and separator in head.text and (separator == " " or not aligned):
@@ -127,7 +142,10 @@ def _split(head: Head, given: Columns, separators: str) -> tuple[Syntax, list[Re
             ends = (cell for record in records[:5] + agreeing[-1:] for cell in record.cells)
             if length < 2 or any(len(cell) > 1 and _CUT_LIST.fullmatch(cell) for cell in ends):
                 continue
-            if (share := len(agreeing) / len(records)) > most:
+            share = len(agreeing) / len(records)
+            if separator == " " != given.separator and share < 1 and not _is_mostly_numbers(head):
+                continue  # it is the space between words
+            if share > most:
                 best, most = syntax, share
     return best, _records(head, best)
 
@@ -152,8 +170,9 @@ def _below_titles(
     records: list[Record], length: int, name: str, given: Columns
 ) -> tuple[list[Record], list[Record]]:
     """The lines above the table, and its rows. A line that might be data is never skipped."""
+    filled = any(any(cells[1:]) for cells, _ in records)
     for at, (cells, _) in enumerate(records):
-        padded = length > 2 and not any(cells[1:]) and not is_value(cells[0])
+        padded = filled and not any(cells[1:]) and not is_value(cells[0])
         if len(cells) == length and not (padded and given.skip_lines is None):
             return records[:at], [each for each in records[at:] if len(each.cells) == length]
         numbers = sum(map(is_value, cells)) > len(cells) // 2 or _may_be_data(cells)
@@ -194,18 +213,21 @@ def _is_header(first: Record, rest: Sequence[Record], name: str, given: Columns)
     if any(map(is_list, cells)) or set(cells) <= set(MISSING):
         return False
     # pandas names unnamed columns 0, 1, 2, …, which could be a row of data as well.
-    counted = [cells[at] for at in numbers] == [str(at) for at in range(len(numbers))]
+    counted = [cells[at] for at in numbers] == [str(at) for at in range(len(numbers) or 1)]
     below = [row[at] for row in rows for at in numbers]
     unlike = len(below) >= _MANY and not any(cell.lstrip("-").isdigit() for cell in below)
     indexed = not cells[0] and all(cells[at].isdigit() for at in numbers)
     plain = (counted and (unlike or indexed or _word_above(cells, rows))) or (indexed and unlike)
-    if numbers and not plain and not _has_named(cells, given):
-        if cause := "counts up from 0" if counted else _stands_out(cells, rows):
+    if not plain and not _has_named(cells, given):
+        if not numbers:
+            cause = _like_data(cells, rows)
+        elif not (cause := "counts up from 0" if counted else _stands_out(cells, rows)):
+            return False
+        if cause:
             raise InputError(
                 f"Line {first.line} of {name} {cause}, so it may be a header or data. Pass "
                 "--header or --no-header."
             )
-        return False
     # pandas writes columns of two levels as two rows, and the second may be all numbers.
     second = [at for at, cell in enumerate(rows[0] if rows else ()) if is_number(cell)]
     repeats = len({cells[at] for at in second}) < len(second)
@@ -215,6 +237,19 @@ def _is_header(first: Record, rest: Sequence[Record], name: str, given: Columns)
             f"data, pass --header; if not, --header --skip-lines {first.line}."
         )
     return True
+
+
+def _like_data(cells: Cells, rows: Sequence[Cells]) -> str:
+    """How a row of words is like the rows below it, or else ""."""
+    again = any("".join(row).lstrip("\ufeff") == "".join(cells) for row in rows)
+    if again or _word_above(cells, rows):  # a header that comes again is refused where it does
+        return ""
+    for at, cell in enumerate(cells):
+        if is_sentence(cell):
+            return f"holds the sentence {cell[:40]!r}"
+        if cell and any(row[at] == cell for row in rows):
+            return f"has {cell[:40]!r}, as a row below does"
+    return ""
 
 
 def _word_above(cells: Cells, rows: Sequence[Cells]) -> str:
@@ -245,10 +280,8 @@ def _stands_out(cells: Cells, rows: Sequence[Cells]) -> str:
     with np.errstate(all="ignore"):
         numbers = texts.astype(float)
         ordered = _are_ordered(numbers[:, 1:-1] if len(shared) >= _MANY + 2 else numbers)
-        far = abs(numbers[0] - numbers[1:].mean(axis=0)) > 2 * np.ptp(numbers[1:], axis=0)
-    if ordered[0] and 2 * ordered[1:].sum() < len(rows):
-        return "alone holds numbers in order"
-    return "lies far from the rows below" if len(rows) >= _MANY and far.mean() > 0.5 else ""
+    alone = ordered[0] and 2 * ordered[1:].sum() < len(rows)
+    return "alone holds numbers in order" if alone else ""
 
 
 def _are_ordered(rows: np.ndarray) -> np.ndarray:

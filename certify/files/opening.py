@@ -75,6 +75,8 @@ def open_cells(sources: object, role: str, columns: Columns = _NO_COLUMNS) -> Jo
     if (opened := _open_tables(sources, role, columns, ordered=False)) is None:
         return open_rows(sources, role).cells or JoinedTable(role, 0)
     tables = [table for _, table in opened if table]
+    for table in tables:
+        columns.ids_in(table.columns, table.name)  # refuses a misspelt one
     read = [source for source, _ in opened]
     return JoinedTable(role, sum(table.count for table in tables), tables, read)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,14 +55,30 @@ class Rows:
     def width(self) -> int:
         return self.shards[0].width
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{float_type(shard.dtype) for shard in self.shards})
+
+    def blocks(self) -> Iterator[Floats]:
+        """All the rows in order, a block at a time."""
+        dtype = self.dtype
+        for shard in self.shards:
+            yield from (block.astype(dtype, copy=False) for block in shard.blocks(0, shard.count))
+
     def load(self) -> Floats:
         """All the rows."""
         rows, start = self._allocate(self.count), 0
-        for shard in self.shards:
-            for block in shard.blocks(0, shard.count):
-                rows[start : start + len(block)] = block
-                start += len(block)
+        for block in self.blocks():
+            rows[start : start + len(block)] = block
+            start += len(block)
         return rows
+
+    def write_npy(self, file: IO[bytes]) -> None:
+        """Without a second copy in memory."""
+        shape = int(self.count), int(self.width)
+        header = {"descr": self.dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(block.tobytes() for block in self.blocks())
 
     def take(self, indices: ArrayLike) -> Floats:
         """The rows at these indices, in the order given, in at most one pass."""
@@ -88,8 +104,7 @@ class Rows:
 
     def _allocate(self, count: int) -> Floats:
         require_loadable(self.name, 8 * count * self.width)
-        dtype = np.result_type(*{float_type(shard.dtype) for shard in self.shards})
-        return np.empty((count, self.width), dtype)
+        return np.empty((count, self.width), self.dtype)
 
 
 @contextmanager

@@ -1,17 +1,18 @@
 """The files that a path, a folder or a pattern stands for, and the reader of each.
 
-None is passed over in silence. A new format is one entry in `FORMATS`, and one subclass of `Table`.
+None is passed over in silence. A new format is an entry in `FORMATS` and a subclass of `Table`.
 """
 
 import glob
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path, PurePath
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from certify.base.errors import InputError, as_path
 from certify.files.columns import Columns
@@ -124,7 +125,7 @@ def find_files(paths: Sequence[PathName], *, ordered: bool) -> list[Found]:
     """Every file, each once. `ordered` says that labels from elsewhere depend on their order."""
     found, places = [], set()
     for path in paths:
-        found += (listed := _find(path))
+        found += (listed := _live(_find(path)))
         files = [each.path for each in listed if not each.passed_over]
         if ordered and files != sorted(files, key=_with_padded_numbers):
             raise InputError(
@@ -138,6 +139,8 @@ def find_files(paths: Sequence[PathName], *, ordered: bool) -> list[Found]:
                     f"{file} is given twice, so its rows would count twice. Give each file once."
                 )
             places.add(place)
+    if not places:
+        raise InputError(f"{paths[0]} has no rows that Spark has committed. Wait for the stream.")
     return found
 
 
@@ -166,7 +169,6 @@ def _find(given: PathName) -> list[Found]:
             for file, hidden in sorted(entries.items(), key=lambda entry: entry[0].parts)
             if not _MARKER.fullmatch(file.name)
         ]
-        found = _live(found)
     if all(each.passed_over for each in found):
         raise InputError(f"{path} matches no file of rows ({SUFFIXES}). Check the path.")
     return found
@@ -221,31 +223,33 @@ def _is_one_object(file: Path) -> bool:
 
 def _live(found: list[Found]) -> list[Found]:
     """Some folders keep removed or unfinished rows on disk, and only a log tells which are live."""
-    files = {each: Path(os.path.abspath(each.path)) for each in found if not each.passed_over}
-    orphans = set()
-    for folder in sorted({up for file in files.values() for up in file.parents}):
-        inside = (
-            [each for each, file in files.items() if folder in file.parents]
-            if _logs(folder)
-            else []
-        )
+    below, orphans = defaultdict(list), set()
+    for each in (each for each in found if not each.passed_over):
+        for folder in Path(os.path.abspath(each.path)).parents:
+            below[folder].append(each)
+    for folder, inside in below.items():
+        parts = [each for each in inside if each.path.suffix == ".parquet"]
         for sign, lake in _LAKES.items():
-            if any(each.path.suffix == ".parquet" for each in inside) and glob.glob(
-                sign, root_dir=folder
-            ):
+            if parts and glob.glob(sign, root_dir=folder) and not _are_untouched(parts, folder):
                 raise InputError(
                     f"{folder} is a table of {lake}, whose files keep removed rows too. Read it "
                     f"with a reader of {lake}, and write its rows to plain Parquet elsewhere."
                 )
-        if (folder / _STREAM_LOG).is_dir():
+        if os.path.isdir(folder / _STREAM_LOG):
             committed = _committed(folder / _STREAM_LOG)
             orphans |= {each for each in inside if each.path.name not in committed}
     reason = f"Spark's {_STREAM_LOG} does not list it as committed"
     return [each._replace(passed_over=reason) if each in orphans else each for each in found]
 
 
-def _logs(folder: Path) -> bool:
-    return any(glob.glob(sign, root_dir=folder) for sign in (*_LAKES, _STREAM_LOG))
+def _are_untouched(parts: list[Found], folder: Path) -> bool:
+    """Whether each was named, and Delta's log shows that no row was ever removed from it."""
+    if any(each.listed for each in parts) or any(folder.rglob("deletion_vector_*")):
+        return False
+    with reading(folder):
+        commits = b"\n".join(map(Path.read_bytes, folder.glob("_delta_log/*.json")))
+    removals = b"".join(re.findall(rb'"remove" *:.*', commits))
+    return bool(commits) and not any(quote(each.path.name).encode() in removals for each in parts)
 
 
 def _committed(log: Path) -> set[str]:

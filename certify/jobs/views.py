@@ -20,11 +20,11 @@ _HELD_VALUES = 2**24
 class _Picked(Table):
     def __init__(self, source: Rows, indices: Integers) -> None:
         self.name, self.source, self.indices = source.name, source, indices
-        self.count, self.width, self.dtype = len(indices), source.width, source.take([]).dtype
+        self.count, self.width, self.dtype = len(indices), source.width, source.dtype
 
     def runs(self, start: int, stop: int) -> Iterator[Floats]:
         wanted, at = self.indices[start:stop], 0
-        for block in _blocks(self.source):
+        for block in self.source.blocks():
             first, last = np.searchsorted(wanted, [at, at + len(block)])
             yield block[wanted[first:last] - at]
             at += len(block)
@@ -52,16 +52,6 @@ def quick_to_read(rows: Rows) -> Iterator[Rows]:
         yield rows
     else:
         with tempfile.TemporaryDirectory() as folder:
-            path, dtype = Path(folder, "rows.npy"), rows.take([]).dtype
-            header = {"descr": dtype.str, "fortran_order": False, "shape": (rows.count, rows.width)}
-            with path.open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, header)
-                for block in _blocks(rows):
-                    block.tofile(file)
+            with (path := Path(folder, "rows.npy")).open("wb") as file:
+                rows.write_npy(file)
             yield replace(rows, shards=open_rows(str(path), rows.name).shards)
-
-
-def _blocks(rows: Rows) -> Iterator[Floats]:
-    dtype = rows.take([]).dtype
-    for shard in rows.shards:
-        yield from (block.astype(dtype, copy=False) for block in shard.blocks(0, shard.count))

@@ -9,7 +9,6 @@ from numpy.lib import format as npy
 
 from certify.base.labels import Labels
 from certify.files.rows import Rows
-from certify.files.values import float_type
 
 
 def write_model(file: IO[bytes], arrays: Mapping[str, Any], samples: Mapping[str, Rows]) -> None:
@@ -20,7 +19,7 @@ def write_model(file: IO[bytes], arrays: Mapping[str, Any], samples: Mapping[str
         for key, value in {**arrays, **samples}.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 if isinstance(value, Rows):
-                    _write_rows(member, value)
+                    value.write_npy(member)
                 else:
                     npy.write_array(member, np.asanyarray(value), allow_pickle=False)
 
@@ -37,12 +36,3 @@ def column_arrays(key: str, rows: Rows) -> dict[str, Any]:
 
 def spelled(labels: Labels) -> np.ndarray:
     return np.array(labels.names)[labels.codes]
-
-
-def _write_rows(member: IO[bytes], rows: Rows) -> None:
-    dtype = np.result_type(*{float_type(shard.dtype) for shard in rows.shards})
-    shape = int(rows.count), int(rows.width)
-    npy.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    for shard in rows.shards:
-        for block in shard.blocks(0, shard.count):
-            member.write(block.astype(dtype, copy=False).tobytes())

@@ -68,7 +68,37 @@ def test_a_table_that_keeps_removed_rows_is_refused(tmp_path, log, given):
     FRAME.to_parquet(path)
     with pytest.raises(InputError, match=r"Delta|Hudi|Iceberg"):
         open_rows(f"{tmp_path}{given}", "legacy")
-    assert open_rows(path, "legacy").count == 12
+
+
+def test_a_named_delta_file_is_read_only_if_no_row_was_removed_from_it(tmp_path):
+    (log := tmp_path / "_delta_log").mkdir()
+    for name in ("a.parquet", "b c.parquet"):
+        FRAME.to_parquet(tmp_path / name)
+    (log / "0.json").write_text('{"add":{"path":"a.parquet"}}\n{"remove":{"path":"b%20c.parquet"}}')
+    assert open_rows(tmp_path / "a.parquet", "legacy").count == 12
+    with pytest.raises(InputError, match=r"Delta.* plain Parquet"):
+        open_rows(tmp_path / "b c.parquet", "legacy")
+    (tmp_path / "deletion_vector_1.bin").touch()
+    with pytest.raises(InputError, match="Delta"):
+        open_rows(tmp_path / "a.parquet", "legacy")
+
+
+def test_only_the_files_that_a_spark_stream_committed_are_read(tmp_path):
+    (log := tmp_path / "_spark_metadata").mkdir()
+    paths = [tmp_path / f"part-{at}.parquet" for at in range(4)]
+    for at, path in enumerate(paths):
+        FRAME[3 * at : 3 * at + 3].to_parquet(path)
+    for batch, at in (("8", 3), ("9.compact", 0), ("10", 1), (".11.tmp", 2)):
+        (log / batch).write_text(f'v1\n{{"path":"s3://b/part-{at}.parquet","action":"add"}}')
+    for given in (tmp_path, f"{tmp_path}/*.parquet", paths):
+        sample = open_rows(given, "legacy")
+        np.testing.assert_array_equal(sample.load(), ROWS[:6])
+        assert sum("committed" in "".join(each.left_out) for each in sample.read) == 2
+    with pytest.raises(InputError, match="no rows that Spark has committed"):
+        open_rows(paths[2], "legacy")
+    (log / "12").write_text("v1\n{")
+    with pytest.raises(InputError, match="not a log of Spark's"):
+        open_rows(tmp_path, "legacy")
 
 
 def test_an_empty_path_is_not_the_working_folder(folder, monkeypatch):

@@ -111,8 +111,7 @@ def _stored(models: Sequence[Model]) -> Iterator[Floats]:
     for model in models:
         yield from (model.corrector.support, model.corrector.origin)
         for rows in filter(None, (model.legacy, model.new)):
-            for shard in rows.shards:
-                yield from shard.blocks(0, shard.count)
+            yield from rows.blocks()
 
 
 def _near_theta(model: Model) -> Floats:
