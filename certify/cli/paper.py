@@ -78,7 +78,7 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
     from certify.jobs.settings import require_count, resolve
     from certify.models.model_keys import load
     from certify.record.settings import Settings
-    from certify.render.plan import as_json, show
+    from certify.render.plan import screen
 
     old, new = (Given(given.get(role), given.get(f"{role}_labels")) for role in ("legacy", "new"))
     if model is None and (old.keys("legacy") or new.keys("new")):
@@ -105,10 +105,18 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
     else:
         result = plan_from_numbers(goal)
     warn(result.warnings)
+    _print(result, format, screen)
+
+
+def _print(result: Any, format: str, screen: Callable[[Any], Any]) -> None:
+    import msgspec
+
+    from certify.render.terminal import show
+
     if format == "json":
-        click.echo(as_json(result))
+        click.echo(msgspec.json.format(msgspec.json.encode(result)))
     else:
-        show(result)
+        show(screen(result))
 
 
 def _rate(flag: str, value: float | None) -> float | None:
@@ -139,15 +147,13 @@ def backtest(data: tuple[str, ...], format: str, plot: str | None = None, **give
     """
     from certify.files.opening import open_rows, require_same_columns
     from certify.jobs.backtest import BacktestOptions, backtest
-    from certify.jobs.settings import require_count, resolve
+    from certify.jobs.settings import require_count
     from certify.render import backtest as render
     from certify.render.simulation import require_plot_path
-    from certify.render.terminal import show
     from certify.training.space import SpaceOptions
 
     if plot:
         require_plot_path(Path(plot))
-    settings = resolve({key: given.get(key) for key in DEFAULTS})
     space = {key: given[key] for key in SPACE if key in given}
     SpaceOptions(**space)  # refuse bad flags before any row is read
     counts: dict[str, Any] = {k: given.get(k) for k in ("shots", "held_out", "classes", "repeats")}
@@ -155,15 +161,12 @@ def backtest(data: tuple[str, ...], format: str, plot: str | None = None, **give
         **counts,
         seed=require_count("seed", given["seed"]),
         space=space,
-        requirements={key: settings[key] for key in DEFAULTS},
+        requirements={key: given.get(key) for key in DEFAULTS},
     )
     rows = open_rows(data, "data", labels=given.get("labels"), columns=given["columns"])
     require_same_columns(rows)
     result = backtest(rows, design)
-    if format == "json":
-        click.echo(render.as_json(result))
-    else:
-        show(render.screen(result))
+    _print(result, format, render.screen)
     if plot:
         render.draw(result, Path(plot))
 
@@ -263,12 +266,10 @@ def simulate(episodes: int, seed: int, format: str, plot: str | None = None, **g
 
     Exits with 1 if a bound lies above the exact interval for its rate, and with 0 otherwise.
     """
-    import msgspec
-
     from certify.base.workers import progress
     from certify.paper.simulation import simulate
     from certify.paper.worlds import configurations
-    from certify.render.simulation import print_run, require_plot_path, write_plot
+    from certify.render.simulation import require_plot_path, screen, write_plot
 
     if plot:
         require_plot_path(Path(plot))
@@ -276,10 +277,7 @@ def simulate(episodes: int, seed: int, format: str, plot: str | None = None, **g
     with progress("Simulating", episodes * len(chosen)) as advance:
         printed = "printed" in given
         run = simulate(chosen, episodes, seed, given["workers"], printed=printed, advance=advance)
-    if format == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(run)))
-    else:
-        print_run(run)
+    _print(run, format, screen)
     if plot:
         write_plot(run, Path(plot))
     return VIOLATED if run.violated else 0

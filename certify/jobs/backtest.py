@@ -19,6 +19,7 @@ from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows, naming_zero_rows
 from certify.jobs.check.check import check
 from certify.jobs.fit import fit
+from certify.jobs.settings import resolve
 from certify.jobs.views import quick_to_read, view
 from certify.models.model import Model
 from certify.rates.binomial import rate_upper
@@ -29,7 +30,6 @@ from certify.record.parts import BasisName, Record
 UNSEEN_ROWS = 20  # the fewest that a class must have left over
 _UNSEEN_SHARE, _MOST_UNSEEN = 10, 10_000  # a tenth of the legacy rows judges retention
 _SHARED_SHARE = 3  # where groups hold several classes, a third of the class's judge recall
-FORMAT = 1
 _CLEARLY = Fraction(1, 20)
 _MOST_TRIALS = 100_000
 
@@ -139,14 +139,15 @@ class BacktestOptions:
     repeats: int
     seed: int
     space: Mapping[str, Any]  # arguments of `fit`
-    requirements: Mapping[str, float]  # min_recall, min_retention and confidence
+    # min_recall, min_retention and confidence, or None: `fit` places θ by which ones are given.
+    requirements: Mapping[str, float | None]
 
 
 def backtest(data: Rows, design: BacktestOptions) -> Backtest:
     labels = data.labels
     if labels is None:
         raise InputError("The rows have no classes. Give --labels, or --label-column for a table.")
-    rng = np.random.default_rng(design.seed)
+    rng, settings = np.random.default_rng(design.seed), resolve(design.requirements)
     large = _large_classes(labels, data.groups, design)
     playing = np.sort(rng.permutation(large)[: design.classes])
     total = len(playing) * design.repeats
@@ -168,18 +169,16 @@ def backtest(data: Rows, design: BacktestOptions) -> Backtest:
                         reasons[claim, name, bound.reason] += 1
             advance(1)
     return Backtest(
-        format=FORMAT,
+        format=1,
         shots=design.shots,
         held_out=design.held_out,
         classes=len(playing),
         small_classes=len(labels.names) - len(large),
-        min_recall=design.requirements["min_recall"],
-        min_retention=design.requirements["min_retention"],
-        confidence=design.requirements["confidence"],
+        **{key: settings[key] for key in ("min_recall", "min_retention", "confidence")},
         seed=design.seed,
         median_recall=float(np.median([trial.recall.rate for trial in trials])),
         median_retention=float(np.median([trial.retention.rate for trial in trials])),
-        bounds=tuple(_summaries(trials, bases, reasons, design)),
+        bounds=tuple(_summaries(trials, bases, reasons, settings)),
         trials=tuple(trials),
         grouped=data.groups is not None,
     )
@@ -210,12 +209,12 @@ def _summaries(
     trials: list[ClassTrial],
     bases: Mapping[tuple[str, str], BasisName],
     reasons: Counter[tuple[str, str, str]],
-    design: BacktestOptions,
+    settings: Mapping[str, float],
 ) -> Iterator[BoundRecord]:
     commonest = {key[:2]: key[2] for key, _ in reversed(reasons.most_common())}
     for (claim, name), basis in bases.items():
         outcomes = [getattr(trial, claim) for trial in trials]
-        summary = summarise(claim, name, basis, outcomes, design.requirements[f"min_{claim}"])
+        summary = summarise(claim, name, basis, outcomes, settings[f"min_{claim}"])
         yield replace(summary, reason=commonest.get((claim, name)))
 
 
@@ -249,7 +248,7 @@ def _trial(
             **shared,
         )
         model = _without_a_copy(model, rows, roles.legacy)
-        certificate = check(model, accept=["iid"], **shared)  # so each bound has the whole of η
+        certificate = check(model, accept=["iid"], **shared)  # so no two bounds share η
     except InputError as error:
         if isinstance(cause := error.__cause__ or error, ZeroRowError):
             raise cause from None  # to be named by its place in the user's file, not in the view

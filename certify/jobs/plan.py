@@ -2,20 +2,27 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import betaincinv
 
 from certify.base.arrays import Floats
-from certify.base.errors import as_typed, error_budget
+from certify.base.errors import InputError, as_typed, error_budget
 from certify.base.workers import Workers
+from certify.gate.evidence import Evidence, claim_shares
+from certify.gate.groups import one_per_group
+from certify.jobs.check.legacy_rows import observe_legacy
+from certify.jobs.check.new_rows import observe_patch
 from certify.jobs.check.plot_data import trade_between
-from certify.jobs.pilot import Curve, run_pilot
+from certify.jobs.learning_curve import Curve, learning_curve
 from certify.models.model import Model
+from certify.paper.study import no_study
 from certify.rates import sample_size
 from certify.rates.binomial import rate_lower, rows_needed
-from certify.record.observed import Tally
+from certify.record.fit import Calibration
+from certify.record.observed import Observed, Tally
 from certify.record.parts import Record, TradePoint
 from certify.record.settings import Settings
 
@@ -112,149 +119,179 @@ class Goal:
     expected_retention: float | None = None
     examples: int | None = None
 
-    @property
-    def eta(self) -> Fraction:
-        return error_budget(self.settings.confidence)
 
-
-@dataclass(frozen=True)
-class _Belief:
+class _Belief(NamedTuple):
     source: Source
     rates: Floats  # equally likely
 
 
-@dataclass(frozen=True)
-class _Known:
-    """What a model's rows say about one claim."""
+class _Claim(NamedTuple):
+    """A requirement, the error rate that `check` gives it, and what is known of the true rate."""
 
-    counts: Tally | None = None
-    guess: _Belief | None = None
-    label: str | None = None
+    required: float
+    eta: Fraction
+    chance: float
+    counts: Tally | None
+    belief: _Belief | None
 
-    def belief(self, expected: float | None) -> _Belief | None:
-        if expected is not None:
-            return _Belief("given", np.array([expected]))
-        if self.counts and self.counts.trials:
-            return _Belief("rows", _posterior(self.counts))
-        return self.guess
+    def size(self, rates: float | Floats) -> tuple[int | None, int | None]:
+        """The fresh rows that pass at these true rates, and the misses that they may hold."""
+        rows = sample_size.rows_to_pass(rates, self.required, self.eta, self.chance)
+        return rows, self.misses(rows)
+
+    def misses(self, rows: int | None) -> int | None:
+        return None if rows is None else sample_size.misses_allowed(rows, self.required, self.eta)
 
 
 def plan_from_numbers(goal: Goal) -> Plan:
-    shots = Shots(status="unavailable", reason="Give a model with legacy rows for an estimate.")
-    return _plan(goal, _Known(), _Known(), goal.examples, shots)
+    """For a θ that `fit` will calibrate on plenty of legacy rows."""
+    eta = _recall_share(goal.settings, 1, None)
+    return _plan(goal, eta, goal.examples, "Give a model with legacy rows for an estimate.")
 
 
 def plan_from_model(goal: Goal, model: Model, workers: Workers) -> Plan:
-    """Treat the model's rows as a pilot study. Without a θ, use the one `fit` would choose."""
-    pilot = run_pilot(model, goal.settings, workers)
-    legacy, new, curve, shots = pilot.legacy, pilot.new, pilot.curve, pilot.shots
-    several = len(new.counts) > 1
-    recall = _Known(new.counts[pilot.label], _guess(curve, shots), pilot.label if several else None)
-    to_split = goal.examples or (None if pilot.held_out else shots)
+    """Treat the model's rows as a pilot study. Without a θ, use one that is calibrated on them."""
+    if model.when_predicted is not None:
+        raise InputError(
+            "The model is an error patch, which answers for its net gain and not for recall. "
+            "Run `certify check`, which counts the rows that it fixes and breaks."
+        )
+    settings, whole = goal.settings, error_budget(goal.settings.confidence)
+    legacy = observe_legacy([model], model.legacy, settings, workers, for_transfer=False)
+    new = observe_patch([model], 0, model.new, legacy.theta, settings)
+    thresholds = legacy.reuse.thresholds or int(model.theta is None)
+    eta = _recall_share(settings, thresholds, legacy.reuse.calibration)
+    bounds = [rate_lower(c.successes, c.trials, eta) if c else 0 for c in new.counts.values()]
+    weakest, several = int(np.argmin(bounds)), len(bounds) > 1
+    label, own = list(new.counts)[weakest], model.corrector.groups == weakest
+    support = model.corrector.support[own]
+    if model.support_groups is not None:
+        support = support[one_per_group(model.support_groups[own])]
+    held_out, shots = new.rows[~new.repeats & (new.classes == weakest)], len(support)
+    curve = learning_curve(model, settings, legacy, np.concatenate([support, held_out]), shots)
+    to_split = goal.examples or (None if len(held_out) else shots)
+    plan = _plan(goal, eta, to_split, curve, shots, new.counts[label], legacy.counts.spared)
+    warnings = [*model.warnings, *legacy.warnings, *new.warnings]
+    if model.theta is None and legacy.theta is not None:
+        warnings.append("The model has no `theta`, so the plan uses one calibrated on its rows.")
+    if model.provenance and model.provenance.record.space_saw_legacy:
+        warnings.append("The table of θ holds only if your feature map saw none of these rows.")
     return replace(
-        _plan(goal, recall, _Known(legacy.counts.spared), to_split, _shots(goal, curve, shots)),
+        plan,
         theta=legacy.theta,
+        recall=replace(plan.recall, label=label if several else None),
         # With rival classes, θ alone does not decide recall.
-        trade_off=() if several else trade_between(legacy, new, goal.eta),
-        warnings=pilot.warnings,
-        grouped=pilot.grouped,
+        trade_off=() if several else trade_between(legacy, new, whole),
+        warnings=tuple(warnings),
+        grouped=bool(legacy.grouping or new.groupings or model.support_groups is not None),
     )
 
 
+def _recall_share(settings: Settings, thresholds: int, calibration: Calibration | None) -> Fraction:
+    """What `check` leaves to recall, if that many thresholds were chosen on its legacy rows."""
+    observed = Observed(
+        new={},
+        legacy=Tally(successes=0, trials=0, upper_successes=0, upper_trials=0),
+        thresholds_chosen=thresholds,
+        calibration=calibration,
+        assumptions=no_study("").assumptions,
+        transfer="",
+    )
+    return claim_shares(Evidence(settings, (), observed, {"recall": {}})).recall
+
+
 def _plan(
-    goal: Goal, recall: _Known, retention: _Known, examples: int | None, shots: Shots
+    goal: Goal,
+    recall_eta: Fraction,
+    examples: int | None,
+    curve: Curve | str,
+    now: int = 0,
+    caught: Tally | None = None,
+    spared: Tally | None = None,
 ) -> Plan:
-    belief = recall.belief(goal.expected_recall)
+    settings, belief = goal.settings, _belief(goal.expected_recall, caught)
+    if belief is None and isinstance(curve, Curve) and now in curve.shots:
+        belief = _Belief("learning curve", curve.recalls[:, curve.shots.index(now)])
+    recall = _Claim(settings.min_recall, recall_eta, goal.chance, caught, belief)
+    # Fresh legacy rows did not choose θ, so they have the whole error rate.
+    eta, belief = error_budget(settings.confidence), _belief(goal.expected_retention, spared)
     return Plan(
         format=1,
-        confidence=goal.settings.confidence,
+        confidence=settings.confidence,
         chance=goal.chance,
         theta=None,
-        recall=_rows(goal, goal.settings.min_recall, goal.expected_recall, recall),
-        retention=_rows(goal, goal.settings.min_retention, goal.expected_retention, retention),
-        split=_split(goal, examples, belief) if examples and goal.settings.min_recall else None,
-        shots=shots,
+        recall=_rows(recall),
+        retention=_rows(_Claim(settings.min_retention, eta, goal.chance, spared, belief)),
+        split=_split(recall, examples) if examples and recall.required else None,
+        shots=_shots(recall, curve, now),
         trade_off=(),
         warnings=(),
     )
 
 
-def _posterior(counts: Tally) -> Floats:
-    """Jeffreys's, so that a few rows without a miss are not taken for perfection."""
-    from scipy.special import betaincinv
-
-    return betaincinv(counts.successes + 0.5, counts.trials - counts.successes + 0.5, _QUANTILES)
-
-
-def _guess(curve: Curve | str, now: int) -> _Belief | None:
-    if isinstance(curve, str) or now not in curve.shots:
+def _belief(expected: float | None, counts: Tally | None) -> _Belief | None:
+    """Jeffreys's posterior, so that a few rows without a miss are not taken for perfection."""
+    if expected is not None:
+        return _Belief("given", np.array([expected]))
+    if not (counts and counts.trials):
         return None
-    return _Belief("learning curve", curve.recalls[:, curve.shots.index(now)])
+    hits, misses = counts.successes, counts.trials - counts.successes
+    return _Belief("rows", betaincinv(hits + 0.5, misses + 0.5, _QUANTILES))
 
 
-def _rows(goal: Goal, required: float, expected: float | None, known: _Known) -> RowPlan:
-    successes, trials = (known.counts.successes, known.counts.trials) if known.counts else (0, 0)
-    belief = known.belief(expected)
-    enough = rate_lower(successes, trials, goal.eta) >= required
+def _rows(claim: _Claim) -> RowPlan:
+    required, eta, _, counts, belief = claim
+    successes, trials = (counts.successes, counts.trials) if counts else (0, 0)
+    enough = rate_lower(successes, trials, eta) >= required
     rates = [float(1 - share * (1 - as_typed(required))) for share in _SCENARIOS if required]
-    sizes = [_size(goal, rate, required) for rate in rates]
     return RowPlan(
         required=required,
-        fewest_rows=rows_needed(required, goal.eta),
-        label=known.label,
+        fewest_rows=rows_needed(required, eta),
+        label=None,
         in_hand=InHand(successes=successes, trials=trials, enough=enough) if trials else None,
-        outlook=_outlook(goal, required, belief) if belief and required else None,
+        outlook=_outlook(claim, belief) if belief and required else None,
         scenarios=tuple(
             Scenario(rate=rate, rows=rows, misses=misses)
-            for rate, (rows, misses) in zip(rates, sizes, strict=True)
+            for rate, (rows, misses) in zip(rates, map(claim.size, rates), strict=True)
         ),
     )
 
 
-def _size(goal: Goal, rates: float | Floats, required: float) -> tuple[int | None, int | None]:
-    """The fresh rows that pass, and the misses that they may hold."""
-    rows = sample_size.rows_to_pass(rates, required, goal.eta, goal.chance)
-    return rows, None if rows is None else sample_size.misses_allowed(rows, required, goal.eta)
-
-
-def _outlook(goal: Goal, required: float, belief: _Belief) -> Outlook:
-    rate = float(np.median(belief.rates))
-    rows, misses = _size(goal, belief.rates, required)
+def _outlook(claim: _Claim, belief: _Belief) -> Outlook:
+    rates, (rows, misses) = belief.rates, claim.size(belief.rates)
     return Outlook(
         source=belief.source,
-        rate=rate,
-        chance_short=float(np.mean(belief.rates <= required)),
+        rate=float(np.median(rates)),
+        chance_short=float(np.mean(rates <= claim.required)),
         rows=rows,
         misses=misses,
-        rows_to_refute=sample_size.rows_to_refute(belief.rates, required, goal.eta, goal.chance),
+        rows_to_refute=sample_size.rows_to_refute(rates, claim.required, claim.eta, claim.chance),
     )
 
 
-def _split(goal: Goal, examples: int, belief: _Belief | None) -> HoldOut:
-    required, eta = goal.settings.min_recall, goal.eta
-    held = sample_size.advise_holdout(examples, required, eta)
+def _split(recall: _Claim, examples: int) -> HoldOut:
+    required, eta, _, _, belief = recall
+    held, chance = sample_size.advise_holdout(examples, required, eta), None
+    if held and belief:
+        chance = sample_size.chance_to_pass(belief.rates, required, held, eta)
     return HoldOut(
         examples=examples,
         fewest_examples=rows_needed(required, eta) + sample_size.FEWEST_SHOTS,
         held_out=held,
-        misses=sample_size.misses_allowed(held, required, eta) if held else None,
-        chance=sample_size.chance_to_pass(belief.rates, required, held, eta)
-        if held and belief
-        else None,
+        misses=recall.misses(held),
+        chance=chance,
     )
 
 
-def _shots(goal: Goal, curve: Curve | str, now: int) -> Shots:
+def _shots(recall: _Claim, curve: Curve | str, now: int) -> Shots:
     if isinstance(curve, str):
         return Shots(status="unavailable", reason=curve)
     points = tuple(
         ShotsPoint(
             shots=shots,
             recall=float(np.median(recalls)),
-            recall_low=float(np.quantile(recalls, 1 - goal.chance)),
-            held_out=sample_size.rows_to_pass(
-                recalls, goal.settings.min_recall, goal.eta, goal.chance
-            ),
+            recall_low=float(np.quantile(recalls, 1 - recall.chance)),
+            held_out=recall.size(recalls)[0],
         )
         for shots, recalls in zip(curve.shots, curve.recalls.T, strict=True)
     )
@@ -265,9 +302,7 @@ def _shots(goal: Goal, curve: Curve | str, now: int) -> Shots:
     labels = {p.shots: p.shots + p.held_out for p in points if p.held_out and p.shots > last_short}
     if labels:
         return replace(found, needed=min(labels, key=labels.__getitem__))
-    return replace(
-        found, status="rising" if _limit(points) > goal.settings.min_recall else "levels off"
-    )
+    return replace(found, status="rising" if _limit(points) > recall.required else "levels off")
 
 
 def _limit(points: tuple[ShotsPoint, ...]) -> float:

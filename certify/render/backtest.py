@@ -1,42 +1,28 @@
-"""A backtest as a table, JSON or a plot."""
+"""A backtest as a table or a plot."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 from rich.console import RenderableType
 from rich.text import Text
 
 from certify.base.text import rounded_down
-from certify.files.atomic import replacing
 from certify.jobs.backtest import Backtest, BoundRecord
+from certify.render.simulation import save_plot
 from certify.render.tables import TextTable
 from certify.render.terminal import grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLUMNS = (
-    "rests on",
-    "trials",
-    "median",
-    "too high",
-    "clearly high",
-    "passed",
-    "wrongly",
-    "clearly wrong",
-)
+_COLUMNS = ("too high", "clearly high", "passed", "wrongly", "clearly wrong")
 _KEY = (
     "Too high: above the rate on unseen rows. Passed: met the requirement; wrongly, if the unseen "
     "rows did not. Those rows are a sample too, and often fall just under a tight bound, so "
     "'clearly' counts only gaps that are significant at 5%."
 )
 _RIGHT, _CLOSE, _WRONG = "#0072b2", "#e69f00", "#b2182b"
-
-
-def as_json(result: Backtest) -> str:
-    return msgspec.json.format(msgspec.json.encode(result)).decode()
 
 
 def screen(result: Backtest) -> Iterator[RenderableType]:
@@ -52,7 +38,7 @@ def screen(result: Backtest) -> Iterator[RenderableType]:
             f"The median {claim} on unseen rows is {median:.4f}.",
             *(f"{each.bound} was unavailable: {each.reason}" for each in summaries if each.reason),
         )
-        header = (f"{claim.capitalize()} ≥ {required}", *_COLUMNS)
+        header = (f"{claim.capitalize()} ≥ {required}", "rests on", "trials", "median", *_COLUMNS)
         yield from ("", *grid(TextTable(header, [_row(each) for each in summaries], notes)))
     yield from ("", Text(_KEY, "dim"))
 
@@ -74,8 +60,7 @@ def draw(result: Backtest, path: Path) -> None:
             _panel(axes, result, summary)
     figure.suptitle(_title(result), fontsize=11)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
+    save_plot(figure, path)
 
 
 def _panel(axes: "Axes", result: Backtest, summary: BoundRecord) -> None:

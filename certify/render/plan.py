@@ -1,33 +1,22 @@
 """What `certify plan` prints."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
-import msgspec
-from rich import box
-from rich.console import Console, Group, RenderableType
-from rich.table import Table
+from rich.console import RenderableType
 from rich.text import Text
 
 from certify.base.text import printable, rounded_down
 from certify.jobs.plan import HoldOut, Outlook, Plan, RowPlan, Shots
-
-_OUT_OF_REACH = "out of reach"
-
-
-def as_json(plan: Plan) -> str:
-    return msgspec.json.format(msgspec.json.encode(plan)).decode()
+from certify.render.sections import as_percent
+from certify.render.tables import TextTable
+from certify.render.terminal import grid
 
 
-def show(plan: Plan) -> None:
-    console = Console(markup=False, highlight=False)
-    console.width = min(console.width, 100)
-    console.print(
-        f"For a {_percent(plan.chance)} chance of certifying each claim at "
-        f"{_percent(plan.confidence)} confidence",
-        style="bold",
-    )
+def screen(plan: Plan) -> Iterator[RenderableType]:
+    chance, confidence = as_percent(plan.chance), as_percent(plan.confidence)
+    yield Text(f"For a {chance} chance of certifying each claim at {confidence} confidence", "bold")
     if plan.grouped:
-        console.print(
+        yield (
             "The rows come in groups, and one random row stands for each. So every count below is "
             "of groups: more rows from the same groups add nothing, and a split takes whole groups."
         )
@@ -42,8 +31,7 @@ def show(plan: Plan) -> None:
     }
     for title, section in sections.items():
         if parts := list(section):
-            console.print(Text("\n" + title, "bold cyan"))
-            console.print(Group(*parts))
+            yield from ("", Text(title, "bold cyan"), *parts)
 
 
 def _rows(claim: str, rows: RowPlan) -> Iterator[RenderableType]:
@@ -59,12 +47,10 @@ def _rows(claim: str, rows: RowPlan) -> Iterator[RenderableType]:
         yield _outlook(claim, rows.outlook, rows.required, "A recheck" if enough else "It")
     if claim == "retention" and not enough:
         yield f"`certify fit` gets there by moving θ, given {rows.fewest_rows:,} calibration rows."
-    lines = [
-        [f"if true {claim} is", *(f"{each.rate:.12g}" for each in rows.scenarios)],
-        ["fresh rows", *(_count(each.rows) for each in rows.scenarios)],
-        ["misses allowed", *(_count(each.misses, "-") for each in rows.scenarios)],
-    ]
-    yield _table(lines[0], lines[1:])
+    header = (f"if true {claim} is", *(f"{each.rate:.12g}" for each in rows.scenarios))
+    fresh = ("fresh rows", *(_count(each.rows) for each in rows.scenarios))
+    misses = ("misses allowed", *(_count(each.misses, "-") for each in rows.scenarios))
+    yield from grid(TextTable(header, [fresh, misses]))
 
 
 def _outlook(claim: str, outlook: Outlook, required: float, subject: str) -> Text:
@@ -113,21 +99,19 @@ def _shots(plan: Plan, shots: Shots) -> Iterator[RenderableType]:
         if shots.source == "examples"
         else f"{shots.classes} legacy classes playing the new one, which may be harder or easier"
     )
-    yield f"From {source}, with θ recalibrated."
+    yield f"From {source}, with θ placed anew for each."
     yield Text(_shots_advice(shots), "bold")
-    yield _table(
-        ["shots", "median recall", f"{_percent(plan.chance)} reach", "held-out rows", ""],
+    header = ("shots", "median recall", f"{as_percent(plan.chance)} reach", "held-out rows")
+    lines: list[tuple[str, ...]] = [
         (
-            [
-                f"{point.shots:,}",
-                f"{point.recall:.3f}",
-                f"{point.recall_low:.3f}",
-                _count(point.held_out),
-                "now" if point.shots == shots.now else "",
-            ]
-            for point in shots.curve
-        ),
-    )
+            f"{point.shots:,}" + " (now)" * (point.shots == shots.now),
+            f"{point.recall:.3f}",
+            f"{point.recall_low:.3f}",
+            _count(point.held_out),
+        )
+        for point in shots.curve
+    ]
+    yield from grid(TextTable(header, lines))
     if shots.source == "examples":
         yield "If you change the corrector because of this, certify it on fresh held-out rows."
 
@@ -135,8 +119,8 @@ def _shots(plan: Plan, shots: Shots) -> Iterator[RenderableType]:
 def _shots_advice(shots: Shots) -> str:
     if shots.status == "levels off":
         return (
-            "More shots will probably not reach it. Try `fit --whiten` or `--kernel auto`, or "
-            "lower a requirement."
+            "More shots will probably not reach it. Try another kernel, a lower requirement, or "
+            "`fit --min-recall`, which keeps θ as low as retention allows."
         )
     if shots.status == "rising":
         return (
@@ -149,21 +133,21 @@ def _shots_advice(shots: Shots) -> str:
 
 def _trade_off(plan: Plan) -> Iterator[RenderableType]:
     yield (
-        f"All these bounds hold together at {_percent(plan.confidence)}, so you may pick θ from "
+        f"All these bounds hold together at {as_percent(plan.confidence)}, so you may pick θ from "
         "them. That makes them lower than the bounds of `check` for one θ."
     )
-    lines = [
-        [
+    lines: list[tuple[str, ...]] = [
+        (
             repr(point.theta),
             rounded_down(point.recall) if point.recall else "-",
             rounded_down(point.retention, 5) if point.retention else "-",
             "meets both"
             if point.recall >= plan.recall.required and point.retention >= plan.retention.required
             else "",
-        ]
+        )
         for point in plan.trade_off
     ]
-    yield _table(["θ", "recall ≥", "retention ≥", ""], lines)
+    yield from grid(TextTable(("θ", "recall ≥", "retention ≥", ""), lines))
     if plan.theta is not None:
         yield f"The counts above are at θ = {plan.theta:.6g}."
     for claim, rows in ("recall", "held-out"), ("retention", "legacy"):
@@ -171,19 +155,5 @@ def _trade_off(plan: Plan) -> Iterator[RenderableType]:
             yield f"No {claim} is certified at any θ; that takes {rows} rows."
 
 
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-    for name in header:
-        table.add_column(name, justify="right", overflow="fold")
-    table.columns[0].justify = "left"
-    for line in lines:
-        table.add_row(*line)
-    return table
-
-
-def _count(rows: int | None, missing: str = _OUT_OF_REACH) -> str:
+def _count(rows: int | None, missing: str = "out of reach") -> str:
     return missing if rows is None else f"{rows:,}"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.12g}%"

@@ -1,20 +1,25 @@
 """A run of `certify simulate`, as tables and as a plot."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from rich.console import RenderableType
+from rich.text import Text
 
 from certify.base.errors import InputError
 from certify.base.text import rounded_down, rounded_up
 from certify.base.workers import SHARED_STATE
 from certify.files.atomic import replacing
 from certify.paper.simulation import Finding, Run, WorldFindings
+from certify.render.tables import TextTable
+from certify.render.terminal import grid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 COLUMNS = ("respected", "vacuous", "violated", "bound", "rate", "interval")
 _SHOWN_VIOLATIONS = 5
@@ -22,17 +27,13 @@ _PLOT_METADATA = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": N
 _COLOURS = {"corrected": "#0072b2", "sharp": "#009e73", "printed": "#999999", "violated": "#d55e00"}
 
 
-def summary(run: Run, key: Callable[[WorldFindings, Finding], str]) -> list[list[str]]:
+def summary(run: Run, key: Callable[[WorldFindings, Finding], str]) -> list[tuple[str, ...]]:
     """A row for each key: its name, then COLUMNS, with the figures of its closest comparison."""
     groups = defaultdict(list)
     for outcome in run.outcomes:
         for comparison in outcome.comparisons:
             groups[key(outcome, comparison)].append(comparison)
-    return [[name, *_cells(comparisons)] for name, comparisons in groups.items()]
-
-
-def by_statement(run: Run) -> list[list[str]]:
-    return summary(run, lambda outcome, comparison: comparison.statement)
+    return [(name, *_cells(comparisons)) for name, comparisons in groups.items()]
 
 
 def _cells(comparisons: list[Finding]) -> list[str]:
@@ -50,35 +51,24 @@ def _figures(comparison: Finding) -> tuple[str, str, str]:
     return f"{comparison.bound:.3f}", f"{comparison.rate:.3f}", interval
 
 
-def print_run(run: Run) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    console = Console(markup=False, highlight=False)
-    console.print(
+def screen(run: Run) -> Iterator[RenderableType]:
+    yield Text(
         f"{len(run.outcomes):,} configurations × {run.episodes:,} episodes, seed {run.seed}. "
         f"The intervals are exact, and all hold together at {run.confidence:.1%}. "
         "Each row's bound and rate are those of its closest call."
     )
-    by_kernel = summary(run, lambda outcome, comparison: outcome.configuration.kernel)
-    table = Table("statement", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for column in COLUMNS:
-        table.add_column(column, justify="right", no_wrap=True)
-    for rows in (by_statement(run), [[f"{name} kernel", *rest] for name, *rest in by_kernel]):
-        for row in rows:
-            table.add_row(*row, style=None if row[3] == "0" else "red")
-        table.add_section()
-    console.print(table)
+    rows = summary(run, lambda outcome, comparison: comparison.statement)
+    rows += summary(run, lambda outcome, comparison: f"{outcome.configuration.kernel} kernel")
+    yield from ("", *grid(TextTable(("Statement", *COLUMNS), rows)), "")
     violations = [(o, c) for o in run.outcomes for c in o.comparisons if c.status == "violated"]
     violations.sort(key=lambda pair: pair[1].high - pair[1].bound)
     for outcome, comparison in violations[:_SHOWN_VIOLATIONS]:
         bound, rate, _ = _figures(comparison)
-        console.print(f"{comparison.statement} claims {bound}, got {rate}: {outcome.configuration}")
+        yield Text(f"{comparison.statement} claims {bound}, got {rate}: {outcome.configuration}")
     if len(violations) > _SHOWN_VIOLATIONS:
-        console.print(f"and {len(violations) - _SHOWN_VIOLATIONS:,} more; --format json has all.")
+        yield Text(f"and {len(violations) - _SHOWN_VIOLATIONS:,} more; --format json has all.")
     verdict = f"{run.violated:,} violated" if run.violated else "No violation"
-    console.print(
+    yield Text(
         f"{verdict}; {run.respected:,} respected; {run.vacuous:,} vacuous, and so not tested.",
         style="bold red" if run.violated else "bold green",
     )
@@ -92,9 +82,17 @@ def require_plot_path(path: Path) -> None:
         )
 
 
+def save_plot(figure: "Figure", path: Path) -> None:
+    """The same figure gives the same bytes."""
+    from matplotlib import rc_context
+
+    suffix = path.suffix.lower()
+    with SHARED_STATE, replacing(path) as file, rc_context({"svg.hashsalt": "certify"}):
+        figure.savefig(file, format=suffix[1:], dpi=110, metadata=_PLOT_METADATA[suffix])
+
+
 def write_plot(run: Run, path: Path) -> None:
     """Bound against rate; and the same as chances of failure, which spreads out those near 1."""
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 5.2), layout="constrained")
@@ -119,9 +117,7 @@ def write_plot(run: Run, path: Path) -> None:
         f"{len(run.outcomes):,} configurations × {run.episodes:,} episodes "
         f"({run.vacuous:,} vacuous bounds are left out)"
     )
-    suffix = path.suffix.lower()
-    with SHARED_STATE, replacing(path) as file, rc_context({"svg.hashsalt": "certify"}):
-        figure.savefig(file, format=suffix[1:], dpi=110, metadata=_PLOT_METADATA[suffix])
+    save_plot(figure, path)
 
 
 def _points(axes: "Axes", values: np.ndarray, colour: str, label: str) -> None:

@@ -52,6 +52,15 @@ def test_json_has_every_bound_and_is_repeatable(run, data):
     assert found["trials"][0]["recall"]["unseen"] == 40
 
 
+@pytest.mark.parametrize(("flags", "for_gain"), [((), True), (("--min-retention", 0.99), False)])
+def test_theta_is_placed_as_fit_would_with_the_same_flags(run, data, monkeypatch, flags, for_gain):
+    records, check = [], backtest.check
+    spy = lambda model, **given: records.append(model.provenance.record) or check(model, **given)  # noqa: E731
+    monkeypatch.setattr(backtest, "check", spy)
+    assert run("backtest", data, "--classes", 1, "--kernel", "linear", *flags).exit_code == 0
+    assert (records[0].prevalence is not None) == for_gain
+
+
 def test_unseen_rows_are_unseen(run, data, monkeypatch):
     given, judged, fit = [], [], backtest.fit
 

@@ -5,10 +5,12 @@ import msgspec
 import numpy as np
 import pytest
 
+import certify
 from certify.jobs.plan import Plan
 from certify.models.model_keys import load
-from certify.rates.binomial import rate_lower, rate_lower_any_threshold
-from certify.render.plan import show
+from certify.rates.binomial import rate_lower, rate_lower_any_threshold, rows_needed
+from certify.render.plan import screen
+from certify.render.terminal import show
 
 WIDTH = 24
 
@@ -23,7 +25,7 @@ def plan(run):
     def as_json(*arguments):
         result = run("plan", *arguments, "--format", "json")
         assert result.exit_code == 0, result.stderr
-        show(msgspec.json.decode(result.stdout, type=Plan))  # every plan can be put in words
+        show(screen(msgspec.json.decode(result.stdout, type=Plan)))  # each can be put in words
         return json.loads(result.stdout)
 
     return as_json
@@ -54,10 +56,32 @@ def test_following_the_plan_passes_as_often_as_it_says(plan):
     recall = plan("--min-recall", 0.9, "--expected-recall", 0.96, "--chance", 0.8)["recall"]
     rows, misses = recall["outlook"]["rows"], recall["outlook"]["misses"]
     caught = np.random.default_rng(0).binomial(rows, 0.96, 4000)
-    passes = [rate_lower(count, rows, Fraction(1, 20)) >= 0.9 for count in caught]
+    passes = [rate_lower(count, rows, Fraction(9, 200)) >= 0.9 for count in caught]
     assert passes == (rows - caught <= misses).tolist()
     assert 0.79 < np.mean(passes) < 0.92
-    assert recall["fewest_rows"] == recall["scenarios"][-1]["rows"] == 29
+    assert recall["fewest_rows"] == recall["scenarios"][-1]["rows"] == 30
+
+
+@pytest.mark.parametrize(("legacy", "options"), [(2000, {}), (370, {}), (900, {"prevalence": 0.1})])
+def test_recall_is_planned_at_the_error_rate_that_check_gives_it(plan, legacy, options):
+    arrays = keys(legacy=legacy)
+    rows = arrays["support"], arrays["legacy"]
+    certify.fit(*rows, new=arrays["new"], kernel="linear", **options).save("model.npz")
+    eta = certify.check("model.npz", episodes=1).recall.bounds["measured"].eta
+    assert eta < 0.05
+    found = plan("model.npz", "--min-recall", 0.99)["recall"]
+    assert found["fewest_rows"] == rows_needed(0.99, Fraction(eta))
+
+
+def test_the_learning_curve_places_theta_as_fit_did(plan):
+    arrays, curves = keys(new=200, legacy=4000), []
+    for options in {}, {"min_retention": 0.99}:
+        rows = arrays["support"], arrays["legacy"]
+        model = certify.fit(*rows, new=arrays["new"], kernel="linear", **options)
+        model.save("model.npz")
+        curves.append({p["shots"]: p["recall"] for p in plan("model.npz")["shots"]["curve"]}[10])
+        assert curves[-1] == pytest.approx(model.fires(arrays["new"]).mean(), abs=0.08)
+    assert curves[0] < curves[1] - 0.08
 
 
 def test_a_rate_below_the_requirement_can_only_be_refuted(plan, run):

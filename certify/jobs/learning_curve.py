@@ -1,21 +1,21 @@
-"""A model's rows, read as a pilot study: its counts, and how recall grows with the shots."""
+"""An estimate of how a model's recall would grow with the number of its examples."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
+from scipy.special import betaincinv
 
 from certify.base.arrays import Floats, Integers, repeats_earlier
-from certify.base.errors import InputError, error_budget
-from certify.base.workers import Workers, progress
+from certify.base.errors import error_budget
+from certify.base.workers import progress
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
-from certify.gate.groups import one_per_group
-from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
-from certify.jobs.check.new_rows import NewRows, observe_patch
+from certify.gate.shares import calibration_share
+from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.views import view
 from certify.models.model import Model
-from certify.rates.binomial import calibration_rank, rate_lower, rows_needed
+from certify.rates.binomial import calibration_rank, rows_needed
 from certify.record.settings import Settings
 from certify.scoring.corrector import Corrector
 from certify.scoring.stage import Cast, Stage
@@ -38,19 +38,32 @@ class Curve:
 
 
 def learning_curve(
-    corrector: Corrector, examples: Floats, legacy: Rows, retention: float, now: int, seed: int
+    model: Model, settings: Settings, counted: LegacyRows, examples: Floats, now: int
 ) -> Curve | str:
-    """Draw supports of each size, set θ at `retention`, and measure recall on the other rows.
+    """Draw supports of each size, place θ as the model's is, and measure recall on the other rows.
 
-    The supports come from `examples`, distinct rows of the new class. If those are few, labelled
-    legacy classes play the new one. The feature space and the origin stay as they are. The
-    present number of shots, `now`, is among the sizes. Without enough rows, say what is missing.
+    The supports come from `examples`, rows of the new class. If those are few, labelled legacy
+    classes play the new one. The feature space and the origin stay as they are. The present
+    number of shots, `now`, is among the sizes. Without enough rows, say what is missing.
     """
-    rng = np.random.default_rng(seed)
+    corrector, legacy, scores = model.corrector, model.legacy, counted.scores
+    required, eta = settings.min_retention, error_budget(settings.confidence)
+    rank = calibration_rank(len(scores), required, calibration_share(len(scores), required, eta))
+    if rank is None or legacy is None:
+        fewest = max(1, rows_needed(required, eta))
+        return f"An estimate takes at least {fewest:,} legacy rows, to place θ."
+    if counted.held_out is not None:  # the rows that chose nothing; with groups, one from each
+        legacy = view(legacy, np.flatnonzero(counted.held_out))
+    retention = calibrated = rank / (len(scores) + 1)  # its mean, after calibration
+    if model.provenance and model.provenance.record.prevalence is not None:  # θ is one for gain
+        retention = max(calibrated, (int((scores < model.theta).sum()) + 0.5) / (len(scores) + 1))
+    examples = examples[~repeats_earlier(fingerprints(examples))]
+    examples = examples[np.lexsort(examples.T[::-1])]  # so that their order cannot matter
+    rng = np.random.default_rng(settings.seed)
     room = max(1000, _ENTRIES // max(corrector.width, corrector.space.embed(examples[:1]).shape[1]))
     wanted = int(np.clip(40 / (1 - retention), 4000, 40_000))
     picked = rng.choice(legacy.count, min(legacy.count, wanted, room), replace=False)
-    if (len(picked) + 2) * (1 - retention) < 1:
+    if (len(picked) + 2) * (1 - calibrated) < 1:
         return f"The estimate reads {len(picked):,} legacy rows, too few to place so high a θ."
     classes = _stand_ins(legacy, room, rng) if len(examples) < _AMPLE_ROWS else {}
     codes, names = np.full(len(picked), -1), {0: ""}
@@ -95,8 +108,6 @@ def _recalls(
     stage: Stage, pools: dict[int, Floats], shots: list[int], level: float, rng: np.random.Generator
 ) -> Floats:
     """An episode's supports are nested, and it tests them all on the same rows."""
-    from scipy.special import betaincinv
-
     parts = []
     with progress("Trying other numbers of shots", len(pools)) as advance:
         for code, rows in pools.items():
@@ -110,77 +121,3 @@ def _recalls(
     # A few test rows leave recall uncertain, so take a draw from its Jeffreys posterior.
     luck = (rng.permutation(len(caught))[:, None] + 0.5) / len(caught)
     return betaincinv(caught + 0.5, tests.shape[1] - caught + 0.5, luck)
-
-
-class Pilot(NamedTuple):
-    """`label` names the new class with the lowest bound, and the fields after it are its own."""
-
-    legacy: LegacyRows
-    new: NewRows
-    grouped: bool
-    warnings: tuple[str, ...]
-    label: str
-    shots: int  # with groups, one for each
-    held_out: int
-    curve: Curve | str
-
-
-def run_pilot(model: Model, settings: Settings, workers: Workers) -> Pilot:
-    if model.when_predicted is not None:
-        raise InputError(
-            "The model is an error patch, which answers for its net gain and not for recall. "
-            "Run `certify check`, which counts the rows that it fixes and breaks."
-        )
-    legacy = observe_legacy([model], model.legacy, settings, workers, for_transfer=False)
-    new = observe_patch([model], 0, model.new, legacy.theta, settings)
-    eta = error_budget(settings.confidence)
-    bounds = [rate_lower(c.successes, c.trials, eta) if c else 0 for c in new.counts.values()]
-    weakest = int(np.argmin(bounds))
-    own = model.corrector.groups == weakest
-    support, held_out = (
-        model.corrector.support[own],
-        new.rows[~new.repeats & (new.classes == weakest)],
-    )
-    if model.support_groups is not None:
-        support = support[one_per_group(model.support_groups[own])]
-    return Pilot(
-        legacy,
-        new,
-        grouped=bool(legacy.grouping or new.groupings or model.support_groups is not None),
-        warnings=_warnings(model, legacy, new),
-        label=list(new.counts)[weakest],
-        shots=len(support),
-        held_out=len(held_out),
-        curve=_curve(model, settings, legacy, np.concatenate([support, held_out]), len(support)),
-    )
-
-
-def _curve(
-    model: Model, settings: Settings, legacy: LegacyRows, examples: Floats, now: int
-) -> Curve | str:
-    required, eta = settings.min_retention, error_budget(settings.confidence)
-    rank, traffic = calibration_rank(len(legacy.scores), required, eta), model.legacy
-    if rank is None or traffic is None:
-        fewest = max(1, rows_needed(required, eta))
-        return f"An estimate takes at least {fewest:,} legacy rows, to place θ."
-    if legacy.held_out is not None:  # the rows that chose nothing; with groups, one from each
-        traffic = view(traffic, np.flatnonzero(legacy.held_out))
-    examples = examples[~repeats_earlier(fingerprints(examples))]
-    examples = examples[np.lexsort(examples.T[::-1])]  # so that their order cannot matter
-    retention = rank / (len(legacy.scores) + 1)  # its mean, after calibration
-    return learning_curve(model.corrector, examples, traffic, retention, now, settings.seed)
-
-
-def _warnings(model: Model, legacy: LegacyRows, new: NewRows) -> tuple[str, ...]:
-    warnings = [*model.warnings, *legacy.warnings, *new.warnings]
-    record = model.provenance and model.provenance.record
-    if model.theta is None and legacy.theta is not None:
-        warnings.append("The model has no `theta`, so the plan uses one calibrated on its rows.")
-    if record and record.space_saw_legacy:
-        warnings.append("The table of θ holds only if your feature map saw none of these rows.")
-    if record and record.prevalence is not None:
-        warnings.append(
-            "θ was placed for gain, but the estimate of shots puts it where retention requires. "
-            "Expect a lower recall than that estimate."
-        )
-    return tuple(warnings)
