@@ -2,9 +2,6 @@
 
 import os
 import platform
-import subprocess
-import sys
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -63,14 +60,3 @@ def write_report(script: str, *paragraphs: str) -> None:
     text = "\n\n".join(paragraph.strip("\n") for paragraph in paragraphs) + "\n"
     Path(script).with_suffix(".md").write_text(text, encoding="utf-8")
     print(text)
-
-
-def timed(*arguments: object) -> float:
-    """The wall-clock seconds of one `certify` process that reaches a verdict."""
-    start = time.perf_counter()
-    result = subprocess.run(
-        [sys.executable, "-m", "certify", *map(str, arguments)], capture_output=True
-    )
-    if result.returncode not in (0, 1, 3):
-        raise RuntimeError(result.stderr.decode())
-    return time.perf_counter() - start

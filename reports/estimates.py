@@ -1,17 +1,15 @@
-"""How good the estimates are, how often declared parameters are refuted, and what it all costs.
+"""How good the estimates are, and how often declared parameters are refuted.
 
 Usage: python reports/estimates.py EMBEDDINGS.npz
 """
 
 import sys
-import time
-import tracemalloc
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
-from common import CREDIT, episode, hardware, load_embeddings, table, write_report
+from common import CREDIT, episode, load_embeddings, table, write_report
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
@@ -140,39 +138,8 @@ def _figures(results: list[tuple[Study, Bounds, float]]) -> dict[str, object]:
         "checks respected, vacuous, violated": ", ".join(
             str(statuses[status]) for status in ("respected", "vacuous", "violated")
         ),
-        "warnings of a rate below its bound": sum(bool(found.warnings) for found in studies),
+        "correctors with a rate in doubt": sum(bool(found.warnings) for found in studies),
     }
-
-
-def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    def once() -> float:
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return min(once() for _ in range(repeats))
-
-
-def costs(rows: np.ndarray, labels: np.ndarray) -> str:
-    support, new, legacy, _ = episode(rows, labels, labels[0], SHOTS, np.random.default_rng(0))
-    l1 = {"kernel": "laplacian", "gamma": 0.05, "norm": "l1"}
-
-    def cost(kernel: dict, origin: int) -> tuple[str, int, str, str]:
-        model = load({"support": support, "origin": legacy[len(legacy) - origin :], **kernel})
-
-        def work() -> None:
-            study(model.corrector, 0.3, legacy[:5000], new, eta=ETA)
-
-        seconds = cpu_seconds(work)
-        tracemalloc.start()
-        work()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return kernel["kernel"], origin, f"{seconds:.2f} s", f"{peak / 1e6:.0f} MB"
-
-    kernels = ({"kernel": "linear"}, GAUSSIAN, l1)
-    lines = [cost(kernel, origin) for kernel in kernels for origin in (0, 1000)]
-    return table(("kernel", "origin rows", "CPU time", "peak allocation"), lines)
 
 
 def main(path: str) -> None:
@@ -197,10 +164,6 @@ def main(path: str) -> None:
         "keeps 99% of up to 3,000 others. The Gaussian kernel has γ = 0.5. The way of fitting the "
         "deployed tail was chosen on other splits of these two data sets, with the linear kernel.",
         on_real_classes(rows, labels),
-        "## Cost",
-        "All the estimates and 2,000 episodes, for 5,000 legacy and 140 new rows of 384 features, "
-        f"on one thread, after imports. {hardware()}.",
-        costs(rows, labels),
     )
 
 

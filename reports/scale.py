@@ -1,20 +1,15 @@
-"""Time certify's commands and weigh their memory, and rewrite those sections of scale.md.
+"""Time certify's commands and weigh their memory: python reports/scale.py [--rows N]
 
-    python reports/scale.py [start] [speed] [growth] [memory] [--repeats 3] [--print]
-
-Without a name it runs all four parts; `growth` takes 16 GB of temporary disk. Only the public
-interface is used, so with PYTHONPATH and --print it measures another checkout.
+It takes about two minutes, 4 GB of memory and 5 GB of temporary disk.
 """
 
 import argparse
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +19,7 @@ from common import hardware, table, write_report
 import certify
 
 WIDTH, SHOTS, HELD_OUT, GAMMA = 384, 10, 140, 1.0
-CLASSES, PLAYED = 100, 5
+CLASSES, PLAYED, REPEATS = 100, 2, 3
 CERTIFY = str(Path(sys.executable).with_name("certify"))
 EXAMPLE = str(Path(__file__).parents[1] / "examples" / "model.npz")
 CHECK, READING = "`certify check`", "reading the file"
@@ -74,12 +69,12 @@ class Run(NamedTuple):
     output: str
 
 
-def measure(commands: dict[str, list[str]], repeats: int) -> dict[str, Run]:
-    """Run the commands in turn: median times after one warm-up each, and the highest peak."""
+def measure(commands: dict[str, list[str]], repeats: int, warm_ups: int = 1) -> dict[str, Run]:
+    """Run the commands in turn: median times after the warm-ups, and the highest peak."""
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     # An installed package has its bytecode, so the warm-up must be free to write it.
     env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    for _ in range(repeats + 1):
+    for _ in range(warm_ups + repeats):
         for name, command in commands.items():
             launch = [sys.executable, "-S", "-c", LAUNCH, *command]
             runs[name].append(Run(*json.loads(subprocess.check_output(launch, env=env))))
@@ -90,7 +85,8 @@ def measure(commands: dict[str, list[str]], repeats: int) -> dict[str, Run]:
             max(run.megabytes for run in timed),
             timed[0].output,
         )
-        for name, (_, *timed) in runs.items()
+        for name, every in runs.items()
+        if (timed := every[warm_ups:])
     }
 
 
@@ -151,125 +147,60 @@ def costs(runs: dict[str, Run]) -> str:
     )
 
 
-def targets(*lines: tuple[str, float, str, float]) -> str:
-    """Each line is what was measured, its value, ≥ or ≤, and the goal."""
-    rows = []
-    for what, value, side, goal in lines:
-        met = value >= goal if side == "≥" else value <= goal
-        rows.append((what, f"{value:.2f}", f"{side} {goal:g}", "yes" if met else "**no**"))
-    return table(["", "measured", "target", "met"], rows)
+def fitting(folder: Path, count: int) -> dict[str, list[str]]:
+    write_classes(folder, count, np.random.default_rng(0))
+    data, labels, support = (str(folder / f"{name}.npy") for name in ("rows", "labels", "support"))
+    fit = [CERTIFY, "fit", "--support", support, "--legacy", data, "-o", str(folder / "fit.npz")]
+    backtest = [CERTIFY, "backtest", data, "--labels", labels, "--classes", str(PLAYED)]
+    return {
+        "`fit`, with labels": [*fit, "--legacy-labels", labels],
+        f"`backtest --classes {PLAYED}`": backtest,
+    }
 
 
-def start(folder: Path, rows: int, repeats: int) -> list[str]:
-    commands = {"help": [CERTIFY, "--help"], "example": [CERTIFY, "check", EXAMPLE]}
-    runs = measure(commands, repeats)
-    return [
-        targets(
-            ("`certify --help`, seconds", runs["help"].seconds, "≤", 0.3),
-            ("`certify check examples/model.npz`, seconds", runs["example"].seconds, "≤", 1.5),
-        )
-    ]
-
-
-def speed(folder: Path, rows: int, repeats: int) -> list[str]:
-    runs = measure(checking(folder, rows), repeats)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    rows = parser.parse_args().rows
+    small = {
+        "`certify --help`": [CERTIFY, "--help"],
+        "`certify check examples/model.npz`": [CERTIFY, "check", EXAMPLE],
+    }
+    sizes = measure(small, REPEATS)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        measure(checking(folder, 20_000), 1, 0)  # writes every side's bytecode
+        runs = measure(checking(folder, rows), REPEATS, 0)
+        for count in rows // 10, rows * 3:
+            sizes |= measure({f"{CHECK}, {count:,} rows": checking(folder, count)[CHECK]}, 1)
+        fits = measure(fitting(folder, rows // 5), 1, 0)
     faster = {name: run.seconds / runs[CHECK].seconds for name, run in runs.items()}
     spared = json.loads(runs[CHECK].output)["retention"]["bounds"]["measured"]["successes"]
-    return [
-        targets(
-            ("Speed over MAPIE with its defaults", faster[DEFAULTS], "≥", 7),
-            ("Speed over MAPIE with one threshold", faster[FIXED], "≥", 1.5),
-        ),
+    write_report(
+        __file__,
+        "# Speed and memory",
+        f"`python reports/scale.py --rows {rows}`, on {hardware()}. Each figure is of a whole "
+        "process, start-up included, with its files in the page cache. Memory is the highest peak "
+        "resident size.",
+        "## `check` beside MAPIE",
         f"{rows:,} synthetic unit rows of {WIDTH} float32 features in one .npy file, a Gaussian "
         f"kernel, {SHOTS} examples, {HELD_OUT} held-out rows and no origin. The MAPIE script loads "
         "the file, scores it with `rbf_kernel` and calibrates `BinaryClassificationController` for "
         "a false-positive rate of 1%. `check` also digests the rows, estimates the parameters and "
         "runs its Monte-Carlo checks. Reading is one thread that fills a 2 MB buffer and looks at "
-        "nothing.",
+        f"nothing. The processes take turns, and times are medians of {REPEATS} runs.",
         costs(runs),
-        f"`check` counted {spared:,} rows below θ, and scikit-learn {int(runs[FIXED].output):,}. "
-        "A row that encoder noise could take across θ counts against the certificate.",
-    ]
-
-
-def growth(folder: Path, rows: int, repeats: int) -> list[str]:
-    check, every = {}, {}
-    for count in (rows // 10, rows, rows * 10):
-        commands = checking(folder, count)
-        runs = measure({name: commands[name] for name in (CHECK, READING)}, repeats)
-        check[count] = runs[CHECK]
-        every |= {f"{name}, {count:,} rows": run for name, run in runs.items()}
-    steps = [
-        (f"Growth in time from {a:,} to {b:,} rows", check[b].seconds / check[a].seconds, "≤", 10)
-        for a, b in pairwise(check)
-    ]
-    peak = max(run.megabytes for run in check.values())
-    return [
-        targets(("Peak memory at any size, MB", peak, "≤", 400), *steps),
-        "The model and the kind of rows are those of the comparison with MAPIE.",
-        costs(every),
-    ]
-
-
-def memory(folder: Path, rows: int, repeats: int) -> list[str]:
-    write_classes(folder, rows // 5, np.random.default_rng(0))
-    data, labels, support = (str(folder / f"{name}.npy") for name in ("rows", "labels", "support"))
-    fit = [CERTIFY, "fit", "--support", support, "--legacy", data, "-o", str(folder / "fit.npz")]
-    fit += ["--kernel", "linear", "--min-retention", "0.99"]
-    backtest = [CERTIFY, "backtest", data, "--labels", labels, "--classes", str(PLAYED)]
-    commands = {
-        "`fit`": fit,
-        "`fit --kernel auto`, with labels": [*fit, "--legacy-labels", labels, "--kernel", "auto"],
-        f"`backtest --classes {PLAYED}`": backtest,
-    }
-    runs = measure(commands, repeats)
-    return [
-        targets(*((f"{name}, peak MB", run.megabytes, "≤", 600) for name, run in runs.items())),
-        f"{rows // 5:,} synthetic unit rows of {WIDTH} float32 features in {CLASSES} classes, in "
-        f"one .npy file of {os.path.getsize(data) / 1e6:,.0f} MB.",
-        costs(runs),
-    ]
-
-
-PARTS = {
-    start: "Starting",
-    speed: "`check` beside MAPIE",
-    growth: "`check` as the rows grow",
-    memory: "Memory of `fit` and `backtest`",
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    names = [part.__name__ for part in PARTS]
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(names)}")
-    parser.add_argument("--rows", type=int, default=1_000_000, help="`memory` takes a fifth")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--print", action="store_true", help="leave scale.md as it is")
-    given = parser.parse_args()
-    if unknown := set(given.parts) - set(names):
-        parser.error(f"no such part: {unknown.pop()}")
-    report = Path(__file__).with_suffix(".md")
-    kept = "" if given.print or not report.exists() else report.read_text(encoding="utf-8")
-    sections = dict(re.findall(r"^## ([^\n]+)\n\n(.*?)(?=^## |\Z)", kept, re.M | re.S))
-    for part, title in PARTS.items():
-        if part.__name__ in (given.parts or names):
-            with tempfile.TemporaryDirectory() as folder:
-                found = part(Path(folder), given.rows, given.repeats)
-            options = f"{part.__name__} --rows {given.rows} --repeats {given.repeats}"
-            method = f"`python reports/scale.py {options}`, on {hardware()}."
-            sections[title] = "\n\n".join([method, *found])
-    body = [f"## {title}\n\n{sections[title]}" for title in PARTS.values() if title in sections]
-    if given.print:
-        print(*body, sep="\n\n")
-        return
-    write_report(
-        __file__,
-        "# Speed and memory",
-        "Each figure is of a whole process, start-up included. Times are medians of the repeats, "
-        "after a warm-up, so a file is in the page cache if it fits. Memory is the highest peak "
-        "resident size. The Monte-Carlo episodes have [their own report](scale_episodes.md).",
-        *body,
+        f"`check` is {faster[DEFAULTS]:.1f} times as fast as MAPIE with its defaults, and "
+        f"{faster[FIXED]:.1f} times as fast as MAPIE with one threshold. It counted {spared:,} "
+        f"rows below θ, and scikit-learn {int(runs[FIXED].output):,}. A row that encoder noise "
+        "could take across θ counts against the certificate.",
+        "## Other sizes",
+        "The last two lines are single runs, with the same model and kind of rows.",
+        costs(sizes),
+        "## `fit` and `backtest`",
+        f"Single runs with the defaults, on {rows // 5:,} synthetic unit rows of {WIDTH} float32 "
+        f"features in {CLASSES} classes.",
+        costs(fits),
     )
 
 

@@ -20,9 +20,6 @@ def main():
     def grouped(title, key):
         return table([title, *COLUMNS], summary(run, key))
 
-    def side(comparison):
-        return "printed" if comparison.family == "printed" else "corrected and sharp"
-
     write_report(
         __file__,
         "# The bounds against known truth",
@@ -40,10 +37,6 @@ def main():
         grouped("statement", lambda outcome, comparison: comparison.statement),
         "The exact cap, and the sharp retention that rests on it, are attained by the linear "
         "kernel's distributions, so their rates fall on either side of the bound by chance.",
-        "## By kernel",
-        grouped("kernel", lambda o, c: f"{o.configuration.kernel}: {side(c)}"),
-        "## By distribution",
-        grouped("distribution", lambda o, c: f"{o.configuration.distribution}: {side(c)}"),
     )
 
 

@@ -14,7 +14,7 @@ from unittest import mock
 
 import msgspec
 import numpy as np
-from common import hardware, load_embeddings, plain_fit, table, write_report
+from common import load_embeddings, plain_fit, table, write_report
 from scipy import stats
 
 import certify
@@ -53,7 +53,8 @@ def replayed(model):
 
 
 def lower(transfer) -> float:
-    return transfer_bound(transfer, ETA).lower
+    """Before any withdrawal for odd examples, which is counted apart."""
+    return transfer_bound(msgspec.structs.replace(transfer, warning=None), ETA).lower
 
 
 class Results(NamedTuple):
@@ -200,7 +201,7 @@ def unlike(world: World, own, other) -> Iterator[tuple[str, Results]]:
     yield "the examples are from the typical half", world.play(own, central[world.supports(75)])
 
 
-def warned(world: World, results: Results) -> float:
+def odd_share(world: World, results: Results) -> float:
     each = (Played(*(part[at : at + 1] for part in results.played)) for at in range(10))
     legacy = [one.episodes for one in world.classes]
     return np.mean([calibration.oddity(one, legacy) is not None for one in each])
@@ -235,7 +236,7 @@ def variations(data, rows, labels):
                 if (data, name) == ("CLINC150", "contrast"):
                     other = world.rng.permutation(rows[labels == absent[at - 1]])
                     for case, found in unlike(world, own, other):
-                        odd.setdefault(case, []).append((*found[:2], warned(world, found)))
+                        odd.setdefault(case, []).append((*found[:2], odd_share(world, found)))
             before = world
         main.append(line(f"{data}, {name}", bounds, recalls))
         if gaps:
@@ -326,21 +327,6 @@ def synthetic(name, make: Callable, tuned=False, new: Callable | None = None):
     return line(name, [bounds], [recalls])
 
 
-def timings(rows, labels):
-    new = labels == labels[0]
-    spaces = {name: RUNS[name] for name in list(RUNS)[:2]} | {
-        "linear": {},
-        "Gaussian": {"kernel": "gaussian"},
-    }
-    for name, options in spaces.items():
-        model = plain_fit(rows[new][:10], rows[~new], legacy_labels=labels[~new], **options)
-        times = [time.process_time()]
-        for checked in (replace(model, legacy=replace(model.legacy, labels=None)), model):
-            certify.check(checked)
-            times.append(time.process_time())
-        yield [name, *(f"{t:.1f}" for t in np.diff(times))]
-
-
 def main(*paths: str) -> None:
     first, others, stability, broken = [], [], [], []
     for name, path in zip(SETS, paths, strict=True):
@@ -394,9 +380,9 @@ def main(*paths: str) -> None:
         "and 0.9 with 24 classes.",
         table(["", "mean error, in probits", "share of errors above λ"], stability),
         "## When an assumption fails",
-        "CLINC150, contrast, k = 10. `warned` is how often the support was called unlike any "
-        "legacy class.",
-        table([*HEADER, "warned"], broken),
+        "CLINC150, contrast, k = 10. `odd` is how often the examples were unlike those of any "
+        "legacy class. `check` then withdraws the bound, which no other column here counts.",
+        table([*HEADER, "odd"], broken),
         "## Synthetic classes, with exact recall",
         f"Each line is {WORLDS} independent draws of 60 legacy classes of 60 to 140 rows, a new "
         "class and 10 examples, through `fit` with the linear kernel at 97% retention. "
@@ -405,9 +391,6 @@ def main(*paths: str) -> None:
         "and otherwise a twentieth of it plus an orthogonal axis. There k = 20, there is no "
         "origin, and θ is the least leave-one-out score, which suggests a recall of 0.95.",
         table(HEADER, exact),
-        "## Time",
-        f"CPU seconds with 149 legacy classes, on {hardware()}.",
-        table(["space", "`check` without labels", "with them"], timings(rows, labels)),
     )
 
 
