@@ -267,7 +267,7 @@ def _is_placeholder(text: str) -> bool:
 def _has_unread_columns(log: Log) -> bool:
     """Such as an image, or an embedding where the change is two columns."""
     read = {*log.cells.names, *(name for source in log.cells.read for name in source.features)}
-    columns = (column for table in log.cells.tables for column in table.columns)
+    columns = (column for table in log.cells.parts for column in table.columns)
     return any(column.name not in read and not _is_time(column.name) for column in columns)
 
 
