@@ -31,3 +31,12 @@ def ball(rng, count, width, centre=0.0):
     rows = (rows / np.linalg.norm(rows, axis=1, keepdims=True))[:, :width]
     rows[:, 0] += centre
     return rows
+
+
+def users(rng, sizes, shift=0.0, correlation=0.95, width=WIDTH):
+    """Standard normal rows, shifted along the first axis, and the user of each."""
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    shared, own = rng.normal(size=(len(sizes), width)), rng.normal(size=(len(groups), width))
+    rows = correlation**0.5 * shared[groups] + (1 - correlation) ** 0.5 * own
+    rows[:, 0] += shift
+    return rows, groups

@@ -27,6 +27,7 @@ _CERTIFICATE = {
     "Certify a patch's recall and retention, from held-out rows.",
     "MODEL... legacy new min_recall min_retention prevalence output",
     f"{_BESIDE_ROWS} independent_rows min_class_retention confidence accept monitor reading domain "
+    "same_encoder random_new unseen_by_map "
     f"episodes format since suspects seed {' '.join(RECORD)} {TABLES} {WORKERS}",
     **_CERTIFICATE,
 )

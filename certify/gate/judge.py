@@ -27,7 +27,7 @@ _NO_ROWS = {"recall": "no held-out rows of the new class", "retention": "no lega
 _BEARS_ON: dict[Doubt, tuple[str, ...]] = {  # any other doubt bears on every claim
     "picked": ("recall", "net_gain"),
     "stale": ("recall", "net_gain"),
-    "atypical": ("recall", "net_gain"),
+    "copies": ("retention", "net_gain", "worst_class"),
     "uncovered": ("worst_class",),
 }
 Judged = TypeVar("Judged", Claim, NetGain, WorstClass)
@@ -76,7 +76,8 @@ def judge(evidence: Evidence) -> Judgement:
 
 def _doubted(claim: Judged, evidence: Evidence, name: str) -> Judged:
     doubted = any(name in _BEARS_ON.get(doubt, (name,)) for doubt in evidence.doubts)
-    if doubted and claim.verdict == "certified":
+    gates = isinstance(claim, NetGain) or claim.required
+    if doubted and gates and claim.verdict == "certified":
         return replace(claim, verdict="undecided")
     return claim
 

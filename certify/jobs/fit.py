@@ -27,6 +27,7 @@ from certify.models.model_keys import REQUIREMENTS, ModelSource
 from certify.models.stack import load_stack, require_stackable
 from certify.models.writing import column_arrays
 from certify.training.aims import Aims
+from certify.training.doubts import with_samples_seen
 from certify.training.fit import train
 from certify.training.naming import naming_keys
 from certify.training.space import SpaceOptions
@@ -147,6 +148,7 @@ def fit(
         lesson, logged = _lesson(opened, sheets, keys, traffic, aims), opened.rows
     with naming_zero_rows(examples, traffic, held_out, logged):
         model = train(keys, traffic, earlier, options, aims, lesson)
+        model = with_samples_seen(model, traffic, held_out, independent=columns.independent)
     notes = [*_left_out(examples, traffic, held_out, logged), *model.notes]
     if unread:
         notes.append("The log was not read, since [tool.certify] gives the prevalence.")

@@ -46,6 +46,9 @@ ROWS = {
     "log": Option("FILE", "Unlabelled traffic: a file, folder or pattern.", many=True),
     "answers": Option("SHEET", "An answered sheet of the log.", many=True),
     "independent_rows": Option("", "Each row is a draw of its own, though users or rows repeat."),
+    "same_encoder": Option("", "One encoder made all the rows, though they look unlike."),
+    "random_new": Option("", "The new rows were found without the patch."),
+    "unseen_by_map": Option("", "The feature map that you fitted saw none of the counted rows."),
 }
 REQUIREMENTS = {
     "min_recall": Option("P", "The share to catch.", float, unset=DEFAULTS["min_recall"]),

@@ -36,6 +36,15 @@ class Taught(Record, frozen=True, kw_only=True):
     rejected: int
 
 
+class Seen(Record, frozen=True, kw_only=True):
+    """What a whole sample showed of how its rows were drawn."""
+
+    alike: str | None = None  # a sign that they are not independent
+    found_group: str | None = None  # the column that gave their groups, if nobody named it
+    by_rows: float | None = None  # then, the share of all rows on which the patch succeeds
+    gain_by_rows: float | None = None  # and an error patch's net gain on them
+
+
 class FitRecord(Record, frozen=True, kw_only=True):
     score_digest: str
     theta: float
@@ -59,4 +68,6 @@ class FitRecord(Record, frozen=True, kw_only=True):
     legacy_rows: int | None = None  # how many `fit` was given
     unstored_classes: tuple[str, ...] = ()  # legacy classes of which no row was stored
     grouped: tuple[str, ...] = ()  # which of "support", "legacy" and "log" came with groups
+    seen: dict[str, Seen] = {}  # noqa: RUF012 (of the "legacy" and the "new" rows)
+    independent_rows: bool = False
     giving_groups: int = 0  # legacy groups that gave an example; a row of each could raise θ

@@ -72,6 +72,7 @@ class Observed(Record, frozen=True, kw_only=True):
     uncovered_classes: tuple[str, ...] = ()  # known legacy classes without a counted row
     legacy_groups: Grouping | None = None
     new_groups: dict[str, Grouping] = {}  # noqa: RUF012
+    found_groups: dict[str, str] = {}  # noqa: RUF012 (by sample: a column that nobody named)
     legacy_window: Window | None = None
     new_windows: dict[str, Window] = {}  # noqa: RUF012
     assumptions: Assumptions

@@ -15,9 +15,8 @@ Doubt = Literal[  # a reason why a pass could be wrong
     "picked",
     "map",
     "stale",
-    "atypical",
     "uncovered",
-    "nothing_required",
+    "uneven",
 ]
 
 

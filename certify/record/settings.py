@@ -13,6 +13,8 @@ class Settings(Record, frozen=True, kw_only=True):
     monitor: bool = False
     independent_rows: bool = False
     same_encoder: bool = False
+    random_new: bool = False
+    unseen_by_map: bool = False
     reading: Reading = "mass"
     domain: str | None = None
     episodes: int

@@ -40,6 +40,9 @@ def groups_section(certificate: Certificate) -> Section | None:
     )
     which = "its first row" if certificate.settings.monitor else "one of its rows, picked at random"
     summary = f"groups, not rows, have equal weight: each counts once, by {which}"
+    if found := dict.fromkeys(observed.found_groups.values()):
+        note = "It was used unasked. --independent-rows says that each row is a draw of its own."
+        rows = (Row("column", "", f"{' and '.join(map(repr, found))}. {note}"), *rows)
     return Section("Groups", summary, None, rows) if rows else None
 
 

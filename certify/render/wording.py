@@ -22,6 +22,12 @@ CONDITIONS = {
 }
 DOUBTS = {
     "clustered": "the rows may not be independent",
+    "copies": "the legacy rows may be copies of one another",
+    "uneven": "it falls short when every row has the same weight",
+    "picked": "the new rows seem to have been found by the patch itself",
+    "map": "the feature map may have seen the counted rows",
+    "stale": "the stored rows are out of date",
+    "uncovered": "a legacy class has no counted row",
     "scale": "the samples are on different scales",
     "encoder": "the samples seem to come from different encoders",
 }
@@ -43,7 +49,7 @@ def headline(certificate: Certificate) -> str:
         sentences.append(f"The chance of a wrong {mistake} is at most {as_percent(rate)}.")
     if certificate.doubts:
         signs = " and ".join(DOUBTS[doubt] for doubt in certificate.doubts)
-        sentences.append(f"But {signs}, so this may not hold: see the warnings.")
+        sentences.append(f"In doubt: {signs}. See the warnings.")
     return " ".join(sentences)
 
 
@@ -65,6 +71,8 @@ def _finding(certificate: Certificate) -> str:
         for section in sections(certificate)
         if section.verdict == certificate.verdict
     )
+    if certificate.verdict == "undecided" and certificate.doubts:
+        return "A doubt never passes."
     if certificate.verdict == "undecided":
         return f"The evidence is too thin to settle {names} at {confidence}."
     if alarmed(certificate):

@@ -23,7 +23,7 @@ from certify.scoring.maps import MAPS
 from certify.scoring.space import Affine
 from certify.training import error_patch, new_class
 from certify.training.aims import Aims, Threshold
-from certify.training.doubts import doubts
+from certify.training.doubts import mismatches
 from certify.training.naming import known_class_warnings
 from certify.training.space import Learned, SpaceOptions, learn_space
 from certify.training.split import Needs, Part, Split, compact, split_legacy, too_few_groups
@@ -237,14 +237,7 @@ def _doubts(model: Model, split: Split, lesson: Lesson | None) -> list[str]:
         samples["new"] = model.new.take(np.arange(min(model.new.count, _DOUBTED_ROWS)))
     if lesson is not None:
         samples["log"] = np.concatenate([lesson.rows, lesson.sample[:_DOUBTED_ROWS]])
-    given = {role: rows for role, rows in (("legacy", legacy), ("new", model.new)) if rows}
-    classes = {
-        role: rows.labels.codes[:_DOUBTED_ROWS] for role, rows in given.items() if rows.labels
-    }
-    grouped = {role for role, rows in given.items() if rows.groups is not None}
-    if not (len(split.stored) and split.vouches):
-        grouped.add("legacy")  # such rows vouch for nothing, so their clusters do no harm
-    return list(doubts(model.corrector, samples, grouped, classes).values())
+    return list(mismatches(model.corrector, samples).values())
 
 
 def _joined(*keys: Integers | None) -> Integers:

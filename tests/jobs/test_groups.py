@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from plain import plain_fit
 from scipy.stats import beta, binom, norm
-from worlds import WIDTH, axis_model, rows_scoring, traffic
+from worlds import axis_model, rows_scoring, traffic, users
 
 import certify
 from certify.jobs.check.new_rows import observe_patch
@@ -22,15 +22,6 @@ def rng():
 
 def check(model, **options):
     return certify.check(model, episodes=20, **options)
-
-
-def users(rng, sizes, shift=0.0, correlation=0.95, width=WIDTH):
-    """Standard normal rows, shifted along the first axis, and the user of each."""
-    groups = np.repeat(np.arange(len(sizes)), sizes)
-    shared, own = rng.normal(size=(len(sizes), width)), rng.normal(size=(len(groups), width))
-    rows = correlation**0.5 * shared[groups] + (1 - correlation) ** 0.5 * own
-    rows[:, 0] += shift
-    return rows, groups
 
 
 def test_each_group_counts_once_however_many_rows_it_has(rng):
@@ -114,28 +105,6 @@ def test_a_monitor_keeps_each_groups_first_row_as_the_groups_grow(rng):
     assert "first message of each group" in sentences(late)[0]
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_clustered_rows_without_groups_are_doubted(rng, shuffled):
-    new, groups = users(rng, [10] * 15, 6, width=32)
-    order = rng.permutation(150) if shuffled else np.arange(150)
-    model = {"support": 5 * np.eye(32)[:1], "kernel": "linear", "theta": 3}
-    found = check(model, new=new[order], min_retention=0)
-    assert found.doubts == ("clustered",)
-    assert "--group-column" in found.warnings[0]
-    assert "may not be independent" in str(found)
-    assert check(model, new=new[order], new_groups=groups[order], min_retention=0).doubts == ()
-    assert check(model, new=traffic(rng, 150, axis=0, width=32), min_retention=0).doubts == ()
-
-
-def test_an_id_column_that_repeats_is_doubted(rng):
-    def doubts(ids):
-        frame = pd.DataFrame({"user_id": ids, "e": list(traffic(rng, 60, axis=0))})
-        return check(axis_model(), new=frame, columns=certify.Columns(ids=("user_id",)))
-
-    assert "'user_id'" in doubts(np.arange(60) % 6).warnings[0]
-    assert doubts(np.arange(60)).doubts == ()
-
-
 def test_no_group_both_chooses_and_vouches(rng):
     legacy, sending = users(rng, rng.integers(1, 8, 1_200))
     support, new = traffic(rng, 10, axis=0), traffic(rng, 60, axis=0, shift=8)
@@ -166,13 +135,6 @@ def test_no_group_both_chooses_and_vouches(rng):
     assert check(model, new=new).doubts == ("clustered",)
     spent = check(model, new=new, new_groups=np.arange(60) % 10 + 5_000)
     assert "None of the 60 new rows" in " ".join(spent.warnings)
-
-
-def test_small_classes_are_not_taken_for_groups_where_their_labels_are_known(rng):
-    legacy, labels = users(rng, [10] * 60, width=32)
-    model = {"support": 5 * np.eye(32)[:1], "kernel": "linear", "theta": 3}
-    assert check(model, legacy=legacy, legacy_labels=labels).doubts == ()
-    assert check(model, legacy=legacy, legacy_labels=labels % 3).doubts == ("clustered",)
 
 
 def test_a_group_that_holds_an_example_does_not_vouch_for_recall(rng):

@@ -1,6 +1,7 @@
 """Gathering the evidence on a stack of patches into a certificate."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
@@ -9,14 +10,12 @@ import numpy as np
 from certify import __version__
 from certify.base.errors import InputError
 from certify.base.workers import Workers
-from certify.files.rows import naming_zero_rows
 from certify.gate.judge import judge
 from certify.gate.reuse import Reuse
-from certify.jobs.check import cautions
 from certify.jobs.check.advice import fresh_rows, next_steps
 from certify.jobs.check.approximation import disagreements
 from certify.jobs.check.bases import evidence_of
-from certify.jobs.check.doubts import find_doubts
+from certify.jobs.check.doubts import Case, as_seen, cautions, find_doubts
 from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
 from certify.jobs.check.new_rows import NewRows, observe_patch
 from certify.jobs.check.plot_data import plot_data
@@ -33,9 +32,9 @@ from certify.record.certificate import FORMAT, Certificate
 from certify.record.observed import Observed, Tally
 from certify.record.parts import ModelSummary
 from certify.record.settings import Settings
-from certify.record.transfer import Transfer
 from certify.training.contamination import contamination_warning
 
+_SETTLE = "Settle the doubt that the first warning raises, in the way that it names."
 Item = TypeVar("Item")
 
 
@@ -45,18 +44,10 @@ def certify_stack(
     settings: Settings,
     about: dict[str, str],
     workers: Workers,
+    *,
+    stale: bool = False,
 ) -> Certificate:
-    with naming_zero_rows(samples.legacy, *samples.new):
-        return _certificate(models, samples, settings, about, workers)
-
-
-def _certificate(
-    models: list[Model],
-    samples: Samples,
-    settings: Settings,
-    about: dict[str, str],
-    workers: Workers,
-) -> Certificate:
+    """`stale` says that the legacy rows are of a later date than the new ones."""
     model, beyond = models[-1], beyond_the_theory(models)
     record = model.provenance.record if model.provenance else None
     legacy = observe_legacy(models, samples.legacy, settings, workers, for_transfer=beyond is None)
@@ -76,7 +67,11 @@ def _certificate(
     )
     uncovered = _uncovered(model, legacy) if settings.min_class_retention else ()
     raised = _raised(models, legacy.reuse)
+    seen = [as_seen(each, rows, "new") for each, rows in zip(models, samples.new, strict=True)]
+    seen.append(as_seen(model, samples.legacy, "legacy", legacy.seen))
+    roles = ["new"] * len(models) + ["legacy"]
     observed = Observed(
+        found_groups={r: s.found_group for r, s in zip(roles, seen, strict=True) if s.found_group},
         new=_new_counts(models, news, legacy),
         new_thresholds_chosen=max(new.thresholds for new in news),
         theta_raised=raised,
@@ -98,18 +93,22 @@ def _certificate(
     *earlier, summary = map(_summary, models, thetas, news)
     summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
     evidence = evidence_of(settings, (*earlier, summary), observed, theory.parameters)
-    judgement = judge(evidence)
-    transfers = judgement.recall.bounds["transfer"].status != "unavailable"
+    case = Case(models, samples, legacy, news, seen, about, stale, evidence, judge(evidence))
+    doubts, judgement = find_doubts(case), case.judgement
+    # More rows would not settle a doubt, so the advice is that of the counts alone.
     needed = fresh_rows(judgement, settings)
-    doubts = find_doubts(models, samples, legacy)
+    steps = next_steps(judgement, evidence, needed)
+    if doubts:
+        steps = {"certified": (_SETTLE,), "undecided": (_SETTLE, *steps)}.get(
+            judgement.verdict, steps
+        )
+        judgement = judge(replace(evidence, doubts=tuple(doubts)))
     stages: list[Model | LegacyRows | NewRows | Study] = [*models, legacy, *news, theory]
     warnings = [
         *doubts.values(),
-        *cautions.of_coverage(judgement, uncovered),
+        *cautions(case, copied="copies" in doubts),
         *(warning for stage in stages for warning in stage.warnings),
-        *([calibrated.warning] if transfers and isinstance(calibrated, Transfer) else []),
         *([contamination_warning(len(suspects))] if suspects else []),
-        *(warning for each in models for warning in cautions.of_model(each, about)),
     ]
     return Certificate(
         **msgspec.structs.asdict(judgement),
@@ -125,7 +124,7 @@ def _certificate(
         settings=settings,
         observed=observed,
         fresh_rows=needed,
-        next_steps=next_steps(judgement, evidence, needed),
+        next_steps=steps,
         suspects=suspects,
         versions={"certify": __version__, "numpy": np.__version__},
         doubts=tuple(doubts),

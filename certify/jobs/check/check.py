@@ -11,7 +11,7 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
-from certify.files.rows import Rows
+from certify.files.rows import Rows, naming_zero_rows
 from certify.jobs.audit.picked import require_not_suspects
 from certify.jobs.check.assemble import certify_stack
 from certify.jobs.check.changes import changes_since
@@ -25,10 +25,6 @@ from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES
 from certify.record.certificate import Certificate, checksum, read_certificate
 from certify.record.settings import Settings
-
-_OLD_RECALL = (
-    "Recall was not rechecked: it rests on the rows stored in the model. Give fresh ones as --new."
-)
 
 
 def check(
@@ -48,6 +44,9 @@ def check(
     accept: Iterable[str] | None = None,
     prevalence: float | None = None,
     independent_rows: bool = False,
+    same_encoder: bool = False,
+    random_new: bool = False,
+    unseen_by_map: bool = False,
     monitor: bool = False,
     since: Certificate | str | os.PathLike[str] | None = None,
     reading: str = "mass",
@@ -74,7 +73,7 @@ def check(
     'certified'
     """
     columns, workers = columns or Columns(), workers or Workers()
-    columns = replace(columns, independent=bool(independent_rows))
+    columns = replace(columns, independent=columns.independent or bool(independent_rows))
     models = load_stack(path_or_model)
     given = (
         Given(legacy, legacy_labels, legacy_predictions, legacy_groups),
@@ -91,7 +90,10 @@ def check(
     }
     settings = Settings(
         **resolve(flags, models),
-        independent_rows=bool(independent_rows),
+        independent_rows=columns.independent,
+        same_encoder=bool(same_encoder),
+        random_new=bool(random_new),
+        unseen_by_map=bool(unseen_by_map),
         monitor=bool(monitor),
         reading=reading,  # type: ignore[arg-type]
         domain=domain,
@@ -103,16 +105,14 @@ def check(
     if since is not None and not isinstance(since, Certificate):
         since = read_certificate(since)
 
-    certificate = certify_stack(
-        models, samples, settings, _about(models[-1], about, legacy is None), workers
-    )
+    stale = legacy is not None and new is None and _is_recheck(models, about, since)
+    with naming_zero_rows(samples.legacy, *samples.new):
+        about = _about(models[-1], about, legacy is None)
+        certificate = certify_stack(models, samples, settings, about, workers, stale=stale)
     if new is not None:
         require_not_suspects(models[-1], samples.new[-1], samples.legacy, certificate.suspects)
-    dated = since is not None or data_date is not None
-    old_recall = dated and legacy is not None and new is None and any(m.new for m in models)
     certificate = msgspec.structs.replace(
         certificate,
-        next_steps=(_OLD_RECALL,) * old_recall + certificate.next_steps,
         replaced=replaced_keys(models, *given),
         sources=sources_read(samples, *given),
         changes=None if since is None else changes_since(since, certificate),
@@ -136,6 +136,15 @@ def _require_coherent(models: Sequence[Model], legacy: Rows | None, settings: Se
             "An error patch's net gain is measured on the labelled rows, at one look. "
             "Leave out --prevalence and --monitor, or use `certify audit`."
         )
+
+
+def _is_recheck(models: Sequence[Model], about: dict[str, str], since: Certificate | None) -> bool:
+    """Whether this check is said to be of a later time than the new rows that a model stores."""
+    date = about.get("data_date")
+    return any(
+        model.new and (since or (date and model.about.get("data_date", date) != date))
+        for model in models
+    )
 
 
 def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str]:

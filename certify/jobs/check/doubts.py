@@ -1,59 +1,286 @@
-"""Signs that the rows of a check are not what its bounds assume."""
+"""Why a pass could be wrong though its counts are right, and the lesser warnings.
 
-from collections.abc import Iterator, Sequence
+A doubt keeps the verdict from a pass. Its message names the one flag that settles it.
+"""
 
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
 import numpy as np
 
+from certify.base.arrays import Floats
+from certify.base.matching import repeats_earlier
 from certify.files.rows import Rows
-from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows
+from certify.gate.evidence import Evidence
+from certify.gate.judge import judge
+from certify.jobs.check.legacy_rows import LegacyRows
+from certify.jobs.check.new_rows import NewRows
 from certify.jobs.samples import Samples
 from certify.models.model import Model
+from certify.record.claims import Judgement
+from certify.record.fit import Calibration, Seen
 from certify.record.parts import Doubt
-from certify.training.clusters import in_clumps, in_runs
-from certify.training.doubts import clustered_warning, mismatches
+from certify.scoring.corrector import Corrector
+from certify.scoring.left_out import support_left_out, thinned
+from certify.training.doubts import (
+    FEW_REPEATS,
+    INDEPENDENT,
+    clustered_warning,
+    cut_at,
+    mismatches,
+    seen_in,
+)
 from certify.training.history import groups_that_chose
 
+Found = Iterator[tuple[Doubt, str]]
+_NAMES_SHOWN = 20
+_MOSTLY_COPIES = 1 / 3
 
-def find_doubts(models: Sequence[Model], samples: Samples, legacy: LegacyRows) -> dict[Doubt, str]:
-    """A warning for each kind of doubt that some patch's rows raise."""
-    found: dict[Doubt, str] = {}
-    grouped = any(rows and rows.groups is not None for rows in (samples.legacy, *samples.new))
-    grouped |= any(len(keys) for model in models for keys in groups_that_chose(model))
-    clusters: list[str] = []
-    for model, sample in zip(models, samples.new, strict=True):
-        corrector = model.corrector
-        new = (
-            sample.take(np.arange(min(sample.count, SAMPLED_ROWS)))
-            if sample
-            else corrector.support[:0]
+
+def as_seen(model: Model, sample: Rows | None, role: str, afresh: Seen | None = None) -> Seen:
+    """`fit` saw the whole of a sample of which the model stores a part, and without its columns."""
+    if sample is None or not sample.count:
+        return Seen()
+    record = model.provenance.record if model.provenance else None
+    if record and role in record.seen and _is_stored(model, sample, role):
+        return record.seen[role]
+    return seen_in(model, sample, role) if afresh is None else afresh
+
+
+@dataclass(frozen=True)
+class Case:
+    """A check, up to the verdict that its counts alone would give."""
+
+    models: Sequence[Model]
+    samples: Samples
+    legacy: LegacyRows
+    news: Sequence[NewRows]
+    seen: Sequence[Seen]  # in each patch's new rows, and then in the legacy rows
+    about: Mapping[str, str]
+    stale: bool
+    evidence: Evidence
+    judgement: Judgement
+
+    @property
+    def needs_recall(self) -> bool:
+        return bool(self.evidence.settings.min_recall or self.evidence.settings.prevalence)
+
+    @property
+    def needs_legacy(self) -> bool:
+        claims = self.judgement
+        return bool(claims.retention.required or claims.net_gain or claims.worst_class)
+
+
+def find_doubts(case: Case) -> dict[Doubt, str]:
+    """The first message of each kind."""
+    settings = case.evidence.settings
+    finders = (
+        (_clusters, settings.independent_rows),
+        (_copies, settings.independent_rows or not case.needs_legacy),
+        (_uneven, False),
+        (_other_encoder, settings.same_encoder),
+        (_picked, settings.random_new or not case.needs_recall),
+        (_foreign_map, settings.unseen_by_map),
+        (_missing_rows, False),
+    )
+    doubts: dict[Doubt, str] = {}
+    for finder, settled in finders:
+        for kind, message in () if settled else finder(case):
+            doubts.setdefault(kind, message)
+    return doubts
+
+
+def cautions(case: Case, *, copied: bool) -> Iterator[str]:
+    """Warnings of what cannot make a pass wrong."""
+    if case.judgement.verdict_error_rate == 0:
+        yield "Nothing was required, so the verdict claims nothing. Give a requirement above 0."
+    if case.legacy.copies > FEW_REPEATS and not copied:
+        yield (
+            f"About {case.legacy.copies:.0%} of the legacy rows repeat one another. They count, as "
+            "traffic repeats."
         )
-        rows = {"legacy": legacy.sampled, "origin": corrector.origin, "support": corrector.support}
-        if len(corrector.origin) < 3:  # a mean, and no sample
-            del rows["origin"]
-        found = mismatches(corrector, rows | {"new": new}) | found
-        if sample and _ungrouped(sample):
-            classes = sample.labels.codes[: len(new)] if sample.labels else None
-            clusters += _signs(
-                "new", sample, in_clumps(new, classes) or in_runs(new, classes), grouped
+    for model in case.models:
+        if changed := _renamed(model, case.about, "classifier"):
+            yield changed
+
+
+def _clusters(case: Case) -> Found:
+    last = case.models[-1]
+    samples = [*case.samples.new, case.samples.legacy]
+    roles = ["new"] * len(case.news) + ["legacy"]
+    grouped = any(map(_had_large_groups, case.models)) or any(
+        each and each.groups is not None and repeats_earlier(each.groups).any() for each in samples
+    )
+    for model, sample, role, seen in zip(
+        [*case.models, last], samples, roles, case.seen, strict=True
+    ):
+        needed = case.needs_recall if role == "new" else case.needs_legacy
+        if not (needed and sample and sample.count) or sample.groups is not None:
+            continue
+        if _stated_independent(model, sample, role):
+            continue
+        if seen.alike:
+            yield "clustered", clustered_warning(role, seen.alike)
+        if grouped:
+            sign = "have no groups, though other rows of this corrector have"
+            yield "clustered", clustered_warning(role, sign)
+
+
+def _had_large_groups(model: Model) -> bool:
+    """A column with another value in each row is no sign that anyone sends several."""
+    if model.support_groups is not None and repeats_earlier(model.support_groups).any():
+        return True
+    record = model.provenance and model.provenance.record
+    if not record or "legacy" not in record.grouped:
+        return False
+    return len(np.concatenate(groups_that_chose(model))) < (record.legacy_rows or 0)
+
+
+def _stated_independent(model: Model, sample: Rows, role: str) -> bool:
+    source = model.provenance
+    return bool(source and source.record.independent_rows and _is_stored(model, sample, role))
+
+
+def _copies(case: Case) -> Found:
+    share, sample = case.legacy.copies, case.samples.legacy
+    if share <= FEW_REPEATS or not sample or _stated_independent(case.models[-1], sample, "legacy"):
+        return
+    if share > _MOSTLY_COPIES or (sample.groups is None and _rests_on_repeats(case, share)):
+        yield (
+            "copies",
+            f"About {share:.0%} of the legacy rows repeat one another. If they were copied, "
+            f"retention is overstated. Remove the copies; or, {INDEPENDENT}",
+        )
+
+
+def _rests_on_repeats(case: Case, share: float) -> bool:
+    """Whether a pass would be lost, or be less sure, if that share of the successes were copies."""
+    observed, passed = case.evidence.observed, case.judgement
+    if passed.verdict != "certified" or observed.legacy is None:
+        return False
+    if passed.worst_class or observed.repairs:  # the copies might all be of one class
+        return True
+    tally, plan = observed.legacy, observed.calibration
+    copies = min(math.ceil(share * tally.trials), tally.successes)
+    fewer = msgspec.structs.replace(
+        observed,
+        legacy=msgspec.structs.replace(
+            tally, successes=tally.successes - copies, trials=tally.trials - copies
+        ),
+        calibration=plan and Calibration(rank=plan.rank - copies, trials=plan.trials - copies),
+    )
+    found = judge(replace(case.evidence, observed=fewer))
+    return found.verdict != "certified" or found.verdict_error_rate != passed.verdict_error_rate
+
+
+def _uneven(case: Case) -> Found:
+    """Groups weigh alike, which someone who never named them may not mean."""
+    settings, claims = case.evidence.settings, case.judgement
+    retention = settings.min_retention
+    if prevalence := settings.prevalence:
+        retention = max(retention, 1 - prevalence * claims.recall.lower / (1 - prevalence))
+    rates = [("recall", settings.min_recall, new.by_rows) for new in case.news]
+    rates.append(("retention", retention, case.seen[-1].by_rows))
+    for (name, required, rate), seen in zip(rates, case.seen, strict=True):
+        if seen.found_group and rate is not None and rate < required:
+            yield (
+                "uneven",
+                f"The bounds give each {seen.found_group!r} the same weight, but by rows the "
+                f"{name} is {rate:.2%}: the patch does worse for those who send most. If equal "
+                f"weights are what you want, give --group-column {seen.found_group}.",
             )
-    if samples.legacy and _ungrouped(samples.legacy):
-        codes = legacy.labelled[1].codes if legacy.labelled else None
-        alike = in_runs(*legacy.first) or in_clumps(legacy.sampled, codes)
-        alike = alike or (samples.legacy.count > SAMPLED_ROWS and in_clumps(*legacy.first))
-        clusters += _signs("legacy", samples.legacy, alike, grouped)
-    if clusters:
-        found["clustered"] = clusters[0]
-    return found
+    if (gain := case.seen[-1].gain_by_rows) is not None and gain <= 0:
+        yield (
+            "uneven",
+            "By rows, the error patch fixes no more than it breaks. If each group is to have the "
+            f"same weight, give --group-column {case.seen[-1].found_group}.",
+        )
 
 
-def _ungrouped(sample: Rows) -> bool:
-    return sample.count > 0 and sample.groups is None
+def _other_encoder(case: Case) -> Found:
+    flag = " If one encoder did make them all, give --same-encoder."
+    for model, new in zip(case.models, case.news, strict=True):
+        if changed := _renamed(model, case.about, "encoder"):
+            yield "encoder", f"{changed} Fit it again on rows of that one.{flag}"
+        corrector = model.corrector
+        rows = {"legacy": case.legacy.sampled, "support": corrector.support, "new": new.rows}
+        if len(corrector.origin) >= 3:  # fewer are a mean, and no sample
+            rows["origin"] = corrector.origin
+        for kind, message in mismatches(corrector, rows).items():
+            yield kind, message + flag
 
 
-def _signs(role: str, sample: Rows, alike: bool, others_grouped: bool) -> Iterator[str]:
-    for column in sample.repeated_ids():
-        yield clustered_warning(role, f"repeat values of the id column {column!r}")
-    if others_grouped:
-        yield clustered_warning(role, "have no groups, though other rows of this corrector have")
-    if alike:
-        yield clustered_warning(role)
+def _renamed(model: Model, about: Mapping[str, str], key: str) -> str | None:
+    if key in about and (own := model.about.get(key, about[key])) != about[key]:
+        return f"The corrector was fitted for the {key} {own!r}, not {about[key]!r}."
+    return None
+
+
+def _picked(case: Case) -> Found:
+    for model, new in zip(case.models, case.news, strict=True):
+        straighten = model.corrector.space.kernel.straighten
+        for code in range(model.corrector.classes) if model.theta is not None else ():
+            scores = new.scores[(new.classes == code) & ~new.repeats]
+            if not len(scores) or scores.min() < model.theta:
+                continue
+            left_out = _left_out(model, code)
+            theta = float(straighten(np.array(model.theta)))
+            if cut_at(theta, straighten(scores), straighten(left_out)):
+                yield (
+                    "picked",
+                    f"All {len(scores):,} new rows clear θ, and their scores stop short at it; "
+                    f"{(left_out < model.theta).sum()} of {len(left_out)} examples miss it when "
+                    "left out in turn. Rows that the patch found, such as a sheet's yes rows, say "
+                    "nothing of recall. If these were found without it, give --random-new.",
+                )
+
+
+def _left_out(model: Model, code: int) -> Floats:
+    """The scores of one class's examples, but for those that were found by their score."""
+    whole, source = model.corrector, model.provenance
+    own = np.flatnonzero(whole.groups == code)
+    if len(own) < 2:
+        return np.empty(0)
+    taught = source.record.taught.confirmed if source and source.record.taught else 0
+    alone = (
+        whole if whole.classes == 1 else Corrector(whole.space, whole.support[own], whole.origin)
+    )
+    return support_left_out(alone, 256)[thinned(own, 256) < whole.shots - taught]
+
+
+def _foreign_map(case: Case) -> Found:
+    if any(each.provenance and each.provenance.record.space_saw_legacy for each in case.models):
+        yield (
+            "map",
+            "The feature map was fitted elsewhere, and the bounds hold only if it saw none of the "
+            "rows that are counted. If it saw none, give --unseen-by-map.",
+        )
+
+
+def _missing_rows(case: Case) -> Found:
+    """These are settled by rows, and not by a statement."""
+    if case.stale and case.needs_recall:
+        yield (
+            "stale",
+            "Recall was not rechecked: it rests on the rows stored in the model. Give fresh ones "
+            "as --new, or recheck retention alone with --min-recall 0.",
+        )
+    if case.evidence.mends_errors and _is_stored(case.models[-1], case.samples.legacy, "legacy"):
+        for changed in filter(None, (_renamed(m, case.about, "classifier") for m in case.models)):
+            yield "stale", f"{changed} Give rows with that one's predictions as --legacy."
+    if uncovered := case.evidence.observed.uncovered_classes:
+        names = ", ".join(map(repr, uncovered[:_NAMES_SHOWN]))
+        if (more := len(uncovered) - _NAMES_SHOWN) > 0:
+            names += f" and {more:,} more (`observed.uncovered_classes` in the JSON has all)"
+        yield (
+            "uncovered",
+            f"No counted row has the legacy class{'es' * (len(uncovered) > 1)} {names}, so "
+            "--min-class-retention is not shown there. Give fresh rows of every class as --legacy.",
+        )
+
+
+def _is_stored(model: Model, sample: Rows | None, role: str) -> bool:
+    stored = getattr(model, role)
+    return bool(sample and stored and sample.shards is stored.shards)

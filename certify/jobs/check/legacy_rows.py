@@ -11,10 +11,10 @@ from certify.base.errors import error_budget
 from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
+from certify.files.copies import copy_radius, originals
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
 from certify.gate.reuse import Reuse, find_reuse
-from certify.jobs.check import cautions
 from certify.jobs.check.outcomes import LegacyCounts, count_outcomes
 from certify.jobs.check.scan import IN_DOUBT, Scan, Scanner
 from certify.jobs.check.vouching import Picks, grouped_reuse, pick_rows
@@ -22,25 +22,30 @@ from certify.jobs.samples import column_digests
 from certify.models.model import Model
 from certify.models.stack import stack_at
 from certify.rates.binomial import calibration_rank
-from certify.record.fit import Calibration
+from certify.record.fit import Calibration, Seen
 from certify.record.observed import Grouping, Window
 from certify.record.settings import Settings
 from certify.scoring.corrector import Corrector
-from certify.scoring.decider import clear_above
+from certify.scoring.decider import Stack, clear_above
 from certify.training import history
 from certify.training.calibrate import clearances, threshold_sparing
+from certify.training.doubts import (
+    FEW_REPEATS,
+    FIRST_ROWS,
+    chance_repeats,
+    dependence,
+    repeated_share,
+)
 from certify.transfer.calibration import Labelled, choose_rows
 
 SAMPLED_ROWS = 5_000
 _SAMPLED_VALUES = 2**23
-_FIRST_ROWS = 1_024
 
 
 @dataclass(frozen=True)
 class LegacyRows:
     theta: float | None  # the last patch's, or else a trial one calibrated on these rows
     sampled: Floats  # a shuffled uniform sample of the rows that chose nothing but θ
-    first: Labelled  # the first rows of the file, in its order
     reuse: Reuse
     # With their classes: the rows that `transfer` asked for, and `sampled`.
     labelled: tuple[Labelled, Labelled] | None = None
@@ -49,6 +54,8 @@ class LegacyRows:
     sampled_scores: Floats = field(default_factory=lambda: np.empty(0))  # those of `sampled`
     held_out: Flags | None = None  # if only some rows count, which; `scores` are theirs
     as_stored: bool = False  # whether these are the rows that `fit` stored, in its order
+    seen: Seen = field(default_factory=Seen)
+    copies: float = 0.0  # the share of rows that repeat another, beyond chance
     counts: LegacyCounts = field(default_factory=LegacyCounts)
     grouping: Grouping | None = None
     recent: Window | None = None
@@ -66,9 +73,7 @@ def observe_legacy(
 ) -> LegacyRows:
     """Decide the legacy rows in one streamed pass."""
     model, none = models[-1], models[-1].corrector.support[:0]
-    found = LegacyRows(
-        model.theta, none, Labelled(none, np.empty(0, int)), Reuse(np.empty(0, bool))
-    )
+    found = LegacyRows(model.theta, none, Reuse(np.empty(0, bool)))
     if sample is None or not sample.count:
         return found
     picks = None if sample.groups is None else pick_rows(models, sample.groups, settings)
@@ -79,8 +84,8 @@ def observe_legacy(
 
     shots = model.corrector.shots if for_transfer else None
     labels, uniform, chosen = _rows_to_keep(sample, picks, shots, settings.seed)
-    first = np.arange(min(sample.count, _FIRST_ROWS, _SAMPLED_VALUES // sample.width))
-    wanted = np.unique(np.concatenate([uniform, chosen, first]))
+    inspected = np.union1d(uniform, np.arange(min(len(uniform), FIRST_ROWS)))
+    wanted = np.union1d(inspected, chosen)
     known = history.known_rows(models)
     scanned, digests = Scanner(
         stack.clear(),
@@ -103,13 +108,12 @@ def observe_legacy(
             scanned.kept[np.searchsorted(wanted, at)],
             sample.labels.codes[at] if sample.labels else np.zeros(len(at), int),
         )
-        for at in (chosen, uniform, first)
+        for at in (chosen, uniform)
     ]
     _forgive_noise(scanned, counted, reuse)
     found = LegacyRows(
         theta=theta,
         sampled=kept[1].rows,
-        first=kept[2],
         reuse=reuse,
         labelled=(kept[0], kept[1]) if labels else None,
         labels=labels,
@@ -117,7 +121,9 @@ def observe_legacy(
         as_stored=history.are_as_stored(model, scanned.fingerprints),
         grouping=picks and picks.grouping,
         digests={"legacy": list(digests), **column_digests(sample, "legacy")},
-        warnings=tuple(cautions.of_legacy(reuse, scanned, kept[1].rows)),
+        seen=_seen(stack, sample, scanned, inspected, wanted),
+        copies=_copied_share(model, scanned, kept[1].rows, reuse, grouped=bool(picks)),
+        warnings=tuple(_warnings(reuse, scanned)),
     )
     if theta is None:
         return found
@@ -136,6 +142,55 @@ def observe_legacy(
         if watched
         else None,
     )
+
+
+def _seen(stack: Stack, sample: Rows, scanned: Scan, at: Integers, wanted: Integers) -> Seen:
+    if sample.groups is None:
+        rows = scanned.kept[np.searchsorted(wanted, at)]
+        return Seen(alike=dependence(sample, at, rows, one_class=False))
+    if not (sample.found_group and stack.patches):
+        return Seen(found_group=sample.found_group)
+    every = count_outcomes(stack, sample, scanned, slice(None), np.zeros(sample.count, bool))
+    spared, repairs = every.spared, every.repairs
+    return Seen(
+        found_group=sample.found_group,
+        by_rows=spared and spared.successes / spared.trials,
+        gain_by_rows=repairs and (repairs.fixed - repairs.broken) / repairs.rows,
+    )
+
+
+def _copied_share(
+    model: Model, scanned: Scan, sampled: Floats, reuse: Reuse, *, grouped: bool
+) -> float:
+    shares = [repeated_share(sampled)]
+    if len(points := scanned.lookalikes) and not grouped:
+        shares.append((originals(points, copy_radius(points)) < np.arange(len(points))).mean())
+    if reuse.calibration and (source := model.provenance) and not grouped:
+        # A stored row may also copy one that was set aside.
+        prints = source.fingerprints[np.argsort(source.stored, kind="stable")]
+        shares.append(repeats_earlier(prints)[-source.stored.sum() :].mean())
+    if (share := float(max(shares))) <= FEW_REPEATS:
+        return 0.0
+    return max(0.0, 1 - (1 - share) / (1 - chance_repeats(sampled)))
+
+
+def _warnings(reuse: Reuse, scanned: Scan) -> Iterator[str]:
+    if repeats := int(reuse.repeats.sum()):
+        yield (
+            f"{repeats:,} legacy rows repeat rows that the corrector was built from. They count "
+            "only against a bound. If they are draws of their own, give --independent-rows."
+        )
+    if reuse.thresholds and not reuse.calibration:
+        yield (
+            "These legacy rows helped to set a threshold, so retention is bounded for every "
+            "threshold at once, which is looser. Fresh rows would give a tighter bound."
+        )
+    near = int((scanned.may_fire & ~scanned.must_fire).sum())
+    if near > max(2, scanned.must_fire.sum() / 10):
+        yield (
+            f"{near:,} legacy rows score so near θ that encoder noise could take them across it. "
+            "They count against each bound. `certify fit` places θ clear of them."
+        )
 
 
 def _rows_to_keep(

@@ -1,6 +1,6 @@
 """What the held-out rows of the new classes show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,7 +14,6 @@ from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
 from certify.gate.counting import tally_by
-from certify.jobs.check import cautions
 from certify.jobs.check.vouching import pick_rows
 from certify.jobs.samples import column_digests
 from certify.models.model import Model
@@ -40,6 +39,7 @@ class NewRows:
     recent: dict[str, Window] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    by_rows: float | None = None  # with groups, the worst class's recall over all of its rows
 
 
 def observe_patch(
@@ -59,7 +59,11 @@ def observe_patch(
     rows, classes = sample.load(), _classes(model, sample)
     digests = {"new": digest_rows(rows), **column_digests(sample, "new")}
     groupings, thresholds, tainted = {}, 0, np.zeros(len(rows), bool)
+    by_rows = None
     if sample.groups is not None:
+        if theta is not None:
+            caught = corrector.score(rows) >= theta
+            by_rows = min(float(caught[classes == code].mean()) for code in np.unique(classes))
         counted = np.zeros(len(rows), bool)
         for code, name in enumerate(counts):
             if len(own := np.flatnonzero(classes == code)):
@@ -71,8 +75,7 @@ def observe_patch(
             tainted = occurs_in(sample.groups, holding)
         rows, classes, tainted = rows[counted], classes[counted], tainted[counted]
     repeats = _repeats(model, rows) | tainted
-    warnings = cautions.of_new(int(repeats.sum()), len(rows), settings.independent_rows)
-    warnings += tuple(cautions.of_new_groups(groupings))
+    warnings = tuple(_warnings(repeats, groupings, settings.independent_rows))
     repeats &= not settings.independent_rows
 
     low, high = corrector.bracket(rows)
@@ -94,8 +97,35 @@ def observe_patch(
                 recent[name] = worst_window(stream, settings.min_recall)
     scores = low[np.arange(len(rows)), classes]
     return NewRows(
-        counts, rows, classes, scores, repeats, groupings, thresholds, recent, digests, warnings
+        counts,
+        rows,
+        classes,
+        scores,
+        repeats,
+        groupings,
+        thresholds,
+        recent,
+        digests,
+        warnings,
+        by_rows,
     )
+
+
+def _warnings(repeats: Flags, groupings: dict[str, Grouping], independent: bool) -> Iterator[str]:
+    if count := int(repeats.sum()):
+        effect = (
+            "They all count, as --independent-rows says that each is a draw of its own."
+            if independent
+            else "They count only against a bound; --independent-rows counts them all."
+        )
+        rows = f"{count:,} of {len(repeats):,} new rows"
+        yield f"{rows} repeat an example or an earlier row. {effect}"
+    for name, grouping in groupings.items():
+        if grouping.left_out == grouping.groups:
+            yield (
+                f"None of the {grouping.rows:,} new rows{f' of {name!r}' * bool(name)} counts: "
+                "each of their groups helped to make the patch. Give rows from other groups."
+            )
 
 
 def _repeats(model: Model, rows: Floats) -> Flags:

@@ -24,7 +24,13 @@ class LegacyCounts:
 
 
 def count_outcomes(
-    stack: Stack, sample: Rows, scanned: Scan, at: Flags | slice, repeats: Flags, *, every: bool
+    stack: Stack,
+    sample: Rows,
+    scanned: Scan,
+    at: Flags | slice,
+    repeats: Flags,
+    *,
+    every: bool = False,
 ) -> LegacyCounts:
     """Of the rows `at`. With `every`, all classes are kept, and not just the worst hit."""
     must, may = scanned.must_fire[at], scanned.may_fire[at]

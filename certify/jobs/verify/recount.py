@@ -10,7 +10,7 @@ from certify.base.errors import InputError, as_typed
 from certify.base.workers import Workers
 from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns
-from certify.files.rows import Rows
+from certify.files.rows import Rows, naming_zero_rows
 from certify.jobs.check.assemble import certify_stack
 from certify.jobs.samples import Given, Samples, column_digests, open_samples
 from certify.jobs.verify.differences import ABSENT, Difference, Place, differences, value_at
@@ -99,8 +99,16 @@ def _recount(
             findings.unchecked.append("The counts of new rows: they need the legacy rows too.")
     if "new" not in same:
         samples = samples._replace(new=(None,) * len(models))
+    stale, found_groups = "stale" in stated.doubts, stated.observed.found_groups
+    samples = Samples(  # whether `verify` was told the column of groups makes no difference
+        samples.legacy and replace(samples.legacy, found_group=found_groups.get("legacy")),
+        tuple(rows and replace(rows, found_group=found_groups.get("new")) for rows in samples.new),
+    )
     try:
-        again = certify_stack(models, samples, stated.settings, stated.about, workers)
+        with naming_zero_rows(samples.legacy, *samples.new):
+            again = certify_stack(
+                models, samples, stated.settings, stated.about, workers, stale=stale
+            )
     except InputError as error:
         problem = f"do not fit this model: {error}"
         findings.differences.append(Difference(field="settings", problem=problem))
