@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from certify.base.arrays import Floats, Integers, from_class_means
+from certify.base.arrays import Floats, Integers, from_class_means, repeats_earlier
 from certify.base.labels import has_label, select_labels
-from certify.base.matching import repeats_earlier
 from certify.files.fingerprints import fingerprints
 from certify.files.obvious import as_words
 from certify.files.rows import Rows

@@ -1,4 +1,3 @@
-import pytest
 from counts import evidence, patch
 
 from certify.gate.designs import Calibrated, Independent, Monitored, Raised, Tuned
@@ -12,9 +11,8 @@ def test_the_model_is_the_last_patch_of_a_stack():
     assert evidence(patches=patches).model.k == 5
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_design_follows_from_what_the_rows_chose(version):
-    plain, ranked = evidence(version=version), evidence(version=version, calibration=PLAN)
+def test_the_design_follows_from_what_the_rows_chose():
+    plain, ranked = evidence(), evidence(calibration=PLAN)
     for each in plain, ranked:
         assert isinstance(each.design(0.9), Independent)
         assert each.design(0.9, 2) == Tuned(2)

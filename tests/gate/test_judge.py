@@ -23,6 +23,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from certify.gate.alarms import window_share
+from certify.gate.evidence import claim_shares
 from certify.gate.judge import judge
 from certify.record.fit import Calibration
 from certify.record.observed import Disagreements, Window
@@ -31,17 +32,15 @@ NEW = {"certified": tally(48, 50), "undecided": tally(40, 50), "refuted": tally(
 LEGACY = {"certified": tally(999, 1000), "undecided": tally(99, 100), "refuted": tally(90, 100)}
 GOOD = NEW["certified"], LEGACY["certified"]
 ALL = ("iid", "declared", "transfer", "estimated")
-versions = pytest.mark.parametrize("version", [1, 2])
 
 
 def ends(claim):
     return claim.lower, claim.bounds["measured"].upper
 
 
-@versions
 @pytest.mark.parametrize(("recall", "retention"), list(product(NEW, LEGACY)))
-def test_a_pass_needs_every_claim_and_a_refutation_only_one(recall, retention, version):
-    found = judge(evidence(NEW[recall], LEGACY[retention], version=version))
+def test_a_pass_needs_every_claim_and_a_refutation_only_one(recall, retention):
+    found = judge(evidence(NEW[recall], LEGACY[retention]))
     assert (found.recall.verdict, found.retention.verdict) == (recall, retention)
     assert found.verdict == max(recall, retention, key=list(NEW).index)
     assert (found.recall.required, found.retention.required) == (0.8, 0.99)
@@ -87,11 +86,11 @@ def test_without_a_threshold_more_rows_would_not_help():
 
 def test_each_side_pays_only_for_the_thresholds_that_its_rows_chose():
     found = judge(evidence(*GOOD, thresholds_chosen=1))
-    assert found.recall.lower == near(exact_lower(48, 50, ETA))
-    assert found.retention.lower == near(any_threshold_lower(999, 1000, ETA))
+    assert found.recall.lower == near(exact_lower(48, 50, ETA * 9 / 10))
+    assert found.retention.lower == near(any_threshold_lower(999, 1000, ETA / 10))
     found = judge(evidence(*GOOD, new_thresholds_chosen=1))
-    assert found.recall.lower == near(any_threshold_lower(48, 50, ETA))
-    assert found.retention.lower == near(exact_lower(999, 1000, ETA))
+    assert found.recall.lower == near(any_threshold_lower(48, 50, ETA * 9 / 10))
+    assert found.retention.lower == near(exact_lower(999, 1000, ETA / 10))
 
 
 @pytest.mark.parametrize("raised", [False, True])
@@ -122,17 +121,16 @@ def test_the_best_accepted_bound_decides_and_names_its_condition(accept, best, l
 
 def test_a_tie_goes_to_the_rows_and_a_vacuous_bound_is_no_evidence():
     tied = {"recall": {"sharp": Premise(judge(evidence(*GOOD, confidence=0.975)).recall.lower)}}
-    assert judge(evidence(*GOOD, bases=tied, accept=ALL)).recall.evidence == "measured"
+    assert judge(evidence(GOOD[0], bases=tied, accept=ALL)).recall.evidence == "measured"
     vacuous = {"recall": {"sharp": Premise(0)}}
     assert judge(evidence(tally(0, 9), bases=vacuous, accept=ALL)).recall.evidence is None
 
 
-@pytest.mark.parametrize(("version", "parts"), [(1, 3), (2, 2)])
-def test_the_formats_own_rules_share_eta(version, parts):
+def test_a_bound_on_the_draw_of_the_examples_shares_eta_with_retention():
     bases = {"recall": {"theorem": Premise(0.1), "sharp": Premise(0.2)}}
-    found = judge(evidence(*GOOD, bases=bases, accept=ALL, version=version))
-    assert found.recall.lower == near(exact_lower(48, 50, ETA / parts))
-    assert found.retention.lower == near(exact_lower(999, 1000, ETA))
+    found = judge(evidence(*GOOD, bases=bases, accept=ALL))
+    assert found.recall.lower == near(exact_lower(48, 50, ETA * 9 / 20))
+    assert found.retention.lower == near(exact_lower(999, 1000, ETA / 10))
 
 
 def test_rows_refute_a_claim_whatever_is_accepted():
@@ -141,23 +139,81 @@ def test_rows_refute_a_claim_whatever_is_accepted():
     assert (found.verdict, found.recall.lower, found.conditions) == ("refuted", 0, ())
 
 
+EVERY_CLAIM = {"prevalence": 0.1, "min_class_retention": 0.9}
+MENDS = {"patches": (patch(when_predicted="a"),), "min_recall": 0}
+
+
 @pytest.mark.parametrize(
-    ("changes", "rate"),
+    ("changes", "wrong_pass", "wrong_refutation"),
     [
-        ({}, 0.1),
-        ({"min_recall": 0}, 0.05),
-        ({"min_retention": 0}, 0.05),
-        ({"prevalence": 0.1}, 0.15),
-        ({"patches": (patch(when_predicted="a"),)}, 0.15),
-        ({"min_class_retention": 0.9}, 0.15),
-        ({"monitor": True}, 0.15),
-        ({"monitor": True, "prevalence": 0.1, "min_class_retention": 0.9}, 0.25),
-        ({"confidence": 0.4}, 1.0),
-        ({"version": 1}, None),
+        ({}, 0.05, 0.1),
+        ({"min_recall": 0}, 0.05, 0.05),
+        ({"min_retention": 0}, 0.05, 0.05),
+        ({"min_recall": 0, "min_retention": 0}, 0, 0),
+        ({"prevalence": 0.1}, 0.05, 0.15),
+        (MENDS, 0.05, 0.1),
+        ({"min_class_retention": 0.9}, 0.05, 0.15),
+        ({"monitor": True}, 0.05, 0.15),
+        ({"monitor": True, **EVERY_CLAIM}, 0.05, 0.25),
+        ({"thresholds_chosen": 1}, 0.05, 0.05),
+        ({"thresholds_chosen": 1, **MENDS}, 0.05, 0.05),
+        ({"thresholds_chosen": 1, **EVERY_CLAIM}, 0.05, 0.065),
     ],
 )
-def test_the_verdicts_error_rate_is_eta_for_each_claim(changes, rate):
-    assert judge(evidence(*GOOD, **changes)).verdict_error_rate == rate
+def test_the_verdicts_error_rates(changes, wrong_pass, wrong_refutation):
+    shares = claim_shares(evidence(*GOOD, **changes))
+    assert (float(shares.wrong_pass), float(shares.wrong_refutation)) == (
+        wrong_pass,
+        wrong_refutation,
+    )
+
+
+def test_a_certificate_states_the_rate_of_its_own_kind_of_mistake():
+    assert judge(evidence(*GOOD)).verdict_error_rate == 0.05
+    assert judge(evidence(NEW["refuted"], GOOD[1])).verdict_error_rate == 0.1
+
+
+@pytest.mark.parametrize(
+    ("rows", "retention", "recall", "total"),
+    [(528, 0.005, 0.045, 0.05), (527, 0.01, 0.04, 0.05), (368, 0.025, 0.025, 0.05)]
+    + [(rows, 0.05, 0.05, 0.1) for rows in (367, 299)],
+)
+def test_recall_gets_what_the_calibration_leaves(rows, retention, recall, total):
+    chosen = {"thresholds_chosen": 1, "calibration": Calibration(rank=rows, trials=rows)}
+    found = judge(evidence(tally(20, 20), tally(rows, rows), **chosen))
+    assert (found.verdict, found.verdict_error_rate) == ("certified", total)
+    assert found.retention.lower == near(exact_lower(rows, rows, retention))
+    assert found.recall.lower == near(exact_lower(20, 20, recall))
+
+
+def test_claims_on_rows_that_set_theta_divide_what_retention_leaves():
+    shares = claim_shares(evidence(*GOOD, thresholds_chosen=1, **EVERY_CLAIM))
+    assert shares[:4] == (ETA * 3 / 10, ETA / 10, ETA * 3 / 10, ETA * 3 / 10)
+    shares = claim_shares(evidence(*GOOD, thresholds_chosen=1, min_retention=0))
+    assert (shares.recall, shares.wrong_pass) == (ETA, ETA)
+
+
+@pytest.mark.parametrize(
+    ("doubt", "undecided"),
+    [
+        ("clustered", "recall retention net_gain worst_class"),
+        ("copies", "retention net_gain worst_class"),
+        ("picked", "recall net_gain"),
+        ("stale", "recall net_gain"),
+        ("uncovered", "worst_class"),
+    ],
+)
+def test_a_doubt_holds_back_the_claims_that_it_bears_on(doubt, undecided):
+    counts = {"legacy_classes": {"a": GOOD[1]}, **EVERY_CLAIM}
+    assert judge(evidence(*GOOD, **counts)).verdict == "certified"
+    found = judge(evidence(*GOOD, doubts=(doubt,), **counts))
+    names = ("recall", "retention", "net_gain", "worst_class")
+    held = [name for name in names if getattr(found, name).verdict == "undecided"]
+    assert (found.verdict, held) == ("undecided", undecided.split())
+
+
+def test_a_doubt_lifts_no_refutation():
+    assert judge(evidence(NEW["refuted"], GOOD[1], doubts=("picked",))).verdict == "refuted"
 
 
 def test_a_pass_on_estimates_has_no_error_rate():

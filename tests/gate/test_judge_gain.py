@@ -76,23 +76,22 @@ def test_a_raised_threshold_gains_by_its_count_and_not_by_the_rank(raised, reten
     assert found.net_gain.lower == near(gain(0.1, exact_lower(48, 50, ETA / 2), retention))
 
 
-@pytest.mark.parametrize("side", ["recall", "retention"])
-def test_a_withdrawn_bound_does_not_come_back_at_the_smaller_eta(side):
-    counts = {"recall": (30, 50), "retention": (900, 1000)}
-    between = np.mean([exact_upper(*counts[side], eta) for eta in (ETA / 2, ETA / 4)])
-    bases = {side: {"transfer": Premise(float(between), "transfer")}}
-    tallies = [tally(*each) for each in counts.values()]
-    found = judge(evidence(*tallies, bases=bases, accept=("iid", "transfer"), prevalence=0.5))
-    rates = [exact_lower(*each, ETA / (4 if name == side else 2)) for name, each in counts.items()]
+def test_a_withdrawn_bound_does_not_come_back_at_the_smaller_eta():
+    between = np.mean([exact_upper(900, 1000, eta) for eta in (ETA / 2, ETA / 4)])
+    bases = {"retention": {"transfer": Premise(float(between), "transfer")}}
+    more = {"bases": bases, "accept": ("iid", "transfer"), "prevalence": 0.5}
+    found = judge(evidence(tally(30, 50), tally(900, 1000), **more))
+    rates = exact_lower(30, 50, ETA / 2), exact_lower(900, 1000, ETA / 4)
     assert (found.net_gain.lower, found.conditions) == (near(gain(0.5, *rates)), ())
 
 
 @pytest.mark.parametrize(("prevalence", "conditions"), [(None, ()), (0.1, ("declared",))])
 def test_a_premise_that_only_the_gain_rests_on_is_a_condition_too(prevalence, conditions):
-    between = np.mean([exact_lower(48, 50, eta) for eta in (ETA / 2, ETA / 4)])
-    more = {"bases": {"recall": {"sharp": Premise(float(between))}}, "accept": ("iid", "declared")}
-    found = judge(evidence(NEW, LEGACY, prevalence=prevalence, **more))
-    assert (found.recall.evidence, found.conditions) == ("measured", conditions)
+    between = np.mean([exact_lower(999, 1000, eta) for eta in (ETA / 2, ETA / 4)])
+    bases = {"retention": {"sharp": Premise(float(between))}}
+    more = {"bases": bases, "accept": ("iid", "declared"), "prevalence": prevalence}
+    found = judge(evidence(NEW, tally(999, 1000), **more))
+    assert (found.retention.evidence, found.conditions) == ("measured", conditions)
 
 
 def test_the_exact_chance_that_the_gain_is_outside_its_bounds():

@@ -6,7 +6,7 @@ import pytest
 from counts import ETA, Premise, exact_lower, exact_upper, near, tally
 
 from certify.gate.designs import Independent
-from certify.gate.shares import Counted, shared_bounds
+from certify.gate.shares import Counted, calibration_rows, calibration_share, shared_bounds
 
 ALL = ("iid", "declared", "transfer", "estimated")
 
@@ -62,55 +62,52 @@ def test_no_rows_spend_nothing_and_say_how_many_it_takes(required, advice):
 
 
 @pytest.mark.parametrize(
-    ("accept", "seen", "least", "first", "second"),
+    ("accept", "seen", "least", "expected"),
     [
-        (("iid",), tally(45, 50), 0, [1, 1, 1, 1], [1, 1, 1, 1]),
-        (("iid", "transfer"), tally(45, 50), 0, [2, 1, 1, 2], [2, 1, 1, 2]),
-        (("iid", "transfer"), None, 0, [0, 1, 1, 1], [0, 1, 1, 1]),
-        (("iid",), None, 0, [0, 1, 1, 1], [0, 1, 1, 1]),
-        (("declared",), tally(45, 50), 0, [1, 2, 2, 1], [1, 1, 1, 1]),
-        (("iid", "declared"), tally(45, 50), 0, [3, 3, 3, 1], [2, 2, 2, 1]),
-        (ALL, tally(45, 50), 0, [4, 4, 4, 4], [3, 3, 3, 3]),
+        (("iid",), tally(45, 50), 0, [1, 1, 1, 1]),
+        (("iid", "transfer"), tally(45, 50), 0, [2, 1, 1, 2]),
+        (("iid", "transfer"), None, 0, [0, 1, 1, 1]),
+        (("iid",), None, 0, [0, 1, 1, 1]),
+        (("declared",), tally(45, 50), 0, [1, 1, 1, 1]),
+        (("iid", "declared"), tally(45, 50), 0, [2, 2, 2, 1]),
+        (ALL, tally(45, 50), 0, [3, 3, 3, 3]),
         # Transfer applies at its share, only at a larger one, and not at all.
-        (ALL, tally(45, 50), ETA / 3, [4, 4, 4, 0], [3, 3, 3, 3]),
-        (ALL, tally(45, 50), ETA / 2, [4, 4, 4, 0], [2, 2, 2, 0]),
-        (("iid", "transfer"), tally(45, 50), ETA, [2, 1, 1, 0], [1, 1, 1, 0]),
-        (ALL, tally(45, 50), 1, [3, 3, 3, 0], [2, 2, 2, 0]),
+        (ALL, tally(45, 50), ETA / 3, [3, 3, 3, 3]),
+        (ALL, tally(45, 50), ETA / 2, [2, 2, 2, 0]),
+        (("iid", "transfer"), tally(45, 50), ETA, [1, 1, 1, 0]),
+        (ALL, tally(45, 50), 1, [2, 2, 2, 0]),
     ],
 )
-def test_the_shares_under_each_format(accept, seen, least, first, second):
-    for version, expected in (1, first), (2, second):
-        assert parts(shared_bounds(bases(seen, least=least), accept, ETA, version)) == expected
+def test_the_accepted_bounds_share_eta(accept, seen, least, expected):
+    assert parts(shared_bounds(bases(seen, least=least), accept, ETA)) == expected
 
 
 def test_the_theorem_takes_its_own_share_without_the_sharp_bound():
     some = bases(tally(45, 50)) | {"sharp": Premise(0.6, least=1)}
-    assert parts(shared_bounds(some, ALL, ETA, 2)) == [3, 3, 0, 3]
+    assert parts(shared_bounds(some, ALL, ETA)) == [3, 3, 0, 3]
 
 
 def test_bounds_that_all_need_the_whole_of_eta_get_none_of_it():
     greedy = bases(least=ETA) | {"theorem": Premise(0.5, least=1), "sharp": Premise(0.6, least=ETA)}
-    assert parts(shared_bounds(greedy, ALL, ETA, 2)) == [0, 0, 0, 0]
+    assert parts(shared_bounds(greedy, ALL, ETA)) == [0, 0, 0, 0]
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_no_score_moves_a_share(version):
-    usual = parts(shared_bounds(bases(tally(45, 50)), ALL, ETA, version))
+def test_no_score_moves_a_share():
+    usual = parts(shared_bounds(bases(tally(45, 50)), ALL, ETA))
     for successes, lower in product((0, 25, 50), (0.0, 0.99)):
         some = bases(tally(successes, 50), lower, lower, lower)
-        assert parts(shared_bounds(some, ALL, ETA, version)) == usual
+        assert parts(shared_bounds(some, ALL, ETA)) == usual
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_accepted_bounds_never_spend_more_than_eta(version):
+def test_the_accepted_bounds_never_spend_more_than_eta():
     needs = (0, ETA / 3, ETA / 2, ETA, 1)
     for paper, least, seen, kinds in product(needs, needs, (None, tally(45, 50)), range(8)):
         accept = [basis for at, basis in enumerate(ALL) if kinds >> at & 1]
         some = bases(seen, least=least)
         some |= {name: Premise(0.5, least=paper) for name in ("theorem", "sharp")}
-        bounds = shared_bounds(some, accept, ETA, version)
+        bounds = shared_bounds(some, accept, ETA)
         spent = {name: b.eta or 0 for name, b in bounds.items() if b.basis in accept}
-        if version > 1 and "sharp" in spent:
+        if "sharp" in spent:
             assert spent.pop("theorem") <= spent["sharp"]
         assert sum(spent.values()) <= 0.05 + 1e-15
 
@@ -122,24 +119,23 @@ class Lottery(Premise):
         return Premise(float(self.cost < eta), self.basis).bound(eta)
 
 
-@pytest.mark.parametrize(("version", "expected"), [(1, 1 - (5 / 6) ** 2), (2, 1 - (3 / 4) ** 2)])
-def test_the_exact_chance_that_the_best_of_the_bounds_is_wrong(version, expected):
+def test_the_exact_chance_that_the_best_of_the_bounds_is_wrong():
     draws, wrong = (np.arange(12) + 0.5) / 12, []
     for paper, transfer in product(draws, draws):
         some = {name: Lottery(0, cost=paper) for name in ("theorem", "sharp")}
         some |= {"measured": counted(None), "transfer": Lottery(0, "transfer", transfer)}
-        bounds = shared_bounds(some, ALL, Fraction(1, 2), version)
+        bounds = shared_bounds(some, ALL, Fraction(1, 2))
         wrong.append(any(bound.lower for bound in bounds.values()))
-    assert np.mean(wrong) == near(expected)
+    assert np.mean(wrong) == near(1 - (3 / 4) ** 2)
 
 
 def statuses(some):
-    return [bound.status for bound in shared_bounds(some, ("iid",), ETA, 2).values()]
+    return [bound.status for bound in shared_bounds(some, ("iid",), ETA).values()]
 
 
 def test_a_bound_above_what_the_rows_allow_is_withdrawn():
     # No success in two rows leaves a rate of at most 1 − √0.05 = 0.77639….
-    bounds = shared_bounds(bases(tally(0, 2), transfer=0.88888), ("iid",), ETA, 2)
+    bounds = shared_bounds(bases(tally(0, 2), transfer=0.88888), ("iid",), ETA)
     assert [bound.lower for bound in bounds.values()] == [0, 0.5, 0.6, 0]
     assert bounds["transfer"].status == "withdrawn"
     assert bounds["transfer"].reason == (
@@ -164,5 +160,18 @@ def test_declared_premises_that_fail_the_sharp_bound_fail_the_theorem_too(basis,
 
 
 def test_a_theorem_that_is_itself_contradicted_gives_its_own_figure():
-    bounds = shared_bounds(bases(tally(25, 50), theorem=0.8, sharp=0.9), ("iid",), ETA, 2)
+    bounds = shared_bounds(bases(tally(25, 50), theorem=0.8, sharp=0.9), ("iid",), ETA)
     assert "give 0.8000" in bounds["theorem"].reason
+
+
+@pytest.mark.parametrize("tenths", [1, 2, 3, 4, 5, 10])
+def test_a_calibration_spends_the_least_share_that_its_rows_allow(tenths):
+    share = ETA * tenths / 10
+    fewest = int(np.ceil(np.log(float(share)) / np.log(0.99)))
+    assert calibration_share(fewest, 0.99, ETA) == share
+    assert tenths == 10 or calibration_share(fewest - 1, 0.99, ETA) > share
+
+
+def test_a_calibration_leaves_a_tenth_of_the_rows_unless_the_confidence_needs_them():
+    kept = [calibration_rows(rows, 0.99, ETA) for rows in (5_000, 586, 585, 368, 367)]
+    assert kept == [528, 528, 459, 368, 299]

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from certify.base.arrays import Floats
-from certify.base.matching import repeats_earlier
+from certify.base.arrays import Floats, repeats_earlier
 from certify.files.rows import Rows
 from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
