@@ -27,9 +27,8 @@ def by_class(classes, required=0.95, **changes):
     return judge(evidence(legacy_classes=classes, min_class_retention=required, **FREE | changes))
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_new_classes_each_pass_at_eta_and_refute_at_their_share(version):
-    recall = judge(evidence(CLASSES, version=version)).recall
+def test_new_classes_each_pass_at_eta_and_refute_at_their_share():
+    recall = judge(evidence(CLASSES)).recall
     assert list(recall.by_class) == ["a", "b", "c"]
     for name, seen in CLASSES.items():
         bound = recall.by_class[name].bounds["measured"]
@@ -68,21 +67,17 @@ def test_a_premise_of_any_new_class_is_a_condition():
     assert (found.recall.evidence, found.conditions) == ("measured", ("transfer",))
 
 
-@pytest.mark.parametrize(
-    ("version", "rows", "verdict"),
-    [(2, 59, "certified"), (2, 58, "undecided"), (1, 117, "certified"), (1, 116, "undecided")],
-)
-def test_the_rows_that_each_of_twenty_classes_needs(version, rows, verdict):
-    # 0.95 to the 59th is the first power below η, and to the 117th the first below η/20.
+@pytest.mark.parametrize(("rows", "verdict"), [(59, "certified"), (58, "undecided")])
+def test_the_rows_that_each_of_twenty_classes_needs(rows, verdict):
+    # 0.95 to the 59th is the first power below η.
     classes = {f"class {at}": tally(rows, rows) for at in range(20)}
-    assert by_class(classes, version=version).verdict == verdict
+    assert by_class(classes).verdict == verdict
 
 
 @pytest.mark.parametrize(
     ("changes", "lower"),
     [
         ({}, exact_lower(70, 80, ETA)),
-        ({"version": 1}, exact_lower(70, 80, ETA / 3)),
         ({"thresholds_chosen": 1}, any_threshold_lower(70, 80, ETA / 3)),
     ],
 )

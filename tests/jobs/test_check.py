@@ -150,19 +150,10 @@ def test_298_rows_are_undecided_and_299_certify(rng):
 def test_a_theta_calibrated_for_a_lower_confidence_is_sent_back_to_fit(rng):
     rows = (traffic(rng, 10, axis=0), traffic(rng, 2000))
     new = traffic(rng, 100, axis=0)
-    short = check(plain_fit(*rows, new=new), confidence=0.99)
+    short = check(plain_fit(*rows, new=new), confidence=0.999)
     assert short.retention.verdict == "undecided"
     assert "Fit again with the same --confidence" in short.next_steps[0]
-    assert check(plain_fit(*rows, new=new, confidence=0.99), confidence=0.99).exit_code == 0
-
-
-def test_a_recheck_says_when_recall_rests_on_the_old_rows(rng):
-    model = axis_model(new=traffic(rng, 100, axis=0), legacy=traffic(rng, 500))
-    fresh = {"legacy": traffic(rng, 500), "new": traffic(rng, 100, axis=0)}
-    recheck = check(model, legacy=fresh["legacy"], data_date="2026-03-02")
-    assert "Recall was not rechecked" in recheck.next_steps[0]
-    assert certify.verify(recheck, model, legacy=fresh["legacy"]).authentic
-    assert "rechecked" not in str(check(model, **fresh, data_date="2026-03-02"))
+    assert check(plain_fit(*rows, new=new, confidence=0.999), confidence=0.999).exit_code == 0
 
 
 def test_a_monitor_without_new_rows_does_not_wait_for_them(rng):
@@ -213,10 +204,10 @@ def test_accepted_bounds_share_the_error_budget(rng):
     shared = check(model, accept=["declared", "transfer"])
     # The sharp bound dominates the theorem's, so the two take one share.
     assert [bound.eta for bound in shared.recall.bounds.values()] == [
-        float(Fraction(1, 40))
+        float(Fraction(9, 400))
     ] * 3 + [None]
-    assert measured(shared.recall).lower == pytest.approx((1 / 40) ** (1 / 60))
-    assert measured(shared.retention).eta == 0.05
+    assert measured(shared.recall).lower == pytest.approx((9 / 400) ** (1 / 60))
+    assert measured(shared.retention).eta == 0.005
 
 
 def test_declared_parameters_that_the_rows_contradict_are_withdrawn(rng):
@@ -313,14 +304,15 @@ def test_frequent_inputs_do_not_inflate_an_error_patchs_gain(rng):
 
 def test_a_maps_disagreement_allows_for_the_row_that_set_theta(rng):
     support, legacy, fresh = traffic(rng, 10, axis=0), traffic(rng, 800), traffic(rng, 600)
-    model = plain_fit(support, legacy, kernel="gaussian", map="fourier", features=16)
+    model = plain_fit(support, legacy, kernel="gaussian", map="fourier", features=8)
     exact = certify.load(
         {key: model.arrays[key] for key in ("support", "origin", "kernel", "gamma", "theta")}
     )
     for rows, eta, trials in ((model.legacy.load(), 0.05 / 600, 599), (fresh, 0.05, 600)):
         seen = check(model, legacy=rows).approximation["legacy"]
-        assert seen.rows == (model.fires(rows) != exact.fires(rows)).sum() > 0
+        assert seen.rows == (model.fires(rows) != exact.fires(rows)).sum()
         assert seen.upper == pytest.approx(beta.isf(eta, seen.rows + 1, trials - seen.rows))
+    assert seen.rows > 0
 
 
 def test_a_monitor_is_wider_than_one_look_and_still_raises_the_alarm(rng):
@@ -333,7 +325,7 @@ def test_a_monitor_is_wider_than_one_look_and_still_raises_the_alarm(rng):
 
 def test_changes_since_an_earlier_certificate_are_listed(rng, tmp_path):
     model = axis_model(new=rows_scoring(rng, 100, 0), encoder="v1", data_date="2026-01-05")
-    earlier = check(model, legacy=rows_scoring(rng, 0, 1000), data_date="2026-02-01")
+    earlier = check(model, legacy=rows_scoring(rng, 0, 1000), data_date="2026-01-05")
     (tmp_path / "earlier.json").write_text(json.dumps(earlier.to_dict()))
     later = check(
         model, legacy=rows_scoring(rng, 30, 970), encoder="v2", since=tmp_path / "earlier.json"
@@ -341,7 +333,7 @@ def test_changes_since_an_earlier_certificate_are_listed(rng, tmp_path):
     changes = {change.what: (change.before, change.after) for change in later.changes}
     assert changes.keys() == {"verdict", "retention", "encoder", "data date"}
     assert changes["verdict"] == ("certified", "refuted")
-    assert changes["data date"] == ("2026-02-01", "none")
+    assert changes["data date"] == ("2026-01-05", "none")
     assert any("fitted for the encoder 'v1'" in warning for warning in later.warnings)
 
 

@@ -163,8 +163,8 @@ def test_transfer_takes_no_share_where_it_could_not_apply(rng):
     model, new = labelled_world(rng, 30)
     assert check(model, accept=["transfer"]).recall.bounds["transfer"].status == "ok"
     found = check(model, new=new, accept=["transfer"]).recall
-    assert (found.bounds["measured"].eta, found.bounds["transfer"].status) == (0.05, "unavailable")
-    assert found.lower == pytest.approx(0.05 ** (1 / 14))
+    assert (found.bounds["measured"].eta, found.bounds["transfer"].status) == (0.045, "unavailable")
+    assert found.lower == pytest.approx(0.045 ** (1 / 14))
 
 
 def test_a_transfer_bound_is_not_said_to_hold_over_all_looks(rng):

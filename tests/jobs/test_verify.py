@@ -127,7 +127,7 @@ def test_key_order_does_not_decide_between_two_equally_bad_classes():
         (("recall", "lower"), None, "recall.lower"),
         (("recall", "lower"), float("nan"), "recall.lower"),
         (("recall",), [], "recall"),
-        (("format",), 3, "format"),
+        (("format",), 4, "format"),
         (("observed", "legacy", "trials"), 10**30, "observed.legacy.trials"),
         (("observed", "legacy", "successes"), 10**6, "observed"),
         (("observed", "new"), {}, "observed"),
