@@ -14,7 +14,7 @@ from certify.gate.alarms import alarm, worst_window
 from certify.gate.designs import Independent, Monitored
 from certify.record.observed import Tally
 
-RUNS, STREAMS, LOOKS, ROWS_PER_LOOK = 1_000, 1_000, 100, 500
+RUNS, STREAMS, LOOKS, ROWS_PER_LOOK = 400, 1_000, 100, 500
 ETA = Fraction(1, 20)
 AXIS = {"support": [[5.0, 0.0]], "kernel": "linear", "theta": 3.0}  # its score is the first feature
 EXAMPLES = np.array([[5.0, 0.0]])
@@ -119,7 +119,7 @@ def whole_verdict(rng):
     """A fifth of the new class lies where θ should be, so nearly every θ misses a requirement."""
     centres = np.array([[2.33, 0.0], [8.0, 0.0]])
     new = centres[(rng.random(14) > 0.201).astype(int)] + 0.005 * rng.normal(size=(14, 2))
-    model = plain_fit(EXAMPLES, rng.normal(size=(299, 2)), new=new)
+    model = plain_fit(EXAMPLES, rng.normal(size=(528, 2)), new=new)
     unit, level = line(model)
     recall = norm.cdf((centres @ unit - level) / 0.005) @ [0.201, 0.799]
     found = check(model, independent_rows=True)
@@ -178,35 +178,6 @@ def monitored():
     )
 
 
-def doubts(path):
-    rows, labels = load_embeddings(path)
-    names, rng = np.unique(labels), np.random.default_rng(0)
-
-    def users(pool, count, size, correlation):
-        shared, own = (pool[rng.choice(len(pool), n, n > len(pool))] for n in (count, count * size))
-        mean = pool.mean(axis=0)
-        mixed = correlation**0.5 * (shared - mean).repeat(size, 0) + (1 - correlation) ** 0.5 * (
-            own - mean
-        )
-        return (mean + mixed) / np.linalg.norm(mean + mixed, axis=1, keepdims=True)
-
-    cases = {
-        "independent rows": lambda own, others: (own, others[:2_000]),
-        "10 rows a user, correlation 0.95": lambda own, others: (users(own, 15, 10, 0.95), None),
-        "the same, shuffled": lambda own, others: (rng.permutation(users(own, 15, 10, 0.95)), None),
-        "5 rows a user, correlation 0.5": lambda own, others: (users(own, 20, 5, 0.5), None),
-        "the same, shuffled ": lambda own, others: (rng.permutation(users(own, 20, 5, 0.5)), None),
-    }
-    found = {name: [] for name in cases}
-    for label in names:
-        own, others = (rng.permutation(rows[at]) for at in (labels == label, labels != label))
-        model = {"support": own[:10], "origin": others[-1_000:], "kernel": "linear", "theta": 0.3}
-        for name, case in cases.items():
-            new, legacy = case(own[10:], others)
-            found[name].append(bool(check(model, new=new, legacy=legacy).doubts))
-    return {name: f"{np.mean(fired):.1%}" for name, fired in found.items()}
-
-
 def copies(path):
     rows = load_embeddings(path)[0]
     points, rng = sketches(rows), np.random.default_rng(0)
@@ -240,37 +211,33 @@ def main(paths):
         "and 99% retention are required. Rows are normal in the plane and the corrector is linear, "
         "so every true rate is known exactly.",
         "## One claim",
-        f"Each error rate is from {RUNS:,} runs of `check`, so its standard error is about 0.7 "
+        f"Each error rate is from {RUNS:,} runs of `check`, so its standard error is about 1.1 "
         f"points; the last column, and the rows whose groups are not named, are from {RUNS // 5} "
         "runs. A run has 60 new or 1,000 legacy draws, which are rows or groups. A group's rows "
         "have a correlation of 0.95. The unequal groups have from 1 to 600 rows, and those that "
         "score high are larger. For the two errors the truth lies just on the wrong side of the "
         "requirement, and at most 5% is allowed. A good corrector has 95% recall or 99.8% "
-        "retention, or is whatever `fit` gave.",
+        "retention, or is whatever `fit` gave. Groups that are not named pass only where they "
+        "raise no [doubt](doubts.md).",
         table(
             ("design", "claim", "wrongly passed", "wrongly refuted", "a good one passes"), designs()
         ),
         exact_rates(),
         "## The whole verdict",
-        "When `fit` sets θ, the two claims' errors add. With 299 legacy rows, 14 held-out rows, "
+        "When `fit` sets θ, the two claims' errors add, so they share η. With 528 legacy rows, "
+        " 14 held-out rows, "
         "and 20.1% of the new class just where θ should be, "
-        f"**{share(whole_verdict, 2 * RUNS)[0]}** of {2 * RUNS:,} runs were certified wrongly. The "
-        "certificate allows 10%.",
+        f"**{share(whole_verdict, 3 * RUNS)[0]}** of {3 * RUNS:,} runs were certified wrongly. The "
+        "certificate allows 5%.",
         "## A monitor",
         f"{STREAMS:,} streams of outcomes are put to the gate's own code. The healthy ones are "
         f"looked at {LOOKS} times, with {ROWS_PER_LOOK} more rows each time, and the falling ones "
         "every 50 rows.",
         monitored(),
-        "## Warnings on rows without groups",
+        "## Inexact copies",
         "Data: all-MiniLM-L6-v2 embeddings of Banking77 (Casanueva et al., 2020, CC BY 4.0; "
         "collected and labelled by PolyAI) and of CLINC150 (Larson et al., 2019, CC BY 3.0; "
-        "written and labelled by that study's crowd workers). Each intent plays the new class "
-        "once. The table gives the share of checks with any doubt: clusters, scale or encoder. "
-        "Independent rows are the intent's other rows and 2,000 legacy rows, shuffled. A user's "
-        "rows are simulated, by mixing one real row into several others.",
-        by_file(doubts, paths),
-        "Weak clusters in a shuffled file go unnoticed, so no warning does not mean no groups.",
-        "## Inexact copies",
+        "written and labelled by that study's crowd workers).",
         "Every row of each set is copied. Rows less than 10⁻⁵ apart are not called different: "
         "their texts differ only in case or spacing, which the encoder ignores.",
         by_file(copies, paths),

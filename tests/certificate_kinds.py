@@ -1,6 +1,5 @@
 """Small models of every kind, each with its certificate."""
 
-from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -34,6 +33,13 @@ def fitted(axis=0, **options):
     labels = np.arange(1500) % 25
     support, new = rows(10, 3, axis, 6), rows(90, 4, axis, 6)
     return plain_fit(support, rows(1500, 5), legacy_labels=labels, new=new, **options)
+
+
+def like_its_classes():
+    rng, labels = np.random.default_rng(0), np.arange(1500) % 25
+    centres = 2 * rng.normal(size=(26, 16))
+    support, legacy = (centres[at] + rng.normal(size=(len(at), 16)) for at in ([25] * 10, labels))
+    return plain_fit(support, legacy, legacy_labels=labels)
 
 
 def stack():
@@ -83,7 +89,7 @@ KINDS = {
         fitted(),
         {"accept": ["transfer", "estimated"], "prevalence": 0.2, "min_class_retention": 0.5},
     ),
-    "transfer": lambda: (replace(fitted(), new=None), {"accept": ["transfer"]}),
+    "transfer": lambda: (like_its_classes(), {"accept": ["transfer"]}),
     "mapped": lambda: (fitted(kernel="gaussian", map="fourier", features=64), {}),
     "volume": lambda: (plain(), {"reading": "volume"}),
     "monitor": lambda: (plain(), {"monitor": True, "since": build("refuted").certificate}),

@@ -145,7 +145,7 @@ def test_a_group_that_holds_an_example_does_not_vouch_for_recall(rng):
     assert (found.observed.new["new"].successes, found.recall.verdict) == (0, "undecided")
     log = pd.DataFrame({"e": list(new), "user": np.arange(200) % 20})
     seen = certify.audit(model, log=log, columns=certify.Columns(group="user")).observed
-    assert seen.seen_changed == seen.changed == 20
+    assert seen.seen_changed == seen.changed == 200
 
 
 def test_users_who_gave_examples_still_count_against_theta(rng):

@@ -1,0 +1,130 @@
+"""What `check` doubts, rightly and wrongly: python reports/doubts.py EMBEDDINGS.npz..."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import load_embeddings, table, write_report
+
+import certify
+
+SHOTS, LEGACY, HELD_OUT, MISLED_CLASSES = 10, 1_200, 30, 12
+REPORT = """
+# What `check` doubts, rightly and wrongly
+
+`python reports/doubts.py EMBEDDINGS.npz...`
+
+Data: all-MiniLM-L6-v2 embeddings of Banking77 (Casanueva et al., 2020, CC BY 4.0; collected and
+labelled by PolyAI) and of CLINC150 (Larson et al., 2019, CC BY 3.0; written and labelled by that
+study's crowd workers). An intent plays the new class, with {shots} examples and {held_out} held-out
+rows, against {legacy:,} unlabelled rows of the others.
+
+## False alarms
+
+`fit` and `check` get no optional flag, and every intent plays once in each order. A sorted sample
+keeps the order of the data set, with the legacy rows sorted by intent. A check counts if it raises
+any doubt, even where the verdict would not have been a pass.
+
+{honest}
+
+## Misleading rows
+
+Each cell counts the checks that passed, of those that were made on {misled} intents. Here `fit`
+gets `--min-retention 0.99`, so that θ is low and honest rows mostly pass. A user's rows are
+simulated, by mixing one real row into several others. The rows that the patch found come from
+a patch whose θ is set to catch 60% of the class.
+
+{misleading}
+
+## What is not caught
+
+- Weak clusters in a shuffled file, as the table shows, and groups of more than about 32 rows.
+- Rows that a patch found, if the patch was fitted again with a lower θ, if a row that it misses is
+  among them, or often if they are as few as 14.
+- Another encoder, where the legacy rows vary equally in all directions or have under 16 features.
+- Rows that are no random sample of the traffic to come for any other reason.
+"""
+
+
+def check(model, **options):
+    return certify.check(model, episodes=1, **options)
+
+
+def honest(rows, labels, rng):
+    names, doubted = np.unique(labels), {"sorted": [], "shuffled": []}
+    for name in names:
+        own = np.flatnonzero(labels == name)
+        others = rng.choice(np.flatnonzero(labels != name), LEGACY, replace=False)
+        by_intent = others[np.lexsort((others, labels[others]))]
+        support = rng.choice(own, SHOTS, replace=False)
+        rest = np.setdiff1d(own, support)
+        samples = {
+            "sorted": (by_intent, np.sort(rng.choice(rest, HELD_OUT, replace=False))),
+            "shuffled": (others, rng.choice(rest, HELD_OUT, replace=False)),
+        }
+        for order, (legacy, new) in samples.items():
+            found = check(certify.fit(rows[support], rows[legacy], new=rows[new]))
+            doubted[order] += found.doubts[:1]
+    return {
+        order: f"{len(kinds)} of {len(names)}" + f" ({', '.join(sorted(set(kinds)))})" * bool(kinds)
+        for order, kinds in doubted.items()
+    }
+
+
+def users(rng, pool, count, size, correlation):
+    shared, own = (pool[rng.choice(len(pool), n, n > len(pool))] for n in (count, count * size))
+    mean = pool.mean(axis=0)
+    mixed = mean + correlation**0.5 * (shared - mean).repeat(size, 0)
+    mixed += (1 - correlation) ** 0.5 * (own - mean)
+    return mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+
+
+def misleading_checks(rng, support, pool, legacy):
+    """Each situation's certificate. The first is the honest one, for comparison."""
+    new, width = pool[:HELD_OUT], legacy.shape[1]
+    model = certify.fit(support, legacy, new=new, encoder="A", min_retention=0.99)
+    yield "Honest rows", check(model)
+    yield "`--encoder A`, then `--encoder B`", check(model, encoder="B")
+
+    def remade(change):
+        return check(certify.fit(change(support), legacy, new=change(new), min_retention=0.99))
+
+    turn = np.linalg.qr(rng.normal(size=(width, width)))[0].astype(np.float32)
+    order = rng.permutation(width)
+    yield "Examples and new rows are rotated", remade(lambda rows: rows @ turn)
+    yield "… have their columns in another order", remade(lambda rows: rows[:, order])
+    yield "… are not normalised", remade(lambda rows: rows * rng.uniform(4, 7, (len(rows), 1)))
+
+    yield "100 legacy rows, five times over", check(model, legacy=np.tile(legacy[-100:], (5, 1)))
+    strict = certify.load({**model.arrays, "theta": np.quantile(model.score(pool), 0.4)})
+    found = pool[strict.fires(pool)][:HELD_OUT]
+    yield "The new rows are those that the patch found", check(strict, new=found, min_retention=0)
+
+    close, loose = users(rng, pool, 6, 10, 0.95), users(rng, pool, 10, 10, 0.5)
+    named = pd.DataFrame({"embedding": list(loose), "user_id": np.arange(100) // 10})
+    yield "10 users of 10 rows, in an unnamed `user_id`", check(model, new=named)
+    for words, rows in (("correlation 0.95", close), ("correlation 0.5", loose)):
+        yield f"Users of 10 rows with no column, {words}", check(model, new=rows)
+        yield f"… {words}, shuffled", check(model, new=rng.permutation(rows))
+
+
+def misleading(rows, labels, rng):
+    passed = {}
+    for name in rng.choice(np.unique(labels), MISLED_CLASSES, replace=False):
+        own, others = (rng.permutation(rows[at]) for at in (labels == name, labels != name))
+        for words, found in misleading_checks(rng, own[:SHOTS], own[SHOTS:], others[:LEGACY]):
+            passed[words] = passed.get(words, 0) + (found.verdict == "certified")
+    return passed
+
+
+def by_file(study, paths):
+    found = [study(*load_embeddings(path), np.random.default_rng(0)) for path in paths]
+    lines = [(words, *(each[words] for each in found)) for words in found[0]]
+    return table(("", *(Path(path).stem for path in paths)), lines)
+
+
+if __name__ == "__main__":
+    sizes = {"shots": SHOTS, "held_out": HELD_OUT, "legacy": LEGACY, "misled": MISLED_CLASSES}
+    tables = {study.__name__: by_file(study, sys.argv[1:]) for study in (honest, misleading)}
+    write_report(__file__, REPORT.format(**sizes, **tables))
