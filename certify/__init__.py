@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from certify.jobs.export import export
     from certify.jobs.fit import fit
     from certify.jobs.verify.verification import verify
-    from certify.models.model import Model
-    from certify.models.model_keys import load
+    from certify.models.model import Model, load
     from certify.record.audit import Audit
     from certify.record.certificate import Certificate
 
@@ -54,7 +53,7 @@ _HOMES = {
     "check": "jobs.check.check",
     "export": "jobs.export",
     "fit": "jobs.fit",
-    "load": "models.model_keys",
+    "load": "models.model",
     "sample": "jobs.audit.audit",
     "verify": "jobs.verify.verification",
 }

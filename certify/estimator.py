@@ -15,8 +15,7 @@ from certify.base.labels import has_label
 from certify.files.keys import Keys, as_keys
 from certify.files.values import as_labels, as_rows, label_text
 from certify.jobs.fit import fit
-from certify.models.model import Model
-from certify.models.model_keys import load
+from certify.models.model import Model, load
 
 _MOST_MISTAKES = 20  # that teach an error patch; the rest are left to judge it
 

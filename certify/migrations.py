@@ -193,6 +193,8 @@ class _ReleasedModules:
         if self.loader is not None:
             module.__loader__ = module.__spec__.loader = self.loader
             self.loader.exec_module(module)
+        if any(name.startswith(f"{module.__name__}.") for name in _MODULES):
+            vars(module).setdefault("__path__", [])  # it was a package
         vars(module).setdefault("__getattr__", partial(_released, module.__name__))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from certify.jobs.audit.audit import Models, audit
 from certify.jobs.check.check import check
-from certify.models.model_keys import ModelSource
+from certify.models.model import ModelSource
 from certify.record.audit import Audit
 from certify.record.certificate import Certificate
 from certify.render.formats import render

@@ -13,7 +13,7 @@ from common import CREDIT, episode, load_embeddings, table, write_report
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
-from certify.models.model_keys import load
+from certify.models.model import load
 from certify.paper.assumed_bounds import assumed_bound
 from certify.paper.study import Study, study
 from certify.record.parts import ClaimBound, ModelSummary

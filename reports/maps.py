@@ -10,7 +10,7 @@ from sklearn.kernel_approximation import Nystroem
 from threadpoolctl import threadpool_limits
 
 from certify.rates.binomial import rate_lower
-from certify.scoring.maps import exact_twin
+from certify.scoring.corrector import exact_twin
 
 INTENTS, SHOTS, LEGACY, FRESH, TIMED = 25, 10, 4000, 1000, 4000
 SPACES = [

@@ -18,6 +18,7 @@ from common import load_embeddings, plain_fit, table, write_report
 from scipy import stats
 
 import certify
+from certify.models.provenance import FIT_KEYS
 from certify.scoring.corrector import Corrector
 from certify.scoring.stage import Cast, Played
 from certify.training.contamination import find_suspects
@@ -76,7 +77,8 @@ class World:
             own[:shots], rows[legacy], legacy_labels=labels[legacy], seed=seed, **options
         )
         self.record, self.kernel = model.provenance.record, model.corrector.space.kernel
-        self.model = model = replace(model, provenance=None) if by_hand else model
+        keys = {key: value for key, value in model.arrays.items() if key not in FIT_KEYS}
+        self.model = model = replace(model, arrays=keys) if by_hand else model
         self.transfer, self.stage, self.classes, history = replayed(model)
         self.level, self.calibrated = history.anchor_level, self.transfer.thresholds == "calibrated"
         self.predict = history.predictor(

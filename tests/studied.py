@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.models.model_keys import load
+from certify.models.model import load
 from certify.paper.assumed_bounds import assumed_bound
 from certify.paper.study import study
 from certify.record.parts import ModelSummary

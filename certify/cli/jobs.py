@@ -130,7 +130,7 @@ def audit(format: str, output: tuple[str, ...] = (), **options: Any) -> int:
 @command(
     "Write a patch as a file that other languages can serve.",
     "MODEL... output!",
-    output=Option("FILE", "patch.onnx, or patch.json where the score is linear.", written=True),
+    output=Option("FILE", "patch.onnx; for a linear score, also .json or .sql.", written=True),
 )
 def export(model: tuple[str, ...], output: str) -> None:
     """Write MODEL (several for a stack, in order) as a file that other languages can serve.

@@ -76,7 +76,7 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
     from certify.jobs.plan import Goal, plan_from_model, plan_from_numbers
     from certify.jobs.samples import Given, open_samples
     from certify.jobs.settings import require_count, resolve
-    from certify.models.model_keys import load
+    from certify.models.model import load
     from certify.record.settings import Settings
     from certify.render.plan import screen
 

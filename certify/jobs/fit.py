@@ -21,11 +21,8 @@ from certify.files.rows import Rows, naming_zero_rows
 from certify.files.sheet_answers import as_sheets
 from certify.jobs.audit.picked import require_not_picked
 from certify.jobs.settings import require_count, resolve
-from certify.models.about import read_about
-from certify.models.model import Model
-from certify.models.model_keys import REQUIREMENTS, ModelSource
+from certify.models.model import REQUIREMENTS, Model, ModelSource, column_arrays, read_about
 from certify.models.stack import load_stack, require_stackable
-from certify.models.writing import column_arrays
 from certify.training.aims import Aims
 from certify.training.doubts import with_samples_seen
 from certify.training.fit import train

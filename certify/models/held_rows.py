@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,55 +9,52 @@ from certify.base.arrays import occurs_in
 from certify.files.fingerprints import fingerprints
 from certify.scoring.corrector import Corrector
 from certify.scoring.kernels import Linear
-from certify.scoring.maps import MappedSpace
 from certify.scoring.rivals import remoteness_of
 from certify.scoring.space import Space
-
-if TYPE_CHECKING:
-    from certify.models.model import Model
 
 _ALIKE = 2.0**-10  # of D: copies that were encoded again, or saved in half precision, are nearer
 _WHOSE = {
     "examples": "example{s} that the patch was built from",
     "legacy": "row{s} of legacy traffic",
+    "taught": "answered row{s} or legacy centre{s}",
 }
 
 
-def rows_in_export(models: Sequence["Model"]) -> dict[str, int]:
+def rows_in_export(correctors: Sequence[Corrector]) -> dict[str, int]:
     """By kind: the rows that the kernel needs, and those that can be read off the weights."""
-    held = (_needed(model.corrector) | _lone_examples(model.corrector) for model in models)
+    held = (_needed(corrector) | _lone_examples(corrector) for corrector in correctors)
     return dict(sum(held, Counter[str]()))
 
 
-def describe_export(models: Sequence["Model"]) -> str:
-    means = _small_means(models)
-    if counts := rows_in_export(models):
+def describe_export(correctors: Sequence[Corrector]) -> str:
+    means = _small_means(correctors)
+    if counts := rows_in_export(correctors):
         return (
-            f"{_cause(models)}, so the file holds the embeddings of {_listed(counts)}. "
+            f"{_cause(correctors)}, so the file holds the embeddings of {_listed(counts)}. "
             f"Guard it as you guard those rows.{means}"
         )
     return f"The file holds none of your {'examples' if means else 'rows'}.{means}"
 
 
-def rows_in_model_file(model: "Model") -> str:
+def rows_in_model_file(corrector: Corrector, labelled: bool) -> str:
     """What a model still holds when it is saved without its evidence."""
-    counts = _anchors(model.corrector) | _in_space(model.corrector)  # landmarks are among them
-    labels = ", with their labels" * (model.origin_labels is not None and "legacy" in counts)
+    counts = _anchors(corrector) | _in_space(corrector)  # landmarks are among them
+    labels = ", with their labels" * (labelled and "legacy" in counts)
     held = f"The file still holds the embeddings of {_listed(counts)}{labels}."
-    held += _small_means([model])
-    if "custom_rows" in model.corrector.space.arrays:
+    held += _small_means([corrector])
+    if "custom_rows" in corrector.space.arrays:
         return held
-    if rows_in_export([model]):
-        return f"{held} {_cause([model])}, so an export holds some too."
+    if rows_in_export([corrector]):
+        return f"{held} {_cause([corrector])}, so an export holds some too."
     return f"{held} `certify export` writes a file without those embeddings."
 
 
-def _cause(models: Sequence["Model"]) -> str:
+def _cause(correctors: Sequence[Corrector]) -> str:
     causes = {
         "the kernel needs rows": _needed,
         "the weights may reveal a class's only different example": _lone_examples,
     }
-    found = (why for why, rows in causes.items() if any(rows(m.corrector).total() for m in models))
+    found = (why for why, rows in causes.items() if any(rows(each).total() for each in correctors))
     return " and ".join(found).capitalize()
 
 
@@ -80,23 +76,24 @@ def _lone_examples(corrector: Corrector) -> Counter[str]:
 
 def _anchors(corrector: Corrector) -> Counter[str]:
     legacy = len(corrector.origin) if corrector.centre is None else 0  # a centre is their mean
-    return Counter(examples=len(corrector.support), legacy=legacy)
+    taught = len(corrector.taught.rows) if corrector.taught else 0
+    return Counter(examples=len(corrector.support), legacy=legacy, taught=taught)
 
 
 def _in_space(corrector: Corrector) -> Counter[str]:
     space = corrector.space
     if step := remoteness_of(space):  # a counter-example is a centre of its own
         return Counter(legacy=int((step.counts == 1).sum()))
-    if not isinstance(space, MappedSpace) or "nystroem_landmarks" not in space.arrays:
+    if space.before is None or "nystroem_landmarks" not in space.arrays:
         return Counter()
     examples = Space(Linear(), space.before).embed(corrector.support)
     own = occurs_in(fingerprints(space.arrays["nystroem_landmarks"]), fingerprints(examples))
     return Counter(examples=int(own.sum()), legacy=int((~own).sum()))
 
 
-def _small_means(models: Sequence["Model"]) -> str:
+def _small_means(correctors: Sequence[Corrector]) -> str:
     """The mean of a few similar rows is close to each, and a model does not say if they differ."""
-    steps = filter(None, (remoteness_of(model.corrector.space) for model in models))
+    steps = filter(None, (remoteness_of(corrector.space) for corrector in correctors))
     sizes = [size for step in steps for size in step.counts if size > 1]
     if not sizes:
         return ""

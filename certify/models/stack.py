@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.files.rows import Rows
-from certify.models.model import Model
-from certify.models.model_keys import ModelSource, load
+from certify.models.model import Model, ModelSource, load
 from certify.scoring.decider import Stack
 
 

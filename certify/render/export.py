@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from certify.record.export import Export
+from certify.jobs.export import Export
 from certify.render.terminal import titled
 
 
@@ -20,8 +20,15 @@ def screen(result: Export, models: Sequence[str]) -> Iterator[RenderableType]:
             f"{at} = {label or 'new class'}" for at, label in enumerate(result.labels)
         )
         yield titled("Gives", f"fires, score and winner (−1 = none, {winners})")
+    if result.format == "sql":
+        columns = (
+            f"id, embedding (vector({result.width}))" + ", prediction" * result.needs_prediction
+        )
+        yield titled("Takes", f"a PostgreSQL table or view named messages, with {columns}")
+        yield titled("Gives", "id, winner and label, for each row on which the patch fires")
     yield titled(
         "Tried",
+        f"{'its numbers, without a database, ' * (result.format == 'sql')}"
         f"on {result.stored_rows:,} stored rows and {result.near_rows:,} points beside θ: no "
         f"certain decision differs, and no score by more than {result.largest_gap:.2g}",
     )

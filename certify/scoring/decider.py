@@ -139,11 +139,11 @@ class Stack:
 def noise_margin(corrector: Corrector, theta: float) -> float:
     """How far encoding a row again is taken to move a score near θ (docs/proofs/noise.md).
 
-    The scale of the scores is the way from θ to D, the examples' mean score.
+    The scale of the scores is the way from θ to the examples' mean score.
     """
-    reach = abs(corrector.mean_norm - theta)
+    reach = abs(corrector.level - theta)
     if corrector.space.explicit:
-        return _NOISE * max(reach, corrector.mean_norm / 256)
+        return _NOISE * max(reach, corrector.level / 256)
     return _NOISE * min(reach, abs(theta))  # a narrow kernel's scores fade to 0, as does the noise
 
 

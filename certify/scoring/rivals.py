@@ -10,13 +10,30 @@ from functools import cached_property
 
 import numpy as np
 
+from certify.base import limits
 from certify.base.arrays import Floats
-from certify.scoring.kernels import EXP_OPERATIONS, Kernel, KernelValues, Linear, inner_products
+from certify.base.errors import InputError
+from certify.scoring.fields import Fields
+from certify.scoring.graph import Graph
+from certify.scoring.kernels import (
+    EXP_OPERATIONS,
+    Kernel,
+    KernelValues,
+    Linear,
+    inner_products,
+    register,
+)
 from certify.scoring.roundoff import Rounded, roundoff, row_maxima, scaled, shifted, underflow
 from certify.scoring.space import Space, Step, UnitLength
 
 COUNTER_LABEL = "(counter-example)"  # of a centre that belongs to no legacy class
 _BLOCK_ENTRIES = 2**19
+KERNELS = ("rivals", "contrast")
+_CONSTANTS = ("rival_sharpness", "rival_weight", "rival_level")
+KEYS = (
+    *("sphere_centre", "sphere_height"),
+    *("rival_centres", "rival_counts", "rival_labels", *_CONSTANTS),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +48,11 @@ class Sphere(Step):
         height = np.full((len(near), 1), self.height, near.dtype)
         error += abs(self.height - float(near.dtype.type(self.height)))
         return UnitLength().apply(Rounded(np.hstack([near, height]), error))
+
+    def nodes(self, graph: Graph, rows: str) -> str:
+        near = graph.op("Sub", rows, graph.operand("centre", self.centre))
+        raised = graph.op("Concat", near, graph.operand("height", self.height), axis=1)
+        return UnitLength().nodes(graph, raised)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +73,15 @@ class Remoteness(Step):
     def apply(self, rows: Rounded) -> Rounded:
         heights, error = self._heights(rows, self.counts[:, None])
         return Rounded(np.hstack([rows.values, heights]), np.hypot(rows.error, error))
+
+    def nodes(self, graph: Graph, rows: str) -> str:
+        op = graph.op
+        exponents = op("MatMul", rows, graph.constant("rivals", self.sharpness * self.centres.T))
+        shares = graph.constant("shares", self.counts[:, None] / self.counts.sum())
+        logs = op("Log", op("MatMul", op("Exp", exponents), shares))
+        nearness = op("Div", logs, graph.operand("sharpness", self.sharpness))
+        gaps = op("Sub", graph.operand("level", self.level), nearness)
+        return op("Concat", rows, op("Mul", gaps, graph.operand("weight", self.weight)), axis=1)
 
     def without(self, rows: Rounded, names: Sequence[str]) -> tuple[Floats, Floats]:
         """t for N rows z, with each named class's centres left out in turn, and N error bounds.
@@ -85,6 +116,7 @@ class Remoteness(Step):
         return heights, self.weight * error + (2 + self.weight) * underflow(shares)
 
 
+@register
 @dataclass(frozen=True)
 class Rivals(Linear):
     """The linear kernel on (z, t): nearness to the examples, less nearness to the rivals."""
@@ -100,22 +132,29 @@ class Rivals(Linear):
         return products + heights * others
 
 
+@register
 @dataclass(frozen=True)
 class Contrast(Kernel):
     """A Gaussian kernel on z, magnified by exp(γt) where legacy rows are scarce."""
 
     name = "contrast"
+    parameters = ("gamma",)
+    tried = (1.0,)
+
     gamma: float
+
+    @classmethod
+    def read(cls, fields: Fields) -> Kernel:
+        if (gamma := fields.positive("gamma")) is None:
+            raise InputError("The contrast kernel needs `gamma`. Keep it as `fit` wrote it.")
+        return cls(gamma)
 
     @property
     def formula(self) -> str:
         return f"exp({self.gamma:.6g}·(⟨z,z′⟩ − 1 + t + t′))"
 
     def enclose(self, rows: Rounded, anchors: Rounded) -> KernelValues:
-        # γ(⟨z, z′⟩ + t) is the product of (z, t) and γ(z′, 1).
-        slopes = anchors.values.copy()
-        slopes[:, -1] = 1
-        exponents, drift = inner_products(rows, scaled(Rounded(slopes, anchors.error), self.gamma))
+        exponents, drift = inner_products(rows, scaled(_slopes(anchors), self.gamma))
         offsets = self.gamma * (anchors.values[:, -1] - 1)
         exponents += offsets.astype(exponents.dtype)
         size = row_maxima(np.abs(exponents)) + np.abs(offsets).max()
@@ -123,6 +162,13 @@ class Contrast(Kernel):
         values = np.exp(exponents, out=exponents)
         growth = np.expm1(drift + roundoff(values, EXP_OPERATIONS + 1))
         return KernelValues(values, growth, underflow(values) * (2 + growth))
+
+    def nodes(self, graph: Graph, rows: str, anchors: Rounded) -> str:
+        slopes = graph.anchors(_slopes(anchors), self.gamma)
+        heights = self.gamma * (anchors.values[:, -1] - 1)
+        offsets = graph.operand("heights", heights, self.gamma * anchors.error)
+        products = graph.op("MatMul", rows, graph.op("Transpose", slopes))
+        return graph.op("Exp", graph.op("Add", products, offsets))
 
     def of_parts(self, products: Floats, heights: Floats, others: Floats) -> Floats:
         """κ from ⟨z, z′⟩, t and t′, which broadcast. It has no error bound."""
@@ -137,6 +183,30 @@ class Contrast(Kernel):
 
     def unstraighten(self, scores: Floats) -> Floats:
         return np.exp(scores)
+
+
+def _slopes(anchors: Rounded) -> Rounded:
+    """⟨z, z′⟩ + t is the product of (z, t) and (z′, 1)."""
+    slopes = anchors.values.copy()
+    slopes[:, -1] = 1
+    return Rounded(slopes, anchors.error)
+
+
+def read_rivals(fields: Fields, width: int) -> tuple[tuple[Sphere, Remoteness], str]:
+    sphere = Sphere(fields.keep("sphere_centre", width), fields.keep_positive("sphere_height"))
+    centres = fields.keep("rival_centres", None, width + 1)
+    counts = fields.keep("rival_counts", len(centres))
+    if not ((counts >= 1) & (counts <= limits.SAMPLE_ROWS)).all():
+        raise InputError(
+            f"`rival_counts` must hold numbers from 1 to {limits.SAMPLE_ROWS:,}. Run `fit` again."
+        )
+    names: tuple[str, ...] = ()
+    if labels := fields.labels("rival_labels", len(centres)):
+        names = tuple(labels.names[code] for code in labels.codes)
+        fields.kept["rival_labels"] = np.array(names)
+    sharpness, weight, level = map(fields.keep_positive, _CONSTANTS)
+    step = Remoteness(centres, counts, sharpness, weight, level, names)
+    return (sphere, step), f"against {len(centres):,} legacy centres"
 
 
 def remoteness_of(space: Space) -> Remoteness | None:

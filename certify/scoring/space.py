@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.base.errors import ZeroRowError
+from certify.base.errors import InputError, ZeroRowError
+from certify.scoring.graph import Graph
 from certify.scoring.kernels import Cosine, Kernel, Linear
 from certify.scoring.roundoff import (
     Rounded,
@@ -27,6 +28,10 @@ class Step(ABC):
     @abstractmethod
     def apply(self, rows: Rounded) -> Rounded:
         """Map the rows in their own precision. The result's error covers the input's too."""
+
+    def nodes(self, graph: Graph, rows: str) -> str:
+        """The same in ONNX."""
+        raise InputError(f"The step {type(self).__name__} has no ONNX form. Serve it from Python.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,24 @@ class Affine(Step):
         error = self.stretch * (error + roundoff(near, near.shape[1] + 1) * lengths)
         return Rounded(values, error + matrix.size * underflow(near) * (1 + lengths))
 
+    def nodes(self, graph: Graph, rows: str) -> str:
+        near = graph.op("Sub", rows, graph.operand("shift", self.shift))
+        if self.matrix.ndim == 1:
+            return graph.op("Mul", near, graph.operand("factors", self.matrix))
+        return graph.op("MatMul", near, graph.constant("matrix", self.matrix))
+
+
+class Scale(Affine):
+    """x ↦ (x − shift)·factors, with a bound that stays tight when the features' units differ."""
+
+    def apply(self, rows: Rounded) -> Rounded:
+        shift = self.shift.astype(rows.values.dtype)
+        near = rows.values - shift
+        values = (near * self.matrix).astype(near.dtype, copy=False)
+        error = self.stretch * rows.error + np.abs(self.matrix * (self.shift - shift)).sum()
+        error += roundoff(values, 4) * norms_above(values)
+        return Rounded(values, error + len(shift) * underflow(values) * (2 + self.stretch))
+
 
 class UnitLength(Step):
     """x ↦ x/‖x‖."""
@@ -66,14 +89,19 @@ class UnitLength(Step):
         error = 2 * rows.error / largest / lengths + roundoff(scaled, scaled.shape[1] + 8)
         return Rounded(scaled / lengths[:, None], error)
 
+    def nodes(self, graph: Graph, rows: str) -> str:
+        op = graph.op
+        scaled = op("Div", rows, graph.along_rows("ReduceMax", op("Abs", rows)))
+        return op("Div", scaled, op("Sqrt", graph.along_rows("ReduceSumSquare", scaled)))
+
 
 @dataclass(frozen=True, eq=False)
 class Space:
     """The feature space of a corrector.
 
     `kernel` is the one that the user named. `steps` come before it; with `mapped` they end in an
-    explicit approximation of it, and take its place. `arrays` are the keys of model.npz that
-    describe all this.
+    explicit approximation of it, and take its place, and `before` are those ahead of that map.
+    `arrays` are the keys of model.npz that describe all this.
     """
 
     kernel: Kernel
@@ -81,16 +109,12 @@ class Space:
     mapped: bool = False
     notes: tuple[str, ...] = ()  # the steps in words, for the certificate
     arrays: Mapping[str, Any] = field(default_factory=dict)
+    before: tuple[Step, ...] | None = None
 
     @property
     def explicit(self) -> bool:
         """Whether `embed` gives φ itself."""
         return self.mapped or isinstance(self.kernel, Linear)
-
-    @property
-    def format(self) -> int:
-        """The earliest format of model.npz that can store it."""
-        return 2 if "rival_centres" in self.arrays else 1
 
     @property
     def custom(self) -> Any:
@@ -124,4 +148,10 @@ class Space:
 def through(steps: tuple[Step, ...], rows: Rounded) -> Rounded:
     for step in steps:
         rows = step.apply(rows)
+    return rows
+
+
+def nodes_through(steps: tuple[Step, ...], graph: Graph, rows: str) -> str:
+    for step in steps:
+        rows = step.nodes(graph, rows)
     return rows

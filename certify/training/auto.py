@@ -4,22 +4,22 @@ The figures are estimates, and nothing certified rests on them.
 """
 
 import math
+from functools import cache
 from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers
-from certify.models.maps import rivals
 from certify.models.space_keys import space_of
 from certify.record.fit import Candidate
-from certify.scoring.kernels import Gaussian, Kernel, Linear, Polynomial
+from certify.scoring import rivals
+from certify.scoring.kernels import KERNELS, Kernel
 from certify.scoring.maps import MAPS
 from certify.scoring.roundoff import Rounded, squared_norms
 from certify.scoring.space import through
 from certify.training.steps import (
     WIDEST_UNASKED,
-    default_gamma,
     preparation_arrays,
     rival_arrays,
     spreads,
@@ -36,10 +36,6 @@ _LEFT_OUT = 400  # the most support rows that are used
 _ORIGIN_ROWS = 200
 _GEOMETRY_ROWS = 300
 _LEAST_BUDGET = 2  # rows of the traffic; a smaller share cannot be told from none
-# Each kernel with its γ, as a multiple of the default. A map must have its own kernels.
-_GAUSSIANS = (("gaussian", 1.0), ("gaussian", 4.0), ("gaussian", 16.0))
-_KERNELS = (("linear", 1.0), ("rivals", 1.0), ("contrast", 1.0), *_GAUSSIANS)
-_MAPPED_KERNELS = (("polynomial", 1.0), *_GAUSSIANS)
 _LEAST_REFERENCE = 20
 _UNEVEN = 3  # scaling is tried where a tenth of the features are this much narrower than one
 _TRIAL_FEATURES = 2_048  # wide rows get fewer trials
@@ -142,7 +138,7 @@ class Rehearsal:
         self._weights = trial.taught[self._teachers] / trial.taught.sum(axis=0)
         self._sampled = slice(len(trial.players), len(trial.players) + _GEOMETRY_ROWS)
         origin = self._training[:_ORIGIN_ROWS]
-        self._gammas = {name: default_gamma(name, origin) for name in ("gaussian", "polynomial")}
+        self._gamma = cache(lambda name: KERNELS[name].default_gamma(origin) or math.nan)
         self._pairs = _Pairs(self._rows, np.concatenate([self._rows[self._teachers], origin]))
         self._sample = _Pairs(self._rows[self._sampled], self._rows[self._sampled])
 
@@ -154,9 +150,9 @@ class Rehearsal:
 
     def _from_origin(self, setting: Setting) -> tuple[Floats, Floats]:
         """Each row's score in each episode, up to scale and shift, and the sample's Gram matrix."""
-        gamma = setting.narrowing * (self._gammas.get(setting.kernel) or math.nan)
-        kernels = (Linear(), Gaussian(gamma), Polynomial(2, gamma))
-        kernel = next(kernel for kernel in kernels if kernel.name == setting.kernel)
+        kind = KERNELS[setting.kernel]
+        gamma = setting.narrowing * self._gamma(kind.name)
+        kernel = kind(**kind.defaults, **({"gamma": gamma} if "gamma" in kind.parameters else {}))
         teachers, origin = np.hsplit(self._pairs.gram(kernel), [len(self._teachers)])
         shift = origin.mean(axis=1)[:, None] if setting.takes_origin else 0
         return teachers @ self._weights - shift, self._sample.gram(kernel)
@@ -198,7 +194,7 @@ class _Pairs:
         self._squares = squared_norms(rows)[:, None], squared_norms(anchors)
 
     def gram(self, kernel: Kernel) -> Floats:
-        if not isinstance(kernel, Polynomial):  # the only one whose ranking feels a shift
+        if kernel.ignores_shift:
             return kernel.of_products(*self._centred)
         return kernel.of_products(sum(self._shifts, self._centred[0]), *self._squares)
 
@@ -283,12 +279,16 @@ def candidates(reference: Floats, scale: bool, whiten: bool, map_name: str | Non
     scales = [True] if scale else [False, True][: 1 + bool(uneven)]
     narrow = reference.shape[1] <= WIDEST_UNASKED
     whitens = [True] if whiten else [False, True][: 1 + narrow]
-    allowed = MAPS.get(map_name or "")
-    kernels = [pair for pair in _MAPPED_KERNELS if pair[0] in allowed] if allowed else _KERNELS
+    mapped = map_name in MAPS
+    tried = {
+        name: kind.tried_mapped * (map_name in kind.maps) if mapped else kind.tried
+        for name, kind in KERNELS.items()
+    }
+    kernels = [(n, each) for n in sorted(tried, key=lambda n: len(tried[n])) for each in tried[n]]
     if reference.shape[1] < _FEWEST_FEATURES:
         kernels = [pair for pair in kernels if pair[0] not in rivals.KERNELS]
     return [
-        Setting(kernel, narrowing, scale, whiten, bool(allowed))
+        Setting(kernel, narrowing, scale, whiten, mapped)
         for scale, whiten, (kernel, narrowing) in product(scales, whitens, kernels)
     ]
 

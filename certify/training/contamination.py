@@ -11,8 +11,8 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.scoring.corrector import Corrector
+from certify.scoring.episodes import gram, support_left_out, thinned
 from certify.scoring.kernels import Linear
-from certify.scoring.left_out import gram, support_left_out, thinned
 from certify.scoring.rivals import remoteness_of
 from certify.scoring.space import Space
 

@@ -23,7 +23,7 @@ from certify.record.fit import Seen
 from certify.record.parts import Doubt
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch
-from certify.scoring.left_out import thinned
+from certify.scoring.episodes import thinned
 from certify.scoring.roundoff import squared_norms
 
 FEW_REPEATS = 0.01  # a share of the rows that is too small to sway a bound

@@ -12,7 +12,7 @@ from certify.models.model import Model
 from certify.rates.binomial import rows_needed
 from certify.rates.sample_size import misses_allowed
 from certify.scoring.decider import clear_above
-from certify.scoring.left_out import origin_left_out, support_left_out
+from certify.scoring.episodes import origin_left_out, support_left_out
 from certify.training.aims import Aims, Threshold
 from certify.training.calibrate import answers_after, clearances, lost_to, threshold_sparing
 from certify.training.gain import FiringCurve, error_curve

@@ -13,11 +13,9 @@ from certify.files.fingerprints import fingerprints
 from certify.files.opening import open_rows
 from certify.files.rows import Rows
 from certify.files.values import as_labels
-from certify.models.model import ORIGIN_CLASSES, ORIGIN_ROWS, Model
-from certify.models.model_keys import load, mean_row
+from certify.models.model import ORIGIN_CLASSES, ORIGIN_ROWS, Model, load, mean_row, spelled
 from certify.models.provenance import Provenance, Role
 from certify.models.space_keys import space_of
-from certify.models.writing import spelled
 from certify.record.fit import FitRecord, Taught
 from certify.scoring.maps import MAPS
 from certify.scoring.space import Affine
@@ -101,8 +99,7 @@ def train(
         model,
         theta=record.theta,
         legacy=_as_evidence(split.stored) if split.vouches else None,
-        provenance=provenance,
-        arrays=arrays | ({"format": 2} if is_second else {}),
+        arrays=arrays | ({"format": max(2, arrays["format"])} if is_second else {}),
         notes=tuple(notes),
     )
 

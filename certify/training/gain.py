@@ -10,7 +10,7 @@ import numpy as np
 
 from certify.base.arrays import Floats
 from certify.record.fit import Expected
-from certify.scoring.left_out import thinned
+from certify.scoring.episodes import thinned
 from certify.training.aims import CAUTIOUS_PREVALENCE
 
 _CUTS, _MOST_SCORES = 512, 1_000

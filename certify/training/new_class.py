@@ -8,7 +8,7 @@ from certify.base.arrays import Floats, Integers
 from certify.files.copies import copies_of
 from certify.models.model import Model
 from certify.scoring.corrector import Corrector
-from certify.scoring.left_out import support_left_out, thinned
+from certify.scoring.episodes import support_left_out, thinned
 from certify.training.aims import CAUTIOUS_PREVALENCE, Aims, Threshold
 from certify.training.calibrate import calibrate_theta, clear_of_earlier_classes, clearances_of
 from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects

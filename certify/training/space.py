@@ -8,25 +8,15 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.files.values import as_integer
-from certify.models.fields import Fields
-from certify.models.maps import rivals
-from certify.models.maps.custom import PROBE_ROWS
-from certify.models.maps.stored import require_features
-from certify.models.space_keys import (
-    ALIASES,
-    KERNEL_KEYS,
-    KERNELS,
-    NORMS,
-    PARAMETERS,
-    read_degree,
-    space_of,
-)
+from certify.models.space_keys import kernel_named, kernel_parameters, space_of
 from certify.record.fit import Candidate
-from certify.scoring.maps import MAPS
+from certify.scoring import rivals
+from certify.scoring.custom import PROBE_ROWS
+from certify.scoring.fields import Fields, require_features
+from certify.scoring.kernels import KERNELS, MEDIAN_ROWS, NORMS, Kernel, read_degree
+from certify.scoring.maps import MAPS, approximated_by
 from certify.training import auto, maps
-from certify.training.steps import MEDIAN_ROWS, default_gamma, preparation_arrays, rival_arrays
-
-_DEGREE = 2
+from certify.training.steps import preparation_arrays, rival_arrays
 
 
 @dataclass(frozen=True)
@@ -73,7 +63,7 @@ class SpaceOptions:
     @property
     def parameters(self) -> dict[str, Any]:
         """The kernel's parameters that were given."""
-        return {key: vars(self)[key] for key in KERNEL_KEYS[1:] if vars(self)[key] is not None}
+        return {k: v for k, v in vars(self).items() if k in kernel_parameters() and v is not None}
 
     @property
     def learns_from_rows(self) -> bool:
@@ -82,8 +72,8 @@ class SpaceOptions:
 
     def _check_parameters(self) -> None:
         for key in self.parameters:
-            if key not in PARAMETERS.get(self.kernel_name, ()):
-                takers = " or ".join(name for name, keys in PARAMETERS.items() if key in keys)
+            if key not in KERNELS.get(self.kernel_name, Kernel).parameters:
+                takers = " or ".join(k.name for k in KERNELS.values() if key in k.parameters)
                 raise InputError(
                     f"--{key} has no meaning with --kernel {self.kernel_name}. "
                     f"Leave it out, or use --kernel {takers}."
@@ -99,10 +89,10 @@ class SpaceOptions:
                 raise InputError(
                     f"--features is the size of a map. Give --map {'|'.join(MAPS)} too."
                 )
-        elif self.kernel_name not in (*MAPS[self.map], "auto"):
+        elif self.kernel_name not in (*(kernels := approximated_by(self.map)), "auto"):
             raise InputError(
                 f"--map {self.map} does not approximate --kernel {self.kernel_name}. "
-                f"Use --kernel {' or '.join(MAPS[self.map])}, or leave --map out."
+                f"Use --kernel {' or '.join(kernels)}, or leave --map out."
             )
 
     def _check_fitted_map(self) -> None:
@@ -128,8 +118,7 @@ def _canonical(options: dict[str, Any]) -> dict[str, Any]:
         "coef0": fields.positive("--coef0", zero=True),
     }
     if not callable(options["kernel"]):
-        kernel = fields.choice("--kernel", (*KERNELS, "auto", *ALIASES)) or "auto"
-        canonical["kernel"] = ALIASES.get(kernel, kernel)
+        canonical["kernel"] = kernel_named(fields, "--kernel", "auto") or "auto"
     if not (callable(options["map"]) or hasattr(options["map"], "transform")):
         canonical["map"] = fields.choice("--map", MAPS)
     if options["features"] is not None:
@@ -203,20 +192,18 @@ def learn_space(
         )
     preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
     prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
-    name = options.kernel_name
-    arrays = learned.arrays | preparation | {"kernel": name, **options.parameters}
+    name, kind = options.kernel_name, KERNELS.get(options.kernel_name, Kernel)
+    arrays = learned.arrays | preparation | {"kernel": name, **kind.defaults, **options.parameters}
     if name in rivals.KERNELS:
         rows, rejected = prepare(reference), prepare(counter)
         found = rival_arrays(
             name, rows, reference_labels, label_names, rejected, whitened=options.whiten
         )
         arrays, learned = found | arrays, learned._replace(origin=False)  # the centres do its work
-    elif name in PARAMETERS and options.sigma is None and options.gamma is None:
+    elif "gamma" in kind.parameters and options.sigma is None and options.gamma is None:
         gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
         arrays["gamma"] = narrowing * gamma
         learned = learned._replace(saw_support=learned.saw_support or saw_support)
-    if name == "polynomial":
-        arrays.setdefault("degree", _DEGREE)
     learned = learned._replace(arrays=arrays)
     if options.map_name == "nystroem":
         landmarks = maps.choose_landmarks(support, groups, origin, options.features, seed)
@@ -244,9 +231,10 @@ def _from_fitted(options: SpaceOptions, width: int) -> Learned:
 
 def _gamma(options: SpaceOptions, support: Floats, reference: Floats) -> tuple[float, bool]:
     """The default γ, and whether the reference rows were too few to give it without the support."""
-    if gamma := default_gamma(options.kernel, reference, options.norm):
+    default_gamma = KERNELS[options.kernel].default_gamma
+    if gamma := default_gamma(reference, options.norm):
         return gamma, False
-    if gamma := default_gamma(options.kernel, np.concatenate([support, reference]), options.norm):
+    if gamma := default_gamma(np.concatenate([support, reference]), options.norm):
         return gamma, True
     raise InputError(
         "The rows give no default bandwidth: they are all alike, or too extreme to square. "

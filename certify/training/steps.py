@@ -1,10 +1,9 @@
-"""What legacy rows teach a space: scaling, whitening, a bandwidth, and the centres of its rivals.
+"""What legacy rows teach a space: scaling, whitening, and the centres of its rivals.
 
 The constants were chosen on the even-numbered intents of two data sets; reports/spaces.py reports
 on the odd ones.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +14,13 @@ from certify.base.errors import InputError
 from certify.files.fingerprints import fingerprints
 from certify.models.space_keys import space_of
 from certify.scoring.rivals import COUNTER_LABEL, Sphere
-from certify.scoring.roundoff import Rounded, squared_norms
+from certify.scoring.roundoff import Rounded
 
 # Far more than Ledoit–Wolf's: a new class lies in directions that legacy rows barely use, and
 # blowing those up blows up their noise.
 SHRINKAGE = 0.5
 _WITHIN_SHRINKAGE = 6.0  # damps only the few directions in which every class varies most
 WIDEST, WIDEST_UNASKED = 8_192, 2_048
-MEDIAN_ROWS = 300
 _HEIGHT = 0.25  # as a share of the rows' root mean square distance from their mean
 _PULL = 0.2  # toward its class's direction, which steadies a centre of a few rows
 _ROWS_PER_CENTRE = 4  # at least, on average
@@ -90,23 +88,6 @@ def require_spread(rows: Floats, flag: str) -> Floats:
             f"({len(rows):,}) do not vary. Give more legacy rows, or leave {flag} out."
         )
     return spread
-
-
-def default_gamma(kernel: str, rows: Floats, norm: str | None = None) -> float | None:
-    """1 over the median of d² (Gaussian), d (Laplacian) or ‖x‖² (polynomial), zeros left out.
-
-    The rows are float64, in random order. None if they give no scale.
-    """
-    from scipy.spatial.distance import pdist
-
-    if kernel == "polynomial":
-        sizes = squared_norms(rows[:MEDIAN_ROWS])
-    elif kernel == "gaussian":
-        sizes = pdist(rows[:MEDIAN_ROWS], "sqeuclidean")
-    else:
-        sizes = pdist(rows[:MEDIAN_ROWS], "cityblock" if norm == "l1" else "euclidean")
-    gamma = 1 / float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
-    return gamma if 0 < gamma < math.inf else None
 
 
 class _Shape(NamedTuple):

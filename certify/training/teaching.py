@@ -18,7 +18,7 @@ from certify.files.sheet import BY_SCORE, UNNAMED
 from certify.files.sheet_answers import Line, raw_lines, read_answers
 from certify.record.audit import Prefix
 from certify.scoring.corrector import Corrector
-from certify.scoring.left_out import origin_left_out
+from certify.scoring.episodes import origin_left_out
 from certify.scoring.rivals import remoteness_of
 
 _SHARE_SAMPLED, _MOST_SAMPLED, _MOST_VALUES = 4, 20_000, 2**23  # a quarter; the rest is for `audit`

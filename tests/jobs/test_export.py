@@ -11,7 +11,7 @@ from exported import SPACES, edit_json, edit_onnx, in_space, mixed_stack
 
 import certify
 from certify.jobs.export import export_differences
-from certify.models.export import json_file
+from certify.models import json_file
 
 pytestmark = pytest.mark.filterwarnings("ignore:The kernel needs rows")
 
@@ -244,7 +244,7 @@ def test_an_unsupported_model_is_refused(run, path, tmp_path):
 @pytest.mark.parametrize("missing", ["onnx", "onnxruntime"])
 def test_a_missing_extra_is_named(missing, run, model, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, missing, None)
-    monkeypatch.delitem(sys.modules, "certify.models.export.onnx_file", raising=False)
+    monkeypatch.delitem(sys.modules, "certify.models.onnx_file", raising=False)
     result = run("export", model, "-o", tmp_path / "patch.onnx")
     assert (result.exit_code, '".[onnx]"' in result.stderr) == (2, True)
     assert list(tmp_path.iterdir()) == [model]

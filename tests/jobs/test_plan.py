@@ -7,7 +7,7 @@ import pytest
 
 import certify
 from certify.jobs.plan import Plan
-from certify.models.model_keys import load
+from certify.models.model import load
 from certify.rates.binomial import rate_lower, rate_lower_any_threshold, rows_needed
 from certify.render.plan import screen
 from certify.render.terminal import show

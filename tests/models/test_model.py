@@ -96,7 +96,7 @@ def test_the_kernel_is_the_one_that_the_certificate_prints(keys, value, formula)
         ({"c_X": 0}, "misspelling"),
         ({"Theta": 1}, "both mean"),
         ({"min_recall": 80}, "min_recall"),
-        ({"format": 3}, "Upgrade"),
+        ({"format": 4}, "Upgrade"),
         ({"origin": np.ones((2, 3))}, "origin"),
         ({"support_labels": ["a"]}, "support_labels"),
         ({"C_Y": 1}, "lack `alpha_Y`"),

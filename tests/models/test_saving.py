@@ -64,7 +64,7 @@ def test_the_digest_covers_the_stored_mean_and_the_score_uses_nothing_else(rng, 
 def test_a_damaged_record_is_refused(rng, damage):
     model = plain_fit(traffic(rng, 10, axis=0), traffic(rng, 400))
     with pytest.raises(InputError, match="damaged"):
-        certify.load({**model.arrays, **damage})
+        certify.check({**model.arrays, **damage})
 
 
 def test_groups_make_a_model_format_2(rng, tmp_path):

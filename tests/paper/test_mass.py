@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.optimize import minimize
 from studied import ball, studied
 
-from certify.models.model_keys import load
+from certify.models.model import load
 from certify.paper import mass
 from certify.paper.cloud import Coordinates, along_widest, enclosing_radius_lower, halves
 from certify.scoring.frame import Frame

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from studied import BOUNDS, ETA, ball, declare, studied, summary
 
-from certify.models.model_keys import load
+from certify.models.model import load
 from certify.paper.assumed_bounds import assumed_bound, has_inputs
 from certify.paper.study import no_study, study
 from certify.record.paper import Assumptions

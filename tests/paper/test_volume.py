@@ -11,8 +11,8 @@ from certify.base.errors import InputError
 from certify.paper import volume_growth
 from certify.paper.domain import Ball, Box, parse_domain
 from certify.paper.volume import read_volume
+from certify.scoring.custom import CustomMap
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
-from certify.scoring.maps.custom import CustomMap
 from certify.scoring.roundoff import Rounded
 from certify.scoring.space import Affine, Space, Step
 

@@ -6,7 +6,7 @@ from plain import PLAIN_FLAGS, plain_fit
 
 import certify
 from certify.scoring.corrector import Corrector
-from certify.scoring.left_out import origin_left_out, support_left_out
+from certify.scoring.episodes import origin_left_out, support_left_out
 from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects
 
 WIDTH, PLANTED = 16, np.arange(0, 2000, 50)

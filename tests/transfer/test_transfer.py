@@ -12,6 +12,7 @@ from scipy import stats
 
 import certify
 from certify.base.labels import Labels
+from certify.models.provenance import FIT_KEYS
 from certify.record.fit import Taught
 from certify.record.transfer import ASSUMES, Transfer
 from certify.scoring.stage import Played
@@ -150,7 +151,12 @@ def test_only_the_threshold_that_fit_set_counts_as_calibrated():
     model = plain_fit(**keys)
     assert calibrated(model).thresholds == "calibrated"
     assert calibrated(model, model.theta - 0.01).thresholds == "any"
-    assert calibrated(replace(model, provenance=None)).thresholds == "any"
+    assert (
+        calibrated(
+            replace(model, arrays={k: v for k, v in model.arrays.items() if k not in FIT_KEYS})
+        ).thresholds
+        == "any"
+    )
     other = certify.load(
         {**model.arrays, **keys, "support": keys["support"][:9]},
     )

@@ -17,8 +17,7 @@ from certify.jobs.audit.answers import from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers
 from certify.jobs.audit.queue import COUNTED_ROWS, Queue, open_queue
 from certify.jobs.settings import require_count, resolve_audit
-from certify.models.model import Model
-from certify.models.model_keys import ModelSource
+from certify.models.model import Model, ModelSource
 from certify.models.stack import load_stack
 from certify.record.audit import Audit
 

@@ -4,7 +4,7 @@ from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.models.model import Model
 from certify.record.observed import Disagreements
-from certify.scoring.maps import exact_twin
+from certify.scoring.corrector import exact_twin
 
 
 def disagreements(

@@ -17,9 +17,7 @@ from certify.jobs.check.assemble import certify_stack
 from certify.jobs.check.changes import changes_since
 from certify.jobs.samples import Given, open_samples, replaced_keys, sources_read
 from certify.jobs.settings import require_count, resolve
-from certify.models.about import read_about
-from certify.models.model import Model
-from certify.models.model_keys import ModelSource
+from certify.models.model import Model, ModelSource, read_about
 from certify.models.stack import load_stack
 from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES

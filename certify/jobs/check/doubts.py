@@ -22,7 +22,7 @@ from certify.record.claims import Judgement
 from certify.record.fit import Calibration, Seen
 from certify.record.parts import Doubt
 from certify.scoring.corrector import Corrector
-from certify.scoring.left_out import support_left_out, thinned
+from certify.scoring.episodes import support_left_out, thinned
 from certify.training.doubts import (
     FEW_REPEATS,
     INDEPENDENT,

@@ -19,7 +19,7 @@ from certify.jobs.export import export_differences
 from certify.jobs.samples import Given
 from certify.jobs.verify.differences import Difference, Place, differences, field_name, leaves
 from certify.jobs.verify.recount import Findings, against_models
-from certify.models.model_keys import ModelSource
+from certify.models.model import ModelSource
 from certify.models.stack import load_stack
 from certify.record.audit import Audit
 from certify.record.certificate import FORMAT, FORMATS, Certificate, checksum, read_document

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 import certify
 from certify import InputError
-from certify.scoring.maps import exact_twin
+from certify.scoring.corrector import exact_twin
 
 ROWS = np.random.default_rng(0).normal(size=(1300, 6))
 SUPPORT, LEGACY, FRESH = ROWS[:10] + 1.5, ROWS[10:1000], ROWS[1000:] + 1

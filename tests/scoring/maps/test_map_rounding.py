@@ -10,12 +10,9 @@ from hypothesis import strategies as st
 from certify.base.errors import InputError
 from certify.models.space_keys import space_of
 from certify.scoring.corrector import Corrector
-from certify.scoring.maps.fourier import Waves
-from certify.scoring.maps.nystroem import KernelFeatures
-from certify.scoring.maps.scaling import Scale
-from certify.scoring.maps.sketch import TensorSketch, convolve
+from certify.scoring.maps import KernelFeatures, TensorSketch, Waves, convolve
 from certify.scoring.roundoff import Rounded
-from certify.scoring.space import Affine
+from certify.scoring.space import Affine, Scale
 from certify.training.space import SpaceOptions, learn_space
 
 to_mpf = np.frompyfunc(lambda value: mpmath.mpf(float(value)), 1, 1)

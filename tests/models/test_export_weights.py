@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import certify
-from certify.models.export.linear import fold
 from certify.models.held_rows import describe_export
+from certify.models.json_file import fold
 
 FRESH = 3 * rows(500, 20)
 
@@ -125,6 +125,6 @@ def test_one_example_or_copies_of_it_are_a_row_held(kernel, copies, noise, tmp_p
 
 
 def test_centres_are_not_said_to_hide_a_repeated_message():
-    text = describe_export([in_space("rivals")])
+    text = describe_export([in_space("rivals").corrector])
     assert "none of your rows" not in text
     assert "copies of one message is that message" in text

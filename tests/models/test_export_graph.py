@@ -120,8 +120,8 @@ def exact_scores(kernel, support, origin, fresh):
 )
 def test_the_exact_score_is_within_the_bound(seed, kernel, scale, offset, shape):
     """One example, one feature or no origin make the lone constants that optimisers round."""
-    from certify.models.export import onnx_file
-    from certify.models.export.linear import fold
+    from certify.models import onnx_file
+    from certify.models.json_file import fold
 
     rng, (shots, origin_rows, width) = np.random.default_rng(seed), shape
     support, origin, fresh = (
@@ -139,7 +139,7 @@ def test_the_exact_score_is_within_the_bound(seed, kernel, scale, offset, shape)
         model = certify.load(keys | {"support": support, "origin": origin, "theta": 0})
     except certify.InputError:
         assume(False)
-    score = onnx_file.runner(onnx_file.write([model]))(fresh, None).score
+    score = onnx_file.runner(onnx_file.write([model]), [model])(fresh, None).score
     bound = model.corrector.enclose(fresh)[1]
     if folded := fold(model.corrector, 0.0):
         bound += folded.error(fresh)
@@ -182,7 +182,7 @@ def test_a_lone_constant_keeps_its_digits(path):
 
 def test_the_nodes_of_format_1_never_change():
     """`verify` compares nodes, so other nodes would fail every file in service. Add a format."""
-    from certify.models.export import onnx_file
+    from certify.models import onnx_file
 
     digest = hashlib.sha256()
     for models in (*([in_space(name)] for name in list(SPACES)[:15]), mixed_stack()):

@@ -3,43 +3,55 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
-from certify.models.export.graph import IR_VERSION, OPSET, Graph
-from certify.models.export.score_nodes import class_scores
-from certify.models.export.served import FORMAT, Served, mismatch
+from certify.models.json_file import FORMAT, Served, fold, mismatch
 from certify.models.model import Model
+from certify.scoring.graph import Body, Graph, Node
+from certify.scoring.space import UnitLength
 
+OPSET, IR_VERSION = 19, 9  # the first opset that compares strings
+RUNTIME = "1.29"  # the first onnxruntime that has every operator in float64
+REVISION = 2  # of the nodes. A file that states none is of the first
+_LARGEST = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 TAKES = np.float32
 _OUTPUTS = {"fires": TensorProto.BOOL, "score": TensorProto.DOUBLE, "winner": TensorProto.INT64}
 
 
 def write(models: Sequence[Model]) -> bytes:
-    return _sealed(_build(models)[0])
+    return _sealed(_build(models, REVISION)[0])
 
 
-def runner(content: bytes) -> Callable[[Floats, str | None], Served]:
+def runner(content: bytes, models: Sequence[Model]) -> Callable[[Floats, str | None], Served]:
     """The file as a service runs it: in onnxruntime, with the default optimisations."""
-    try:
+    with _running():
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented as error:
-        raise InputError(
-            f"onnxruntime {onnxruntime.__version__} lacks an operator in float64 ({error}). "
-            "Upgrade it."
-        ) from error
 
     def run(rows: Floats, prediction: str | None) -> Served:
         given = {} if prediction is None else {"prediction": np.full(len(rows), prediction, object)}
-        return Served(*session.run(list(_OUTPUTS), {"embedding": rows} | given))
+        with _running():
+            return Served(*session.run(list(_OUTPUTS), {"embedding": rows} | given))
 
     return run
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        raise InputError(
+            f"onnxruntime {onnxruntime.__version__} cannot run the graph ({error}). "
+            f"Use {RUNTIME} or later, or serve the model from Python."
+        ) from error
 
 
 def differences(content: bytes, models: Sequence[Model]) -> Iterator[tuple[str, str]]:
@@ -49,8 +61,8 @@ def differences(content: bytes, models: Sequence[Model]) -> Iterator[tuple[str, 
     except DecodeError:
         yield "file", "is not an ONNX model"
         return
-    expected, slack = _build(models)
     stated = {entry.key: entry.value for entry in given.metadata_props}
+    expected, slack = _build(models, REVISION if "revision" in stated else 1)
     for entry in expected.metadata_props:
         if stated.get(entry.key) != entry.value:
             yield entry.key, mismatch(stated.get(entry.key), entry.value)
@@ -85,16 +97,21 @@ def _sealed(model: onnx.ModelProto) -> bytes:
     return model.SerializeToString()
 
 
-def _build(models: Sequence[Model]) -> tuple[onnx.ModelProto, dict[str, Floats]]:
-    graph = Graph(column="column")
-    _decide(graph, models)
+def _build(models: Sequence[Model], revision: int) -> tuple[onnx.ModelProto, dict[str, Floats]]:
+    _decide(graph := Graph(revision), models)
+    if sum(array.nbytes for array in graph.constants.values()) > _LARGEST:
+        raise InputError(
+            "The graph's constants exceed 2 GB, which is the most that an ONNX file holds. "
+            "Fit with fewer features or origin rows."
+        )
+    constants = [numpy_helper.from_array(array, name) for name, array in graph.constants.items()]
     width, value = models[0].corrector.width, helper.make_tensor_value_info
     inputs = [value("embedding", TensorProto.FLOAT, ["N", width])]
     if any(model.when_predicted is not None for model in models):
         inputs.append(value("prediction", TensorProto.STRING, ["N"]))
     outputs = [value(name, kind, ["N"]) for name, kind in _OUTPUTS.items()]
     built = helper.make_model(
-        graph.finished("patch", inputs, outputs),
+        helper.make_graph(list(map(_node, graph.nodes)), "patch", inputs, outputs, constants),
         producer_name="certify",
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -102,10 +119,30 @@ def _build(models: Sequence[Model]) -> tuple[onnx.ModelProto, dict[str, Floats]]
     about = {
         "format": str(FORMAT),
         "corrector": " ".join(model.digest for model in models),
-        "labels": json.dumps([label for model in models for label in model.decider.outputs]),
+        "labels": json.dumps([label for model in models for label in model.outputs]),
     }
-    helper.set_model_props(built, about)
+    helper.set_model_props(built, about | ({"revision": str(revision)} if revision > 1 else {}))
     return built, graph.slack
+
+
+def _node(node: Node) -> onnx.NodeProto:
+    attributes = {k: _body(v) if isinstance(v, Body) else v for k, v in node.attributes.items()}
+    return helper.make_node(node.kind, node.inputs, [node.output], **attributes)
+
+
+def _body(body: Body) -> onnx.GraphProto:
+    ends = body.input, body.nodes[-1].output
+    vectors = ([helper.make_tensor_value_info(name, TensorProto.DOUBLE, [None])] for name in ends)
+    return helper.make_graph(list(map(_node, body.nodes)), body.name, *vectors)
+
+
+def _scores(graph: Graph, model: Model, rows: str) -> str:
+    """N × classes."""
+    if not (folded := fold(model.corrector, model.decider.theta)):
+        return model.corrector.projection.nodes(graph, rows)
+    rows = UnitLength().nodes(graph, rows) if folded.unit_length else rows
+    sums = graph.op("MatMul", rows, graph.constant("weights", folded.weights, folded.weights_slack))
+    return graph.op("Sub", sums, graph.operand("offset", folded.offset, folded.offset_slack))
 
 
 def _decide(graph: Graph, models: Sequence[Model]) -> None:
@@ -114,7 +151,7 @@ def _decide(graph: Graph, models: Sequence[Model]) -> None:
     rows = op("Cast", "embedding", to=TensorProto.DOUBLE)
     totals = graph.along_rows("ReduceSum", rows)
     op("Shape", totals, name=graph.column)
-    scores = [class_scores(graph, model.corrector, model.decider.theta, rows) for model in models]
+    scores = [_scores(graph, model, rows) for model in models]
 
     # 0, or NaN for a row that Python refuses. ReduceMax alone may pass over a NaN.
     totals = graph.along_rows("ReduceSum", op("Concat", totals, *scores, axis=1), keepdims=False)
@@ -130,7 +167,7 @@ def _decide(graph: Graph, models: Sequence[Model]) -> None:
         first = graph.constant("first_class", np.int64(len(earlier)))
         best = op("Add", op("ArgMax", own, axis=1, keepdims=0), first)
         winner, score = op("Where", fires, best, winner), op("Where", fires, top, score)
-        earlier += model.decider.outputs
+        earlier += model.outputs
     op("Greater", winner, none, name="fires")
     op("Identity", score, name="score")
     op("Identity", winner, name="winner")

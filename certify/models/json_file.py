@@ -1,19 +1,92 @@
-"""patch.json: weights and a threshold for each class, and its comparison with a given file."""
+"""patch.json: weights and a threshold for each class, and its comparison with a given file.
+
+A linear score is one dot product, with the origin, scaling and whitening folded in. The bounds
+are derived in docs/proofs/export.md.
+"""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats
+from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
-from certify.models.export.linear import fold
-from certify.models.export.served import FORMAT, Served, mismatch
 from certify.models.model import Model
 from certify.record.certificate import checksum, without_repeats
+from certify.scoring.corrector import Corrector, ExplicitProjection
+from certify.scoring.roundoff import norms_above, roundoff
+from certify.scoring.space import Scale, UnitLength
 
+FORMAT = 1  # of every kind of export
 TAKES = np.float64
+Rule = dict[str, Any]
+
+
+class Served(NamedTuple):
+    """An export's answers for N rows. `winner` counts through every patch's labels, or is −1."""
+
+    fires: Flags
+    score: Floats
+    winner: Integers
+
+
+def mismatch(stated: object, own: object) -> str:
+    return f"is {str(stated)[:200]}, but the model gives {own}"
+
+
+@dataclass(frozen=True, eq=False)
+class Folded:
+    """score(x) = x @ weights − offset, with x scaled to length 1 first if `unit_length`.
+
+    There is a column for each class. Another machine's values may differ by the slacks.
+    """
+
+    unit_length: bool
+    weights: Floats
+    offset: Floats
+    weights_slack: Floats
+    offset_slack: Floats
+    factors: Floats
+    per_length: Floats
+
+    def error(self, rows: Floats) -> Floats:
+        """ρ, N × classes: what the folding adds to the bound on a score's rounding."""
+        lengths = np.ones(len(rows)) if self.unit_length else norms_above(rows * self.factors)
+        return 3 * (np.outer(lengths, self.per_length) + self.offset_slack)
+
+
+def fold(corrector: Corrector, theta: float) -> Folded | None:
+    """None unless the score is linear in the row, or in the row scaled to length 1."""
+    projection, width = corrector.projection, corrector.width
+    if not isinstance(projection, ExplicitProjection):
+        return None
+    start: Floats = np.zeros(width)
+    factors: Floats = np.ones(width)
+    unit_length = False
+    match projection.steps:
+        case (Scale() as scale,):
+            start, factors = scale.shift, scale.matrix
+        case (UnitLength(),):
+            unit_length = True
+        case (_, *_):
+            return None
+    weights, shift = factors[:, None] * projection.weights, projection.shift
+    reach = norms_above(np.stack([factors * start, shift])).sum()
+    per_length = roundoff(weights, width + 4) * norms_above(projection.weights.T)
+    per_length += projection.weights_error
+    last_sums = roundoff(weights, 4) * (np.abs(projection.offset) + abs(theta))
+    return Folded(
+        unit_length=unit_length,
+        weights=weights,
+        offset=start @ weights + shift @ projection.weights + projection.offset,
+        weights_slack=np.outer(np.abs(factors), projection.weights_error) / math.sqrt(width),
+        offset_slack=projection.offset_error + per_length * reach + last_sums,
+        factors=factors,
+        per_length=per_length,
+    )
 
 
 def write(models: Sequence[Model]) -> bytes:
@@ -21,11 +94,15 @@ def write(models: Sequence[Model]) -> bytes:
     return (json.dumps(document | {"checksum": checksum(document)}, indent=1) + "\n").encode()
 
 
-def runner(content: bytes) -> Callable[[Floats, str | None], Served]:
+def runner(content: bytes, models: Sequence[Model]) -> Callable[[Floats, str | None], Served]:
     """The file as docs/guides/serving.md tells a reader to apply it."""
-    rules = _rules(json.loads(content))
+    document = json.loads(content)
+    return rule_runner(document.get("rules") or [document | {"patch": 0}])
 
+
+def rule_runner(rules: list[Rule]) -> Callable[[Floats, str | None], Served]:
     def run(rows: Floats, prediction: str | None) -> Served:
+        rows = rows.astype(np.float64)
         dots = rows @ np.array([rule["weights"] for rule in rules]).T
         dots[:, [rule["unit_length"] for rule in rules]] /= np.linalg.norm(rows, axis=1)[:, None]
         margins = dots - [rule["threshold"] for rule in rules]
@@ -86,18 +163,14 @@ def _agrees(given: Any, own: Any, slack: float | None) -> bool:
     return type(given) in (int, float) and own - slack <= given <= own + slack
 
 
-def _rules(document: dict[str, Any]) -> list[dict[str, Any]]:
-    return document.get("rules") or [document | {"patch": 0}]
-
-
-def _build(models: Sequence[Model]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The document, and how far another machine's numbers may be from those in it."""
+def rules_of(models: Sequence[Model]) -> tuple[list[Rule], list[Rule]]:
+    """A rule for each class, and how far another machine's numbers may be from those in it."""
     rules, slacks = [], []
     for patch, model in enumerate(models):
         theta = model.decider.theta
         if (folded := fold(model.corrector, theta)) is None:
             raise _not_linear(model)
-        for at, label in enumerate(model.decider.outputs):
+        for at, label in enumerate(model.outputs):
             offset, slack = float(folded.offset[at]), float(folded.offset_slack[at])
             rules.append(
                 {"patch": patch, "label": label, "when_predicted": model.when_predicted}
@@ -106,6 +179,11 @@ def _build(models: Sequence[Model]) -> tuple[dict[str, Any], dict[str, Any]]:
             )
             weights = folded.weights_slack[:, at].tolist()
             slacks.append({"threshold": slack, "offset": slack, "weights": weights})
+    return rules, slacks
+
+
+def _build(models: Sequence[Model]) -> tuple[dict[str, Any], dict[str, Any]]:
+    rules, slacks = rules_of(models)
     header = {"format": FORMAT, "corrector": " ".join(model.digest for model in models)}
     if len(rules) > 1:
         return header | {"rules": rules}, {"rules": slacks}

@@ -1,1 +1,0 @@
-"""Reading the explicit maps and the callables that a model names."""
