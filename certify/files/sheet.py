@@ -55,7 +55,7 @@ class Sheet:
     def content(self) -> bytes:
         grid = Grid("", [[inert(name) for name in self.header]])
         grid.records += ([inert(line[name]) for name in self.header] for line in self.lines)
-        return grid.content()
+        return _encoded(map(grid.text, grid.records))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as CSV, atomically, and never over a file that may hold answers."""
@@ -117,13 +117,18 @@ class Grid:
         own = {name: record[at].strip() for name, at in self.at.items() if at < len(record)}
         return dict.fromkeys(OWN_COLUMNS, "") | own
 
-    def content(self) -> bytes:
+    def text(self, record: Sequence[str]) -> str:
         file = io.StringIO()
-        csv.writer(file, delimiter=self.separator).writerows(self.records)
-        text = file.getvalue()
-        # Without the mark, Excel takes UTF-8 for the local code page.
-        marked = not text.isascii() and not re.search("[\udc80-\udcff]", text)
-        return text.encode("utf-8-sig" if marked else "utf-8", "surrogateescape")
+        csv.writer(file, delimiter=self.separator).writerow(record)
+        return file.getvalue()
+
+
+def _encoded(lines: Iterable[str]) -> bytes:
+    text = "".join(lines)
+    try:  # without the mark, Excel takes UTF-8 for the local code page
+        return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    except UnicodeEncodeError:  # it came in a code page, and keeps its bytes
+        return text.encode("utf-8", "surrogateescape")
 
 
 class Answer(NamedTuple):
@@ -150,6 +155,7 @@ class OpenSheet:
             self.grid = _parsed(content, self.path) if content else blank
             lines = reversed(list(self.grid.lines()))
             self._place = {cells["tie"].lower(): position for position, cells in lines}
+            self._texts = dict(enumerate(map(self.grid.text, self.grid.records)))
             self._content, self.readings = content, self.readings + 1
 
     def answer(self, line: Mapping[str, Any]) -> Answer:
@@ -176,7 +182,8 @@ class OpenSheet:
             record += [""] * (len(header) - len(record))
             for name, text in answer._asdict().items():
                 record[grid.at[name]] = inert(text)
-            self._content = grid.content()
+            self._texts |= {at: grid.text(grid.records[at]) for at in (grid.top, self.written)}
+            self._content = _encoded(self._texts.values())
             with replacing(self.path, sheet=True) as file:
                 file.write(self._content)
         return True
@@ -210,10 +217,7 @@ def require_unanswered(path: str | os.PathLike[str], sheet: Sheet | None = None)
     if not is_started(path):
         return
     try:
-        content = _content(Path(path))
-        if re.fullmatch(rb"row[\d\s]*", content):  # a bare list of rows, as --suspects once wrote
-            return
-        found = "" if _is_untouched(_parsed(content, Path(path)), sheet) else "answers or notes"
+        found = "" if _is_untouched(read_grid(path), sheet) else "answers or notes"
     except InputError:
         found = "something other than a blank sheet"
     if found:

@@ -1,10 +1,13 @@
+import re
+
 import pandas as pd
 import pytest
-from audit_logs import COLUMNS, labelled, read, two_columns, write
+from audit_logs import COLUMNS, FLAGS, labelled, patch, read, two_columns, write
 
 import certify
 from certify import Columns, InputError
 from certify.files.log import open_log
+from certify.files.sheet import inert
 from certify.files.sheet_answers import read_answers
 
 LOG, TRUTH = two_columns(fixed=40, broken=10, neither=5)
@@ -59,6 +62,7 @@ def respelt(yes, no):
         (lambda lines: [*lines, {"row": "Total", "correct": "18"}], {}),
         (lambda lines: [a | {"row": f"{a['row']:.3E}"} for a in lines], {}),
         (respelt("Y", "N"), {}),
+        (respelt("✔️", "❌"), {}),
         (respelt("TRUE", "FALSE"), {}),
         (respelt("1.0", "0.0"), {}),
         (respelt(" Yes ", "no."), {}),
@@ -171,3 +175,72 @@ def test_answers_for_teaching_need_only_the_log(lines):
         (None, None),
     ]
     assert [a.row for a in found] == [line["row"] for line in lines[:3]]
+
+
+@pytest.mark.parametrize("text", ["＝1+1", "＋1+a", "－1+a", "＠a", "\0=1", "\t1", "\u3000=1"])
+def test_other_starts_of_a_formula(text):
+    assert inert(text) == f"'{text}"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda a: a | {"correct": "", "Ann's answer": a["correct"]},
+        lambda a: {{"label": "truth"}.get(key, key): a[key] for key in a} | {"correct": ""},
+        lambda a: a | {"correct": "", "text": f"{a['text']} ({a['correct']})"},
+        lambda a: a | {"correct": "", "proposed": a["correct"]},
+        lambda a: {key: a[key] for key in ("row", "correct")},
+    ],
+)
+def test_answers_in_any_other_place_are_not_written_over(lines, tmp_path, edit):
+    before = write(path := tmp_path / "s.csv", list(map(edit, lines))).read_bytes()
+    with pytest.raises(InputError, match="would be lost"):
+        certify.sample(log=LOG, **COLUMNS, output=path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("dialect", [{}, {"delimiter": ";"}, {"encoding": "utf-16"}])
+def test_no_other_output_replaces_a_sheet(run, lines, tmp_path, dialect):
+    before = write(path := tmp_path / "s.txt", lines, **dialect).read_bytes()
+    LOG.to_csv(tmp_path / "log.csv", index=False)
+    result = run("audit", "--log", tmp_path / "log.csv", *FLAGS, "-o", path)
+    assert (result.exit_code, "would be lost" in result.stderr) == (2, True)
+    with pytest.raises(InputError, match="would be lost"):
+        certify.load(patch()).save(path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("prefix", ["user86", "r86"])
+def test_an_id_may_look_like_a_tie(tmp_path, prefix):
+    log = LOG.assign(id=[f"{prefix}-1767225686-{81219442 + n}" for n in range(len(LOG))])
+    lines = labelled(certify.sample(log=log, **COLUMNS, rows=9), TRUTH, "correct")
+    assert len(outcomes(write(tmp_path / "s.csv", lines), log)) == 9
+
+
+@pytest.mark.parametrize(
+    ("edit", "output"),
+    [
+        (lambda a: a, "Refund"),
+        (lambda a: a | {"proposed": "re_fund"}, "Re Fund"),
+        (lambda a: {key: a[key] for key in ("tie", "correct")}, "refund"),
+    ],
+)
+def test_a_yes_teaches_the_class_however_it_is_spelt(lines, edit, output):
+    found = read_answers(list(map(edit, lines)), open_log(LOG, Columns()), outputs=[output])
+    assert [a.truth for a in found] == [output if a["correct"] == "yes" else None for a in lines]
+    assert {a.proposed for a in found} == {output}
+
+
+@pytest.mark.parametrize("output", ["money back", "refunds"])
+def test_a_yes_to_another_name_is_never_taught_as_a_no(lines, output):
+    found = read_answers(lines, open_log(LOG, Columns()), ["billing"], [output])
+    assert {(a.proposed, a.truth) for a in found if a.correct} == {("", "")}
+
+
+def test_no_text_starts_a_command_of_github_actions(run, tmp_path):
+    log = LOG.assign(text="a\n::warning::b ##[error]c", new=LOG.new.replace("refund", "::error::"))
+    log.assign(gold=TRUTH).to_csv(path := tmp_path / "log.csv", index=False)
+    for more in (["--format", "text"], ["--format", "markdown"], ["--show", "::warning::"]):
+        result = run("audit", "--log", path, *FLAGS, "--label-column", "gold", *more)
+        assert ":warning" in result.output or ":error" in result.output
+        assert not re.search(r"::(warning|error)|##\[", result.output)

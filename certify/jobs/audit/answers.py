@@ -22,6 +22,7 @@ class Answers:
     by_topic: dict[Hashable, Line] = field(default_factory=dict)
     by_row: dict[int, Line] = field(default_factory=dict)
     unused: int = 0  # answers for rows that are not in the queue
+    _outcomes: str = ""  # those worked out so far, since --ask wants them again after each key
 
     def of(self, question: ChangedRow) -> Line | None:
         line = self.by_row.get(question.entry.row) or self.by_topic.get(question.topic)
@@ -31,37 +32,39 @@ class Answers:
     def given(self) -> list[Line]:
         return [line for line in (*self.by_topic.values(), *self.by_row.values()) if line.answered]
 
+    def update(self, later: "Answers") -> None:
+        self.by_topic |= later.by_topic
+        for topic in later.by_topic:
+            self._outcomes = self._outcomes[: self.queue.asked[topic]]
+
     def counted(self) -> list[ChangedRow]:
         """The changed rows before the first question that comes after the last answer."""
-        questions, asked = self.queue.questions, self.queue.asked
-        answered = [asked[topic] for topic, line in self.by_topic.items() if line.answered]
-        if self.by_row:
-            answered = [at for at, each in enumerate(questions) if self.of(each)]
-        if not answered:
-            return []
-        last = max(answered)
-        waiting = (
-            at
-            for at, each in enumerate(questions[last:], last)
-            if not each.unsettled
-            and (self.by_row or asked[each.topic] > last)
-            and not self.of(each)
-        )
-        return questions[: next(waiting, len(questions))]
+        questions = self.queue.questions
+        asked = range(len(questions)) if self.by_row else self.queue.asked.values()
+        end = len(questions)
+        for at in reversed(asked):
+            if self.of(questions[at]):
+                return questions[:end]
+            if not questions[at].unsettled:
+                end = at
+        return []
 
     def outcomes(self) -> str:
-        return "".join(
+        counted = self.counted()
+        self._outcomes = self._outcomes[: len(counted)] + "".join(
             letter.upper() if question.seen else letter
-            for question in self.counted()
+            for question in counted[len(self._outcomes) :]
             for letter in _outcome(question, self.of(question), self.queue.classes)
         )
+        return self._outcomes
 
     def unanswered(self) -> tuple[list[ChangedRow], list[ChangedRow]]:
         """The questions that were skipped, and those that have not come up yet."""
-        questions, end = self.queue.questions, len(self.counted())
-        waiting = [at for at in self.queue.asked.values() if not self.of(questions[at])]
-        skipped = [questions[at] for at in waiting if at < end]
-        return skipped, [questions[at] for at in waiting[len(skipped) :]]
+        questions, asked, seen = self.queue.questions, self.queue.asked, self.outcomes().lower()
+        return (
+            [questions[a] for a in asked.values() if seen[a : a + 1] == letters.SKIPPED],
+            [questions[a] for a in asked.values() if a >= len(seen)],
+        )
 
 
 def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:

@@ -38,6 +38,8 @@ Moves = Counter[tuple[str, str]]  # how many rows go from one answer to another
 
 # What sets a class off from the text around it, and is rare within a class's name.
 _MARK = re.compile(r"[^\w\s./&+#'-]|[\r\n]|\.\s|(?:^|\s)[#-]+\s")
+_ID = re.compile(r"(label|class|cluster)?\d+")  # of a plain form
+_CATCH_ALL = re.compile(r"others?|unknown|none|misc(ellaneous)?|fallback|oos|outofscope|nomatch")
 _FEWEST_MOVED = 3  # fewer rows show no habit of a column
 
 
@@ -66,7 +68,11 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
         _require_unwrapped(names, real, lone, moves)
         _require_not_renamed(before, after, moves, real)
         unsure = {a for a in before.keys() - real if after[a] * (2 if truth else 10) < before[a]}
-        doubted = [(a, b) for a, b in _chief(moves) if a in unsure and (before[b] or not after[a])]
+        doubted = [
+            (a, b)
+            for a, b in _chief(moves)
+            if a in unsure and (not _is_catch_all(a, b) if before[b] else not after[a])
+        ]
     if NO_ANSWER not in real:  # it may only not have been logged
         doubted += [(NO_ANSWER, name) for name in (*after, *outputs)]
     classes = Classes(names | ({NO_ANSWER} & real), unsure, doubted)
@@ -132,6 +138,12 @@ def _chief(moves: Moves) -> list[tuple[str, str]]:
     return [pair for pair, count in moves.items() if count == most[pair[0]]]
 
 
+def _is_catch_all(name: str, other: str) -> bool:
+    """An answer such as `unknown` is no spelling of a class that means something."""
+    first, second = (bool(_CATCH_ALL.fullmatch(plain_form(each))) for each in (name, other))
+    return first and not second
+
+
 def _require_unwrapped(names: set[str], real: set[str], lone: set[str], moves: Moves) -> None:
     """Refuse `Answer: refund` beside `refund`, but not `card_arrival` beside `card`.
 
@@ -175,7 +187,13 @@ def _wrapper(name: str, inner: str) -> str | None:
 
 
 def _require_not_renamed(before: Counts, after: Counts, moves: Moves, real: set[str]) -> None:
-    """Refuse ids against names, or a translation: most classes have a twin in one column only."""
+    """Refuse ids among names, a true class under a new name, or a twin for most of the classes."""
+    ids = {name for name in before + after if _ID.fullmatch(plain_form(name))}
+    strays = set() if any(before[name] and after[name] for name in ids) else ids - real
+    for (a, b), count in moves.most_common():
+        replaced = a in real and b not in real and not (after[a] or before[b])
+        if (strays & {a, b} and not {a, b} <= ids) or (replaced and 2 * count > max(before[a], 5)):
+            raise two_spellings(a, b)
     back = Counter({(b, a): count for (a, b), count in moves.items()})
     # Adding a class or two beside a few old ones is common, so the new column is allowed more.
     for own, other, steps, fewest, share in (
