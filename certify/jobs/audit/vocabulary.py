@@ -70,7 +70,7 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
         unsure = {a for a in before.keys() - real if after[a] * (2 if truth else 10) < before[a]}
         doubted = [
             (a, b)
-            for a, b in _chief(moves)
+            for a, b in _likeliest_spellings(moves)
             if a in unsure and (not _is_catch_all(a, b) if before[b] else not after[a])
         ]
     if NO_ANSWER not in real:  # it may only not have been logged
@@ -130,12 +130,10 @@ def _moves(old: Labels, new: Labels) -> Moves:
     return Counter({(a, b): n for (a, b), n in moves.items() if a != b and NO_ANSWER not in (a, b)})
 
 
-def _chief(moves: Moves) -> list[tuple[str, str]]:
-    """Where most rows of each answer go. An answer can be the spelling of only one class."""
-    most: Counts = Counter()
-    for (first, _), count in moves.items():
-        most[first] = max(most[first], count)
-    return [pair for pair, count in moves.items() if count == most[pair[0]]]
+def _likeliest_spellings(moves: Moves) -> list[tuple[str, str]]:
+    """An answer can stand for only one class: where most of its rows go, or one that it holds."""
+    chief = {first: second for (first, second), _ in reversed(moves.most_common())}
+    return [(a, b) for a, b in moves if chief[a] == b or _wrapper(a, b)]
 
 
 def _is_catch_all(name: str, other: str) -> bool:
@@ -155,7 +153,7 @@ def _require_unwrapped(names: set[str], real: set[str], lone: set[str], moves: M
     for name, inner in _suspects(names, moves):
         if (name in real and inner in real) or not (wrapper := _wrapper(name, inner)):
             continue
-        marks, apart = set(_MARK.findall(wrapper)), bool({name, inner} & lone)
+        marks, apart = set(_MARK.findall(wrapper.replace("\0", "x"))), {name, inner} & lone
         if apart and (
             marks - usual or wrapper == "\0s" or wrapper.count(" ") > 2 > len(inner.split())
         ):
