@@ -63,7 +63,10 @@ migrations.install()
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'certify' has no attribute {name!r}")
-    return getattr(import_module(f"certify.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"certify.{_HOMES[name]}"), name)
+    if _HOMES[name].startswith("jobs.") and name.islower():
+        found = import_module("certify.jobs.settings").public(found)
+    return globals().setdefault(name, found)
 
 
 def __dir__() -> list[str]:

@@ -95,9 +95,11 @@ class Command(click.Command):
             given["workers"] = Workers(given.pop("jobs", None), given.pop("dask", None))
         if COLUMN_FIELDS.keys() <= self.options.keys():
             from certify.files.columns import Columns
+            from certify.jobs.settings import with_project_columns
 
             fields = {field: given.pop(key) for key, field in COLUMN_FIELDS.items() if key in given}
             given["columns"] = Columns(**fields)
+            return with_project_columns(given, {"columns", *self.options})
         return given
 
 

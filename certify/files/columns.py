@@ -70,6 +70,7 @@ class Columns:
     `group` names the unit that was drawn independently, such as a user. Without it, a column such
     as `user_id` is used, unless `independent` states that each row is a draw of its own.
     Each of `classes` is a class of its own as it is spelt, and no way of writing another.
+    A file may lack the names that are `optional`, as those from `[tool.certify]` are.
 
     The fields from `encoding` on say how text files are written. Each is needed only where a
     file is ambiguous, and the refusal then names it.
@@ -86,6 +87,7 @@ class Columns:
     group: str | None = None
     independent: bool = False
     classes: tuple[str, ...] = ()
+    optional: frozenset[str] = frozenset()
     encoding: str | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -118,6 +120,14 @@ class Columns:
     def named(self) -> list[str]:
         names = (self.label, self.prediction, self.group, *self.ids, *(self.features or ()))
         return [name for name in names if name]
+
+    def held_by(self, table: Sequence[Column]) -> "Columns":
+        """Without the optional names that this table lacks."""
+        lacking = {name for name in self.optional if not matches(table, name)}
+        gone: dict[str, Any] = {what: None for what in NAMED if getattr(self, what) in lacking}
+        if self.features and lacking.issuperset(self.features):
+            gone["features"] = None
+        return replace(self, **gone)
 
     def ignoring(self, name: str) -> "Columns":
         return replace(self, ids=(*self.ids, name))

@@ -238,6 +238,8 @@ def _roles(
     cells: Table, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
 ) -> ColumnRoles:
     """The names as the log spells them. Those that were not named are recognised."""
+    columns = columns.held_by(cells.columns)
+    texts = [name for name in texts if name not in columns.optional or cells.find(name)]
     roles = {
         "prediction": _one(cells, columns.prediction, "--prediction-column"),
         "candidate": _one(cells, candidate, "--candidate-column"),

@@ -100,7 +100,8 @@ def read_column(table: Table, name: str, what: str, count: int) -> Any:
 
 def require_groups(columns: Columns, *samples: Rows | None) -> None:
     """A named column of groups must be in use. Arrays and a model's stored rows have no columns."""
-    if columns.group is not None and all(each.groups is None for each in samples if each):
+    is_named = columns.group not in (None, *columns.optional)
+    if is_named and all(each.groups is None for each in samples if each):
         raise InputError(
             f"--group-column names {columns.group!r}, but no file or frame with that column was "
             "given, and the rows have no groups. Give such files as --legacy and --new, or fit "
@@ -226,6 +227,7 @@ def _from_table(
     columns: Columns,
     wanted: set[str],
 ) -> Rows:
+    columns = columns.held_by(table.columns)
     grouped = role != "log" and "group" in wanted and not columns.independent
     unit = _obvious_group(table, columns, used=grouped)
     if unit:

@@ -1,20 +1,61 @@
-"""What a check or an audit requires and accepts: from flags, the model and `[tool.certify]`."""
+"""What a job requires and which columns it reads: from flags, the model and `[tool.certify]`."""
 
+import inspect
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import wraps
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, get_args
 
 from certify.base.errors import InputError, require_probability
-from certify.jobs.options import DEFAULTS
+from certify.files.columns import NAMED, Columns
+from certify.jobs.options import COLUMN_FIELDS, DEFAULTS, OPTIONS, PROJECT_KEYS, REQUIREMENTS
 from certify.models.model import Model
 from certify.record.audit import AuditSettings
 from certify.record.parts import BasisName
 
 _REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
 _AUDIT_ONLY = ("min_gain", "min_precision")
-_PROJECT_KEYS = (*_REQUIREMENTS, *_AUDIT_ONLY, "confidence", "accept", "prevalence")
+
+
+def public(job: Callable[..., Any]) -> Callable[..., Any]:
+    """A job as `certify` exports it: with the project's columns, and its options in `help()`."""
+    keywords = inspect.signature(job).parameters
+
+    @wraps(job)
+    def call(*arguments: Any, **given: Any) -> Any:
+        return job(*arguments, **with_project_columns(given, keywords))
+
+    lines = (f"    {name}: {OPTIONS[name].described}" for name in keywords if name in OPTIONS)
+    call.__doc__ = "\n".join([inspect.getdoc(job) or "", "", "Options:", *lines])
+    call.__module__ = "certify"  # where pickle will find it
+    return call
+
+
+def with_project_columns(given: dict[str, Any], keywords: Container[str]) -> dict[str, Any]:
+    """A call's arguments, with the project's word on whatever they leave open."""
+    project = _read_project() if "columns" in keywords else {}
+    if project.keys() <= REQUIREMENTS.keys():
+        return given
+    columns = given.get("columns") or Columns()
+    own = [value for key, value in given.items() if key.endswith("_column")]
+    taken = [getattr(columns, role) for role in NAMED] + own  # a column has only one role
+    fields = {
+        field: project[key]
+        for key, field in COLUMN_FIELDS.items()
+        if key in project and project[key] not in filter(None, taken) and not given.get(key)
+        if getattr(columns, field) in (None, ())
+    }
+    if "group" in fields and (columns.independent or given.get("independent_rows")):
+        fields["ids"] = (*fields.get("ids", columns.ids), fields.pop("group"))
+    optional = {*columns.optional, *fields.get("features", ()), *project.get("id_column", ())}
+    optional |= {fields[role] for role in NAMED if role in fields}
+    if "text_column" in keywords and not given.get("text_column") and "text_column" in project:
+        given = given | {"text_column": project["text_column"]}
+        optional |= set(project["text_column"])
+    return given | {"columns": replace(columns, **fields, optional=frozenset(optional))}
 
 
 def resolve(given: Mapping[str, Any], models: Sequence[Model] = ()) -> dict[str, Any]:
@@ -22,7 +63,8 @@ def resolve(given: Mapping[str, Any], models: Sequence[Model] = ()) -> dict[str,
 
     Otherwise a requirement is the strictest of the models' and the project's.
     """
-    project = {key: value for key, value in _read_project().items() if key not in _AUDIT_ONLY}
+    wanted = REQUIREMENTS.keys() - _AUDIT_ONLY
+    project = {key: value for key, value in _read_project().items() if key in wanted}
     defaults: dict[str, Any] = {**DEFAULTS, "accept": ("iid",)}
     if any(model.when_predicted for model in models):
         # An error patch answers for its net gain, which it measures itself.
@@ -78,10 +120,10 @@ def _read_project() -> dict[str, Any]:
         if not isinstance(table := tools["certify"], dict):
             raise InputError(f"`tool.certify` in {path} is not a table. Write [tool.certify].")
         settings = {key.casefold().replace("-", "_"): value for key, value in table.items()}
-        if set(settings) - set(_PROJECT_KEYS) or len(settings) < len(table):
+        if set(settings) - set(PROJECT_KEYS) or len(settings) < len(table):
             raise InputError(
                 f"[tool.certify] in {path} has the keys {', '.join(table)}. "
-                f"Use only these, once each: {', '.join(_PROJECT_KEYS)}."
+                f"Use only these, once each: {', '.join(PROJECT_KEYS).replace('_', '-')}."
             )
         return _checked(settings, f" in {path}")
     return {}
@@ -100,9 +142,21 @@ def _checked(settings: Mapping[str, Any], where: str) -> dict[str, Any]:
 def _value(key: str, value: Any, where: str) -> Any:
     if key == "accept":
         return _bases(value, where)
+    if key in PROJECT_KEYS and key not in REQUIREMENTS:
+        return _of_a_table(key, value, where)
     if key == "min_gain" and isinstance(value, Real) and -1 < float(value) < 0:
         return -require_probability(key, -value)  # a loss that is put up with
     return require_probability(key + where, value, zero=key.startswith("min_"))
+
+
+def _of_a_table(key: str, value: Any, where: str) -> Any:
+    option = OPTIONS[key]
+    kind = option.type if option.type in (int, bool) else str
+    values = value if option.many and isinstance(value, list) else [value]
+    if not values or not all(type(each) is kind and each != "" for each in values):
+        wanted = {str: "text in quotes", int: "a whole number", bool: "true or false"}[kind]
+        raise InputError(f"{key}{where} is {value!r}. Give {wanted}{', or a list' * option.many}.")
+    return tuple(values) if option.many else value
 
 
 def _bases(value: object, where: str) -> tuple[str, ...]:
