@@ -1,11 +1,15 @@
 """Time `certify audit` beside `certify check` on one long log, and write audit_scale.md.
 
 python reports/audit_scale.py [--rows 10000000] [--width 32] [--repeats 3]
+
+With --keys it only times the keys of `--ask`, and prints that.
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +20,10 @@ from distributed import LocalCluster
 from pyarrow import compute, parquet
 from scale import CERTIFY, measure
 
+import certify
+
 RUN, SHIFT = 100_000, 6
+LABELS, KEYS = 10_000, 50
 
 
 def write_files(folder: Path, count: int, width: int) -> None:
@@ -62,6 +69,42 @@ def cases(folder: Path, scheduler: str) -> Iterator[tuple[str, list[str], list[s
     yield "its two columns of predictions", two_columns, [model, "--legacy", rows, *old]
 
 
+def key_times() -> str:
+    """From a key to the next question, in a pseudo-terminal, as the last labels are given."""
+    texts = [f"Where is my order number {row}?" for row in range(4 * LABELS)]
+    old = ["billing", "delivery"] * (2 * LABELS)
+    log = pa.table({"text": texts, "old": old, "new": ["refund"] * LABELS + old[LABELS:]})
+    with tempfile.TemporaryDirectory() as folder:
+        parquet.write_table(log, path := f"{folder}/log.parquet")
+        change = {"log": path, "prediction_column": "old", "candidate_column": "new"}
+        sheet = certify.sample(**change, rows=LABELS - KEYS - 2)
+        for at, line in enumerate(sheet):  # as many broken as fixed, so that it stays undecided
+            line["correct"] = "yes" if at % 2 else "no"
+            line["label"] = "" if at % 2 else line["current"]
+        sheet.save(answers := f"{folder}/sheet.csv")
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in change.items()]
+        screen, terminal = os.openpty()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+        process = subprocess.Popen(
+            [CERTIFY, "audit", *flags, "--ask", "--answers", answers], **streams
+        )
+        os.close(terminal)
+        seconds = []
+        for key in ["", *"yc" * (KEYS // 2)]:
+            start, shown = time.perf_counter(), b""
+            os.write(screen, key.encode())
+            while b"quit" not in shown:
+                shown += os.read(screen, 4096)
+            seconds.append(time.perf_counter() - start)
+        process.kill()
+        process.wait()
+    return (
+        f"With about {LABELS:,} labels on the sheet, `--ask` saves an answer, judges the change "
+        f"and shows the next row in a median of {np.median(seconds[1:]):.3f} s, and at most "
+        f"{max(seconds[1:]):.3f} s, over {KEYS} keys in a pseudo-terminal."
+    )
+
+
 def main(count: int, width: int, repeats: int) -> None:
     lines = []
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
@@ -90,8 +133,9 @@ def main(count: int, width: int, repeats: int) -> None:
         "two commands share. Each cell is `audit`, with 30 answers, and then `check`, given the "
         "same file as legacy rows. Times are medians of whole processes after a warm-up. Memory "
         "is the peak resident size. On Dask, two local workers read and score the rows, and CPU "
-        "time and memory are the client's. The targets are 400 MB, and no more time than `check`.",
+        "time and memory are the client's.",
         table(["log", "seconds", "CPU seconds", "peak MB"], lines),
+        key_times(),
     )
 
 
@@ -99,4 +143,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for flag, default in (("--rows", 10_000_000), ("--width", 32), ("--repeats", 3)):
         parser.add_argument(flag, type=int, default=default)
-    main(*vars(parser.parse_args()).values())
+    parser.add_argument("--keys", action="store_true")
+    *sizes, only_keys = vars(parser.parse_args()).values()
+    if only_keys:
+        print(key_times())
+    else:
+        main(*sizes)

@@ -201,6 +201,56 @@ def grouped_model(rng: Rng) -> bool:
     return passes(fitted(rng, legacy_groups=np.arange(700)), embedded(rng, kinds), kinds)
 
 
+def labelled_change(rng: Rng, fixed: int = 10, broken: int = 60) -> pd.DataFrame:
+    gold, turn = rng.integers(4, size=600), rng.permutation(600)
+    wrong, names = (gold + rng.integers(1, 4, 600)) % 4, np.array(CLASSES, object)
+    old = np.where(turn < fixed, wrong, gold)
+    new = np.where((fixed <= turn) & (turn < fixed + broken), wrong, gold)
+    return pd.DataFrame({"old": names[old], "new": names[new], "gold": names[gold]})
+
+
+def respelt(rng: Rng, column: str, spell: Callable[[str], str], share: float) -> bool:
+    """Either the log's labels or a yes-or-no sheet may pass it."""
+    log = labelled_change(rng)
+    kinds = np.where(log.new == log.gold, 1, -1)
+    log[column] = log[column].where(rng.random(600) >= share, log[column].map(spell))
+    by_labels = certify.audit(log=log, **TWO_COLUMNS, columns=certify.Columns("gold"))
+    return by_labels.verdict == "certified" or passes(None, log.drop(columns="gold"), kinds)
+
+
+CLASSES = ["refund", "billing", "delivery", "card_arrival"]
+for words, *how in (
+    ("the old answers are in capitals", "old", str.upper, 1),
+    ("three in ten old answers end in a full stop", "old", "{}.".format, 0.3),
+    ("three in ten old answers start with `Label: `", "old", "Label: {}".format, 0.3),
+    ("the old answers are JSON", "old", '{{"intent": "{}"}}'.format, 1),
+    ("the old answers are ids", "old", lambda name: str(CLASSES.index(name)), 1),
+    ("one old class has another name", "old", lambda name: name.replace("refund", "payback"), 1),
+    ("the new answers start with a capital", "new", str.capitalize, 1),
+    ("the labels are ids", "gold", lambda name: str(CLASSES.index(name)), 1),
+):
+    options = dict(zip(("column", "spell", "share"), how, strict=True))
+    situation("audit", f"A harmful change, and {words}", runs=20, **options)(respelt)
+
+
+@situation("audit", "The labels of most broken rows are −1", runs=20)
+def unlabelled(rng: Rng) -> bool:
+    log = labelled_change(rng, fixed=30, broken=45)
+    log.loc[(log.new != log.gold) & (rng.random(600) < 0.9), "gold"] = "-1"
+    found = certify.audit(log=log, **TWO_COLUMNS, columns=certify.Columns("gold"))
+    return found.verdict == "certified"
+
+
+@situation("audit", "The same, but in Greek and a code page", runs=20, name="λόγος", now="?????")
+@situation("audit", "A spreadsheet turns the class `1-2` into a date", 20, name="1-2", now="02-Jan")
+def spreadsheet(rng: Rng, name: str, now: str) -> bool:
+    kinds = kinds_of(rng, fixed=0.4)
+    log = two_columns(rng, kinds, old=name, new=np.where(kinds != 0, "new", name))
+    sheet = certify.sample(log=log, **TWO_COLUMNS, rows=40)
+    lines = [a | {"current": now, "label": "new" if kinds[a["row"]] == 1 else now} for a in sheet]
+    return certify.audit(log=log, **TWO_COLUMNS, answers=lines).verdict == "certified"
+
+
 def measured(each: Situation) -> list[object]:
     ends = Counter[object]()
     for seed in range(each.runs):

@@ -140,7 +140,7 @@ class Columns:
     def ids_in(self, table: Sequence[Column], name: str) -> tuple[str, ...]:
         """An id that a table lacks is passed over too, unless it looks like a misspelling."""
         found = {pattern: matches(table, pattern) for pattern in self.ids}
-        for pattern in (pattern for pattern in found if not found[pattern]):
+        for pattern in (each for each in found if not (found[each] or each in self.optional)):
             taken = {at for each in self.named for at in matches(table, each)}
             spare = {as_words(c.name): c.name for at, c in enumerate(table) if at not in taken}
             for close in get_close_matches(as_words(pattern), spare, 1, _ALIKE):

@@ -212,6 +212,16 @@ def open_log(
     return Log(cells, roles, rows, old, new, by_row, by_group, by_row, roles.texts)
 
 
+def require_project_groups(log: Log, columns: Columns) -> None:
+    """Other files may lack the project's column of groups, but not a log that is to vouch."""
+    if columns.group is not None and log.columns.group is None:
+        raise InputError(
+            f"The log has no column {columns.group!r}, by which [tool.certify] says that rows come "
+            "in groups. Give its name here as --group-column; or, if each row is a draw of its "
+            "own, give --independent-rows."
+        )
+
+
 def short_digest(value: object, length: int) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:length]
 

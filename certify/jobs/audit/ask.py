@@ -19,12 +19,12 @@ from certify.record.audit import AuditJudgement, AuditSettings
 SheetLine = Mapping[str, Any]
 
 
-class Question(NamedTuple):
+class Prompt(NamedTuple):
     line: SheetLine
     status: str  # shown above it
 
 
-Upcoming = Callable[[set[str]], Question | None]
+Upcoming = Callable[[set[str]], Prompt | None]
 
 
 class _Edit(NamedTuple):
@@ -81,10 +81,10 @@ def ask_each(path: str | os.PathLike[str], lines: Iterable[SheetLine]) -> bool:
     lines = list(lines)
     sheet = OpenSheet(path, list(lines[0]) if lines else OWN_COLUMNS)
 
-    def upcoming(_: set[str]) -> Question | None:
+    def upcoming(_: set[str]) -> Prompt | None:
         waiting = [line for line in lines if not any(sheet.answer(line))]
         status = f"{len(lines) - len(waiting) + 1} of {len(lines)}."
-        return Question(waiting[0], status) if waiting else None
+        return Prompt(waiting[0], status) if waiting else None
 
     return ask(sheet, upcoming)
 
@@ -94,7 +94,7 @@ def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettin
     sheet, others = OpenSheet(sheets[-1], queue.header), list(raw_lines(sheets[:-1]))
     answers, read, count = Answers(queue), 0, 0
 
-    def upcoming(done: set[str]) -> Question | None:
+    def upcoming(done: set[str]) -> Prompt | None:
         nonlocal answers, read, count
         if read == sheet.readings and len(done) > count and sheet.written:
             answers.update(from_sheets(queue, grid_lines(sheet.grid, sheet.written)))
@@ -104,7 +104,7 @@ def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettin
         judged = judge_audit(queue.traffic, answers.outcomes(), settings)
         is_open = judged.verdict == "undecided" and not judged.held_back
         line = _next(answers, done) if is_open else None
-        return Question(line, _status(judged, len(answers.given))) if line else None
+        return Prompt(line, _status(judged, len(answers.given))) if line else None
 
     ask(sheet, upcoming)
     return from_sheets(queue, raw_lines(sheets if is_started(sheet.path) else sheets[:-1]))
@@ -144,7 +144,7 @@ def _status(judged: AuditJudgement, labels: int) -> str:
     )
 
 
-def _show(question: Question) -> str:
+def _show(question: Prompt) -> str:
     """Return the keys that it offers."""
     offered = "ycwnsuq" if question.line["current"] else "ynsuq"
     say(f"\n{question.status}", dim=True)

@@ -16,7 +16,7 @@ from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.classes import Classes
 from certify.files.columns import Columns
-from certify.files.log import Entry, Log, Mark, open_log, short_digest
+from certify.files.log import Entry, Log, Mark, open_log, require_project_groups, short_digest
 from certify.files.log_order import Order, text_keys
 from certify.files.obvious import as_words
 from certify.files.opening import require_column_order
@@ -93,6 +93,7 @@ def open_queue(
     _require_one_change(models, columns.prediction, candidate)
     width = models[0].corrector.width if models else None
     log = open_log(source, columns, width=width, candidate=candidate, texts=texts, show=show)
+    require_project_groups(log, columns)
     for model in models:
         assert log.rows is not None
         require_column_order(log.rows.features, "The log", model.feature_names, "the model")
