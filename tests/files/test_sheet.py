@@ -239,7 +239,7 @@ def test_a_yes_to_another_name_is_never_taught_as_a_no(lines, output):
 
 def test_no_text_starts_a_command_of_github_actions(run, tmp_path):
     log = LOG.assign(text="a\n::warning::b ##[error]c", new=LOG.new.replace("refund", "::error::"))
-    log.assign(gold=TRUTH).to_csv(path := tmp_path / "log.csv", index=False)
+    log.assign(gold=log.old).to_csv(path := tmp_path / "log.csv", index=False)
     for more in (["--format", "text"], ["--format", "markdown"], ["--show", "::warning::"]):
         result = run("audit", "--log", path, *FLAGS, "--label-column", "gold", *more)
         assert ":warning" in result.output or ":error" in result.output
