@@ -96,7 +96,7 @@ def with_samples_seen(model: Model, legacy: Rows, new: Rows | None, *, independe
     record = structs.replace(model.provenance.record, seen=seen, independent_rows=independent)
     source = replace(model.provenance, record=record)
     arrays = {**model.arrays, **source.arrays()}
-    return replace(model, provenance=source, arrays=arrays, notes=(*model.notes, *notes))
+    return replace(model, arrays=arrays, notes=(*model.notes, *notes))
 
 
 def clustered_warning(role: str, sign: str) -> str:
