@@ -26,7 +26,7 @@ from certify.training.gain import class_curve
 from certify.transfer import bound, calibration
 from certify.transfer.bound import transfer_bound
 from certify.transfer.calibration import median_recall
-from certify.transfer.history import outlook
+from certify.transfer.history import History, outlook
 
 ETA = Fraction(1, 20)
 SUPPORTS, SCREENED, WORLDS = 40, 4, 45
@@ -40,22 +40,24 @@ CREDIT = (
 )
 
 
+def checked(model):
+    return certify.check(model, episodes=1).observed.transfer
+
+
 def replayed(model):
     """Run `check`, and return its transfer record, stage, episodes and history."""
-    seen, original = [], calibration.replay_in_full
-
-    def spy(corrector, theta, history, *rest):
-        seen.extend([*original(corrector, theta, history, *rest), history])
-        return seen[:3]
-
-    with mock.patch.object(calibration, "replay_in_full", spy):
-        certify.check(model, episodes=1)
-    return seen
+    with (
+        mock.patch.object(calibration, "Cast", wraps=Cast) as cast,
+        mock.patch.object(calibration, "median_recall", wraps=median_recall) as recall,
+        mock.patch.object(History, "predictor", autospec=True, side_effect=History.predictor) as by,
+    ):
+        return checked(model), *(spy.call_args.args[0] for spy in (cast, recall, by))
 
 
 def lower(transfer) -> float:
-    """Before any withdrawal for odd examples, which is counted apart."""
-    return transfer_bound(msgspec.structs.replace(transfer, warning=None), ETA).lower
+    """Before any withdrawal for suspects or odd examples, which are counted apart."""
+    undoubted = msgspec.structs.replace(transfer, warning=None, contaminated=False)
+    return transfer_bound(undoubted, ETA).lower
 
 
 class Results(NamedTuple):
@@ -300,7 +302,7 @@ def trap(jitter: float):
         keys = {"support": support, "legacy": legacy, "legacy_labels": labels}
         model = certify.load(keys | {"kernel": "linear"})
         theta = least_left_out(model)
-        bounds.append(lower(replayed(replace(model, theta=theta))[0]))
+        bounds.append(lower(checked(replace(model, theta=theta))))
         recalls.append(weights @ (model.score(points(60)) >= theta))
     return line(f"the trap, with {'near' if jitter else 'exact'} repeats", [bounds], [recalls])
 
@@ -324,7 +326,7 @@ def synthetic(name, make: Callable, tuned=False, new: Callable | None = None):
             truth.draw(10, rng), legacy, legacy_labels=labels, min_retention=0.97, seed=seed
         )
         theta = least_left_out(model) if tuned else model.theta
-        bounds.append(lower(replayed(replace(model, theta=theta))[0]))
+        bounds.append(lower(checked(replace(model, theta=theta))))
         recalls.append(truth.recall(model, theta))
     return line(name, [bounds], [recalls])
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.base.arrays import Floats
-from certify.base.errors import InputError
 from certify.bounds.cap import Cap
 from certify.paper import volume_balls
 from certify.paper.domain import log_ball_volume
@@ -120,13 +119,6 @@ def configurations(
     grid: str, distributions: tuple[str, ...] = (), kernels: tuple[str, ...] = ()
 ) -> list[Configuration]:
     """The grid, or the part of it with these distributions and kernels."""
-    for names, known in (
-        ([grid], _GRIDS),
-        (distributions, DISTRIBUTIONS),
-        (kernels, KERNELS),
-    ):
-        if unknown := [name for name in names if name not in known]:
-            raise InputError(f"{unknown[0]!r} is not simulated. Choose from {', '.join(known)}.")
     cases = product(KERNELS, DISTRIBUTIONS, _GRIDS[grid])
     return [
         Configuration(

@@ -70,6 +70,7 @@ def rate_upper_any_threshold(successes: int, trials: int, eta: Fraction) -> floa
     return rate_upper(successes, trials, eta / max(1, failures * (failures + 1)))
 
 
+@lru_cache(maxsize=1024)
 def calibration_rank(trials: int, rate: float, eta: Fraction) -> int | None:
     """The least j with `rate_lower(j, trials, eta) >= rate`; None if there are too few rows.
 

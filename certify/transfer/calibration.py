@@ -170,18 +170,6 @@ def replay(
     `chosen` are the rows that `choose_rows` named. `traffic` is a shuffled uniform sample of all
     the legacy rows, of small classes too.
     """
-    return replay_in_full(corrector, theta, history, chosen, traffic, seed)[0]
-
-
-def replay_in_full(
-    corrector: Corrector,
-    theta: float,
-    history: History,
-    chosen: Labelled,
-    traffic: Labelled,
-    seed: int,
-) -> tuple[Transfer, Stage | None, list[Credited]]:
-    """The same with the stage and the episodes, so that a study can play more."""
     labels = history.legacy_labels
     rng = np.random.default_rng([seed, 0x7B])
     radius = copy_radius(sketches(traffic.rows)) / _NARROWER
@@ -199,7 +187,7 @@ def replay_in_full(
         reason=history.obstacle(corrector),
     )
     if transfer.reason or len(classes) < FEWEST_CLASSES:
-        return transfer, None, []
+        return transfer
 
     size = min(len(traffic.rows), _traffic_rows(corrector.space, corrector.support))
     level, calibrated = history.anchor_level, history.can_replay(theta, size)
@@ -220,7 +208,7 @@ def replay_in_full(
         anchor = threshold if calibrated else real.anchor
         view = outlook(real.left_out, anchor, *np.median(moments, axis=0))
     largest = np.sort(errors, axis=None)[::-1][: 2 * len(classes)]
-    transfer = replace(
+    return replace(
         transfer,
         episodes=EPISODES,
         thresholds="calibrated" if calibrated else "any",
@@ -228,7 +216,6 @@ def replay_in_full(
         errors=tuple((np.ceil(largest * _PLACES) / _PLACES).tolist()),
         warning=oddity(real, [one.episodes for one in played]),
     )
-    return transfer, stage, played
 
 
 def _usable(

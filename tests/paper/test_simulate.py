@@ -3,7 +3,6 @@ from collections import defaultdict
 
 import pytest
 
-from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, sharp
 from certify.paper.simulation import simulate
@@ -78,6 +77,7 @@ def test_the_result_depends_on_the_seed_alone(run):
     ("flags", "message"),
     [
         (("--episodes", 0), "1 or more"),
+        (("--distribution", "sphere"), "half-ball"),
         (("--seed", -1), "0 or more"),
         (("--episodes", 10**9), "above the limit"),
         (("--plot", "plot.txt"), ".png, .svg or .pdf"),
@@ -88,8 +88,3 @@ def test_bad_flags_are_refused(run, flags, message):
     result = run("simulate", *flags)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
-
-
-def test_an_unknown_name_is_refused():
-    with pytest.raises(InputError, match="'sphere' is not simulated"):
-        configurations("quick", ("sphere",))
