@@ -31,12 +31,12 @@ from common import table, write_report
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 
 ROOT = Path(__file__).resolve().parents[1]
-IN_FULL, SAMPLED = ("gate/*", "rates/*"), ("bounds/*", "transfer/conformal")
+IN_FULL, SAMPLED = ("gate/*", "rates/*"), ("bounds/*", "transfer/bound")
 TESTED_IN = {
-    "bounds/cap": ["cap", "lemma"],
-    "bounds/figure": ["figure", "comparison"],
+    "bounds/cap": ["cap", "lemma", "quantile", "theorem"],
+    "bounds/comparison": ["comparison", "figure"],
     "bounds/reference": ["theorem", "comparison"],
-    "bounds/vacuous": ["theorem"],
+    "transfer/bound": ["conformal"],
 }
 SLOWDOWN, GRACE_SECONDS = 3, 1  # a test's time limit, from what it takes without a mutant
 IMPORT_SECONDS, MOST_BYTES = 20, 2**31

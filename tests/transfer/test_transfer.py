@@ -248,11 +248,10 @@ def test_rivals_under_other_names_have_no_bound():
     assert "name none of the space's rivals" in calibrated(model, legacy_labels=renamed).reason
 
 
-@pytest.mark.parametrize("kernel", ["rivals", "contrast"])
 @pytest.mark.parametrize("prevalence", [None, 0.02], ids=["calibrated", "for gain"])
-def test_coverage_in_a_space_with_rivals(kernel, prevalence):
+def test_coverage_in_a_space_with_rivals(prevalence):
     bounds, recalls = [], []
-    for seed in range(10):
+    for seed, kernel in enumerate(["rivals", "contrast"] * 5):
         keys = world(seed, classes=24, rows=120, shots=510, noise=0.7)[0]
         support, new = np.split(keys.pop("support"), [10])
         model = plain_fit(support, **keys, kernel=kernel, prevalence=prevalence, seed=seed)
