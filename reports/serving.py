@@ -1,4 +1,4 @@
-"""Runs the snippets of docs/guides/serving.md, and compares their answers and speed with `fires`.
+"""Serves exports in Node and in PostgreSQL, and compares their answers and speed with `fires`.
 
     python reports/serving.py DATA.npz NODE_MODULES
 
@@ -136,20 +136,26 @@ def store(psql: Callable[[str], str], schema: str, rows: np.ndarray) -> None:
     layout = "%d\t[" + ",".join(["%.9g"] * rows.shape[1]) + "]"
     np.savetxt(text, np.column_stack([np.arange(len(rows)), rows]), layout)
     psql(f"""
-        DROP SCHEMA IF EXISTS {schema}_vector, {schema}_halfvec CASCADE;
-        CREATE SCHEMA {schema}_vector; CREATE SCHEMA {schema}_halfvec;
+        DROP SCHEMA IF EXISTS {schema}_vector, {schema}_halfvec, {schema}_array CASCADE;
+        CREATE SCHEMA {schema}_vector; CREATE SCHEMA {schema}_halfvec; CREATE SCHEMA {schema}_array;
         CREATE TABLE {schema}_vector.messages (id int, embedding vector({rows.shape[1]}));
         COPY {schema}_vector.messages FROM STDIN;\n{text.getvalue()}\\.
         CREATE TABLE {schema}_halfvec.messages AS
         SELECT id, embedding::halfvec FROM {schema}_vector.messages;
+        CREATE TABLE {schema}_array.messages AS
+        SELECT id, embedding::real[], (ARRAY['other', 'confused'])[id % 2 + 1] AS prediction
+        FROM {schema}_vector.messages;
         VACUUM ANALYZE;""")
 
 
-def in_postgres(psql: Callable[[str], str], schema: str, query: str, count: int) -> Outcome:
-    output = psql(f"SET search_path = {schema}, public;\n\\timing on\n{query * REPEATS}")
-    ids = list(map(int, re.findall(r"^\d+$", output, re.MULTILINE)))
-    seconds = min(map(float, re.findall(r"Time: ([\d.]+) ms", output))) / 1000
-    return Outcome(np.isin(np.arange(count), ids), seconds)
+def answers_of(psql: Callable[[str], str], schema: str, count: int) -> tuple[np.ndarray, float]:
+    """Each row's winner under patch.sql, or −1, and the best time."""
+    query = Path("patch.sql").read_text("ascii") * REPEATS
+    output = psql(f"SET search_path = {schema}, public;\n\\timing on\n{query}")
+    winners = np.full(count, -1)
+    for at, winner in re.findall(r"^(\d+)\|(\d+)\|", output, re.MULTILINE):
+        winners[int(at)] = int(winner)
+    return winners, min(map(float, re.findall(r"Time: ([\d.]+) ms", output))) / 1000
 
 
 def fitted(rows: np.ndarray, labels: np.ndarray, label: str, **options: object) -> certify.Model:
@@ -189,27 +195,64 @@ def node_table(rows: np.ndarray, labels: np.ndarray, label: str) -> str:
     return table((*header, "rows/s, Node", "rows/s, `fires`", "exported elsewhere"), lines)
 
 
-def postgres_table(rows: np.ndarray, labels: np.ndarray, intents: np.ndarray) -> tuple[str, str]:
-    load, *queries = snippets("sql")
+def rules_table(
+    psql: Callable[[str], str], rows: np.ndarray, labels: np.ndarray, intents: np.ndarray
+) -> str:
+    """Patches that need more than one threshold, on rows of unequal length."""
+    rows = rows * np.random.default_rng(2).lognormal(0, 0.5, (len(rows), 1)).astype(np.float32)
+    store(psql, "long", rows)
+    cosine = [fitted(rows, labels, label, kernel="cosine") for label in intents[:3]]
+    keys = [{k: v for k, v in m.arrays.items() if not k.startswith("fit_")} for m in cosine]
+    names = ["it's", "back\\slash é", "confused"]
+    both = {
+        "support": np.concatenate([each["support"] for each in keys[:2]]),
+        "support_labels": np.repeat(names[:2], 10),
+    }
+    mending = keys[2] | {"when_predicted": names[2], "target": "mended"}
+    cases = {
+        "cosine": [keys[0]],
+        "two classes": [keys[0] | both],
+        "error patch": [mending],
+        "a stack of three": [
+            keys[0] | both,
+            keys[0] | {"when_predicted": names[0], "target": "overruled"},
+            mending,
+        ],
+    }
+    lines = []
+    for name, stack in cases.items():
+        outputs = certify.export(stack, "patch.sql").labels
+        own, first = np.full(len(rows), -1), 0
+        answers = np.where(np.arange(len(rows)) % 2, "confused", "other").astype(object)
+        for model in map(certify.load, stack):
+            winners = model.winners(rows, answers)
+            own = np.where(winners >= 0, winners + first, own)
+            answers = np.where(own >= 0, np.array(outputs, object)[own], answers)
+            first += len(model.outputs)
+        found = answers_of(psql, "long_array", len(rows))[0]
+        lines.append((name, int((own >= 0).sum()), int((found != own).sum())))
+    return table(("patch", "Python fires on", "the query has another winner on"), lines)
+
+
+def postgres_tables(rows: np.ndarray, labels: np.ndarray, intents: np.ndarray) -> tuple[str, ...]:
     rng, wrong, speeds = np.random.default_rng(1), defaultdict(lambda: [0, 0]), defaultdict(list)
     with postgres() as psql:
         psql("CREATE EXTENSION vector;")
         store(psql, "real", rows)
         for label in intents:
             model = fitted(rows, labels, label, **MODELS["linear, whitened"])
-            model.save("model.npz")
-            run("sh", "-ec", "".join(snippets("sh")))
-            psql(f"DROP TABLE IF EXISTS patch;\n{load}ANALYZE patch;")
+            for suffix in ("onnx", "json", "sql"):
+                certify.export(model, f"patch.{suffix}")
             store(psql, "near", near := beside_threshold(rows, rng))
             for at, (schema, given) in enumerate((("real", rows), ("near", near))):
                 found = {"`fires`": in_python(model, given), "ONNX in Node": in_node(given)}
                 for kind in ("vector", "halfvec"):
-                    for name, query in zip(("float32", "float64"), queries, strict=True):
-                        outcome = in_postgres(psql, f"{schema}_{kind}", query, len(given))
-                        found[f"The {name} query, on `{kind}`"] = outcome
+                    winners, seconds = answers_of(psql, f"{schema}_{kind}", len(given))
+                    found[f"patch.sql, on `{kind}`"] = Outcome(winners >= 0, seconds)
                 for name, outcome in found.items():
                     wrong[name][at] += int((outcome.fires != found["`fires`"].fires).sum())
                     speeds[name] += [len(given) / outcome.seconds] * (schema == "real")
+        rules = rules_table(psql, rows, labels, intents)
         versions = psql(
             "SELECT 'PostgreSQL ' || current_setting('server_version') || ', pgvector ' || "
             "extversion FROM pg_extension WHERE extname = 'vector';"
@@ -224,7 +267,7 @@ def postgres_table(rows: np.ndarray, labels: np.ndarray, intents: np.ndarray) ->
         (name, *(f"{count:,}" for count in counts), f"{np.median(speeds[name]):,.0f}")
         for name, counts in wrong.items()
     ]
-    return table(header, lines), versions.strip()
+    return table(header, lines), rules, versions.strip()
 
 
 def main(data: Path, node_modules: Path) -> None:
@@ -236,15 +279,15 @@ def main(data: Path, node_modules: Path) -> None:
         Path("node_modules").symlink_to(node_modules)
         Path("patch.mjs").write_text(*snippets("js"), "utf-8")
         Path("driver.mjs").write_text(DRIVER, "utf-8")
-        linear, database = postgres_table(rows, labels, intents)
+        linear, rules, database = postgres_tables(rows, labels, intents)
         kinds = node_table(rows, labels, intents[0])
     runtime = json.loads((node_modules / "onnxruntime-node" / "package.json").read_bytes())
     write_report(
         __file__,
         "# Serving an exported patch",
-        f"`python reports/serving.py {data.name} node_modules` takes every snippet from "
-        "[the guide](../docs/guides/serving.md) and runs it. A disagreement is a row on which the "
-        "answer differs from that of `fires` on the float32 row. Speeds are the best of "
+        f"`python reports/serving.py {data.name} node_modules` runs patch.sql, and the "
+        "JavaScript of [the guide](../docs/guides/serving.md). A disagreement is a row on which "
+        "the answer differs from that of `fires` on the float32 row. Speeds are the best of "
         f"{REPEATS} runs, in wall-clock time, with each program's default threads; Node is given "
         "batches of 256 rows.",
         "## A linear patch, in Node and in PostgreSQL",
@@ -252,6 +295,10 @@ def main(data: Path, node_modules: Path) -> None:
         f"rows, with whitening, and served on all {len(rows):,} rows. Real rows seldom lie near "
         f"the threshold, so {NEAR_ROWS:,} more for each were moved to within {NEAR:g} of it.",
         linear,
+        "## Lengths, conditions and stacks, in PostgreSQL",
+        "The same rows, each multiplied by a log-normal factor, in a column of `real[]`. Every "
+        "patch has the cosine kernel, and half of the predictions are the one that is mended.",
+        rules,
         "## Other kinds of model, in Node",
         f"One intent, on the same {len(rows):,} rows. `rows held` counts a file's embeddings. "
         "The last column exports again with OpenBLAS's routines for another processor, and "

@@ -61,10 +61,14 @@ class Command(click.Command):
     def flag_tables(self) -> dict[str, list[tuple[str, str]]]:
         """Under each heading, the flags and their meanings. --help and the manual show these."""
         return {
-            heading: [(_usage(flag), str(flag.help)) for flag in flags]
+            heading: [(_usage(flag), self._help(flag)) for flag in flags]
             for heading, flags in self._sections.items()
             if flags
         }
+
+    def _help(self, flag: click.Option) -> str:
+        """Worded on demand, since some options list what a heavy module has registered."""
+        return self.options[str(flag.name)].described + " [required]" * flag.required
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, rows in self.flag_tables().items():
@@ -107,7 +111,7 @@ def _flag(name: str, option: Option, *, required: bool) -> click.Option:
     flag, kind = f"--{name.replace('_', '-')}", option.type
     if not option.metavar:
         spelt = f"{flag}/--no-{flag[2:]}" if kind is bool else flag
-        return click.Option([spelt], is_flag=True, default=None, help=option.described)
+        return click.Option([spelt], is_flag=True, default=None)
     choices = isinstance(kind, tuple)
     return click.Option(
         ["-o", flag] if name == "output" else [flag],
@@ -115,7 +119,6 @@ def _flag(name: str, option: Option, *, required: bool) -> click.Option:
         metavar="|".join(kind) if choices else option.metavar,
         multiple=option.many or option.metavar in PATHS,  # or click would drop all but the last
         required=required,
-        help=option.described + " [required]" * required,
         **({} if option.default is None else {"default": option.default}),
     )
 

@@ -3,6 +3,7 @@
 An option's name is its keyword in Python, and with dashes its flag. Nothing heavy is imported here.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 DEFAULTS = {"min_recall": 0.8, "min_retention": 0.99, "confidence": 0.95}
@@ -16,7 +17,7 @@ class Option(NamedTuple):
     """
 
     metavar: str
-    help: str
+    help: str | Callable[[], str]
     type: Any = str
     default: Any = None
     unset: object = None
@@ -28,7 +29,21 @@ class Option(NamedTuple):
     def described(self) -> str:
         default = self.unset if self.default is None else self.default
         shown = "" if default is None else f" [default: {default}]"
-        return self.help + " Repeatable." * self.many + shown
+        text = self.help() if callable(self.help) else self.help
+        return text + " Repeatable." * self.many + shown
+
+
+def _kernel_help() -> str:
+    from certify.models.space_keys import KERNELS
+
+    names = (" or ".join([kind.name, *kind.aliases]) for kind in KERNELS.values())
+    return f"auto compares feature spaces and takes the best. Or one of: {', '.join(names)}."
+
+
+def _map_help() -> str:
+    from certify.scoring.maps import MAPS
+
+    return f"Approximate the kernel by an explicit map: {', '.join(MAPS)}."
 
 
 PATHS = ("FILE", "MODEL", "SHEET", "CERTIFICATE")
@@ -72,8 +87,7 @@ PATCH = {
 SPACE = {
     "kernel": Option(
         "NAME",
-        "auto compares feature spaces and takes the best. contrast and rivals use the legacy "
-        "rows; linear, cosine, polynomial, gaussian (or rbf) and laplacian are plain kernels.",
+        _kernel_help,
         default="auto",
     ),
     "sigma": Option(
@@ -90,7 +104,7 @@ SPACE = {
     "coef0": Option("C", "The polynomial's constant term.", float, unset=1),
     "whiten": Option("", "Whiten by the shrunken legacy covariance first."),
     "scale": Option("", "Give each feature unit legacy variance first."),
-    "map": Option("NAME", "Approximate the kernel by a fourier, sketch or nystroem map."),
+    "map": Option("NAME", _map_help),
     "features": Option("M", "The size of that map.", int),
 }
 LABELLING = {

@@ -370,7 +370,7 @@ def _taught(fields: Fields, support: Floats, classes: int, *, has_origin: bool) 
     rows = _rows(fields, "taught_rows", support.shape[1], limits.SUPPORT_ROWS + limits.ORIGIN_ROWS)
     rows = support[:0] if rows is None else rows
     shape = len(support) + len(rows), classes
-    weights = fields.array("taught_weights") if "taught_weights" in fields else None
+    weights = fields.array("taught_weights") if "taught_weights" in fields else ()
     if has_origin or np.shape(weights) != shape:
         raise InputError(
             f"A taught model needs {shape[0]:,} × {classes} `taught_weights`, for `support` and "

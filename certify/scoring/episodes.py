@@ -96,11 +96,14 @@ def gram(space: Space, rows: Floats) -> Floats:
 def support_left_out(corrector: Corrector, most: int = _MOST_ROWS) -> Floats:
     """The scores of up to `most` examples, each under the corrector built from all the others.
 
-    The caller ensures that there is one new class. A lone example keeps its own score, D.
+    The caller ensures that there is one new class. A lone example keeps its own score, D, and so
+    do those of a taught corrector, whose weights cannot be learned again here.
     """
     D, rows = corrector.mean_norm, thinned(corrector.support, most)
     if corrector.shots == 1:
-        return np.array([D])
+        return np.array([corrector.level])
+    if corrector.taught:
+        return corrector.score(rows)
     heights = D * corrector.score(rows)
     squares = gram(corrector.space, rows).diagonal() + 2 * heights - D * D  # about o, not the mean
     return score_without(D, heights, squares, 1 / corrector.shots)

@@ -29,7 +29,7 @@ class Points(NamedTuple):
 
 
 class Frame:
-    """The caller ensures that the corrector has one new class."""
+    """The caller ensures that the corrector has one new class, and is not taught."""
 
     def __init__(self, corrector: Corrector) -> None:
         self.corrector, self.space = corrector, corrector.space

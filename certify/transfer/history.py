@@ -92,7 +92,7 @@ class History(NamedTuple):
     def obstacle(self, corrector: Corrector) -> str | None:
         """Why no number of legacy classes would give a bound. No score affects the answer."""
         record, rivals = self.record, remoteness_of(corrector.space)
-        if corrector.taught or (record and record.taught):
+        if record and record.taught:
             return (
                 "some examples came from an answered sheet, which shows only rows that scored "
                 "high, so they are no random draws of their class; use `certify audit`"

@@ -215,7 +215,7 @@ def test_a_kernel_with_no_margin_is_exported(graph):
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        ("patch.pb", "End it in .onnx or .json"),
+        ("patch.pb", "End it in .onnx, .json or .sql"),
         ("missing/patch.json", "folder does not exist"),
         ("folder.json", "not a regular file"),
         ("link.json", "is an input"),

@@ -180,12 +180,38 @@ def test_a_lone_constant_keeps_its_digits(path):
     np.testing.assert_allclose(served(path, FRESH[:, :1])[1], model.score(FRESH[:, :1]), 1e-12)
 
 
-def test_the_nodes_of_format_1_never_change():
-    """`verify` compares nodes, so other nodes would fail every file in service. Add a format."""
+def test_the_nodes_of_a_revision_never_change():
+    """`verify` compares nodes, so other nodes would fail every file in service. Add a revision."""
     from certify.models import onnx_file
 
-    digest = hashlib.sha256()
-    for models in (*([in_space(name)] for name in list(SPACES)[:15]), mixed_stack()):
-        for node in onnx.load_model_from_string(onnx_file.write(models)).graph.node:
-            digest.update(node.SerializeToString())
-    assert digest.hexdigest()[:16] == "5b087f890c4b1d82"
+    for revision, expected in ((1, "5b087f890c4b1d82"), (2, "8f18478615ef84dc")):
+        digest = hashlib.sha256()
+        for models in (*([in_space(name)] for name in list(SPACES)[:15]), mixed_stack()):
+            for node in onnx_file._build(models, revision)[0].graph.node:
+                digest.update(node.SerializeToString())
+        assert digest.hexdigest()[:16] == expected
+
+
+@pytest.mark.parametrize("far", [0, 9, 150])
+def test_one_far_anchor_does_not_have_every_distance_computed_again(far):
+    from certify.models import onnx_file
+
+    anchors = rows(200, 24)
+    anchors[far] = 1e6
+    keys = {"support": anchors[:10], "origin": anchors[10:], "kernel": "gaussian", "gamma": 0.1}
+    built = onnx.load_model_from_string(onnx_file.write([certify.load(keys | {"theta": 0})]))
+    (pairs,) = (node.output[0] for node in built.graph.node if node.op_type == "NonZero")
+    built.graph.output.add(name=pairs)
+    runtime = pytest.importorskip("onnxruntime").InferenceSession(built.SerializeToString())
+    given = np.concatenate([anchors[20:21], rows(63, 25)]).astype(np.float32)
+    assert runtime.run([pairs], {"embedding": given})[0].T.tolist() == [[0, 20]]
+
+
+def test_a_runtime_that_cannot_run_the_graph_is_named(path, monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("no such operator")
+
+    monkeypatch.setattr("onnxruntime.InferenceSession.run", fail)
+    with pytest.raises(certify.InputError, match=r"Use 1\.29 or later"):
+        certify.export(in_space("sketch"), path)
+    assert not path.exists()

@@ -1,5 +1,9 @@
 """What a saved model holds, with and without its evidence."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from plain import plain_fit
@@ -73,3 +77,12 @@ def test_groups_make_a_model_format_2(rng, tmp_path):
     again = certify.load(tmp_path / "model.npz")
     assert again.arrays["format"] == 2
     np.testing.assert_array_equal(again.legacy.groups, model.legacy.groups)
+
+
+def test_serving_imports_no_record_job_or_heavy_library():
+    path = Path(__file__).parents[1] / "released" / "format-2" / "contrast.npz"
+    script = "import sys, certify; certify.load(sys.argv[1]).fires([1] * 4); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    packages = {name.split(".")[1] for name in loaded if name.startswith("certify.")}
+    assert packages == {"base", "files", "scoring", "models", "migrations"}
+    assert not {"scipy", "sklearn", "pyarrow", "msgspec", "rich", "onnx"} & set(loaded)

@@ -27,6 +27,8 @@ def beyond_the_theory(models: Sequence[Model]) -> str | None:
         return "it covers a class, and a family of errors is not one"
     if len(models[0].classes) > 1:
         return "it covers one new class, and here several compete"
+    if models[0].corrector.taught:
+        return "it covers the mean of the examples, and these were given weights"
     return None
 
 
@@ -45,9 +47,7 @@ def paper_study(
         new.rows[order[:SAMPLED_ROWS]],
         eta=error_budget(settings.confidence),
         declared=model.declared,
-        taught=bool(
-            model.corrector.taught or (model.provenance and model.provenance.record.taught)
-        ),
+        taught=bool(model.provenance and model.provenance.record.taught),
         support_groups=model.support_groups,
         space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
         seed=settings.seed,
