@@ -95,7 +95,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
             model = _fit_error_patch(rows, y, keys, self.classifier.predict(X), options)
         for note in model.notes:
             warnings.warn(note, stacklevel=2)
-        self._patch = _patch(None, model, _outputs(model), known, y)
+        self._patch = _patch(None, model, model.outputs, known, y)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -169,7 +169,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
 
     def _wrap(self) -> _Fitted:
         model, known = load(self.model), self._known()
-        names = _outputs(model) or (label_text(self.target),)
+        names = model.outputs if any(model.outputs) else (label_text(self.target),)
         if names == ("",):
             raise InputError("The model does not name its new class. Give its label as `target`.")
         for key, own in (("when_predicted", (model.when_predicted,)), ("target", names)):
@@ -229,10 +229,6 @@ def _fit_error_patch(
         options |= {"support_groups": groups[order[found]], "legacy_groups": groups[rest]}
     options |= {"legacy_labels": y[rest], "legacy_predictions": np.asarray(old)[rest]}
     return fit(rows[order[found]], rows[rest], **options)
-
-
-def _outputs(model: Model) -> tuple[str, ...]:
-    return model.classes if model.target is None else (model.target,)
 
 
 def _like(names: tuple[str, ...], known: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from scipy import stats
 import certify
 from certify.models.provenance import FIT_KEYS
 from certify.scoring.corrector import Corrector
-from certify.scoring.stage import Cast, Played
+from certify.scoring.episodes import Cast, Played
 from certify.training.contamination import find_suspects
 from certify.training.gain import class_curve
 from certify.transfer import bound, calibration

@@ -18,7 +18,7 @@ from certify.models.model import Model
 from certify.rates.binomial import calibration_rank, rows_needed
 from certify.record.settings import Settings
 from certify.scoring.corrector import Corrector
-from certify.scoring.stage import Cast, Stage
+from certify.scoring.episodes import Cast, Stage
 
 _FEWEST_ROWS, _FEWEST_CLASSES = 25, 3
 _SHOTS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)

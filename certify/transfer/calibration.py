@@ -15,10 +15,10 @@ from certify.base.labels import Labels
 from certify.files.copies import copy_radius, originals, sketches
 from certify.record.transfer import Transfer
 from certify.scoring.corrector import Corrector
+from certify.scoring.episodes import Cast, Played, Stage
 from certify.scoring.kernels import Laplacian
 from certify.scoring.rivals import remoteness_of
 from certify.scoring.space import Space
-from certify.scoring.stage import Cast, Played, Stage
 from certify.transfer import bound
 from certify.transfer.bound import FEWEST_CLASSES, TEST_ROWS
 from certify.transfer.history import Forecast, History, Predictor, outlook

@@ -6,7 +6,7 @@ from plain import plain_fit
 
 import certify
 from certify.scoring.corrector import Corrector
-from certify.scoring.stage import Cast, Stage
+from certify.scoring.episodes import Cast, Stage
 
 SPACES = [
     {"kernel": "linear"},

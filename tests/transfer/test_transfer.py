@@ -15,7 +15,7 @@ from certify.base.labels import Labels
 from certify.models.provenance import FIT_KEYS
 from certify.record.fit import Taught
 from certify.record.transfer import ASSUMES, Transfer
-from certify.scoring.stage import Played
+from certify.scoring.episodes import Played
 from certify.transfer import bound
 from certify.transfer.bound import has_inputs, transfer_bound
 from certify.transfer.calibration import Credited, Labelled, choose_rows, class_errors, replay
