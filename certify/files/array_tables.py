@@ -177,6 +177,7 @@ class NpyTable(ArrayTable):
     def _slices(self, key: str, spans: Iterable[range]) -> Iterator[np.ndarray]:
         header = self.headers[key]
         shape, dtype, fortran, offset = header
+        path = str(self._path)  # numpy would resolve a Path anew for every block
         # Each part is mapped by itself, since mapped pages count towards the process's memory.
         for span in spans:
             with reading(self.name):
@@ -184,11 +185,11 @@ class NpyTable(ArrayTable):
                 if not math.prod(shape):
                     part = np.empty(shape, dtype)
                 elif fortran:
-                    whole = np.memmap(self._path, dtype, "r", offset, shape, "F")
+                    whole = np.memmap(path, dtype, "r", offset, shape, "F")
                     part = whole[span.start : span.stop]
                 else:
                     start = offset + span.start * math.prod(shape[1:]) * dtype.itemsize
-                    part = np.memmap(self._path, dtype, "r", start, (len(span), *shape[1:]))
+                    part = np.memmap(path, dtype, "r", start, (len(span), *shape[1:]))
             yield _sound(np.asarray(part), self.name)
 
 
