@@ -94,7 +94,8 @@ def originals(points: Floats, radius: float) -> Integers:
 def copies_of(rows: Floats, known: Floats) -> Flags:
     """Whether each row is a copy of a `known` one of the same class."""
     points, theirs = sketches(rows), sketches(known)
-    near = KnownRows(theirs, copy_radius(np.concatenate([theirs, points]))).find(points) >= 0
+    radius = max(copy_radius(theirs), copy_radius(np.concatenate([theirs, points])))
+    near = KnownRows(theirs, radius).find(points) >= 0
     return near | _rounded_copies(rows, known)
 
 

@@ -12,7 +12,7 @@ from certify.base.arrays import Floats
 from certify.base.errors import InputError, as_typed, error_budget
 from certify.base.workers import Workers
 from certify.gate.evidence import Evidence, claim_shares
-from certify.gate.groups import one_per_group
+from certify.gate.ledger import one_per_group
 from certify.jobs.check.legacy_rows import observe_legacy
 from certify.jobs.check.new_rows import observe_patch
 from certify.jobs.check.plot_data import trade_between
@@ -25,6 +25,7 @@ from certify.record.fit import Calibration
 from certify.record.observed import Observed, Tally
 from certify.record.parts import Record, TradePoint
 from certify.record.settings import Settings
+from certify.training.history import Memory
 
 Source = Literal["given", "rows", "learning curve"]
 # The scenarios fail so many times as often as the requirement allows.
@@ -157,10 +158,11 @@ def plan_from_model(goal: Goal, model: Model, workers: Workers) -> Plan:
             "Run `certify check`, which counts the rows that it fixes and breaks."
         )
     settings, whole = goal.settings, error_budget(goal.settings.confidence)
-    legacy = observe_legacy([model], model.legacy, settings, workers, for_transfer=False)
-    new = observe_patch([model], 0, model.new, legacy.theta, settings)
-    thresholds = legacy.reuse.thresholds or int(model.theta is None)
-    eta = _recall_share(settings, thresholds, legacy.reuse.calibration)
+    memory = Memory([model])
+    legacy = observe_legacy(memory, model.legacy, settings, workers, for_transfer=False)
+    new = observe_patch(memory, 0, model.new, legacy.theta, settings)
+    thresholds = len(legacy.ledger.tuned) or int(model.theta is None)
+    eta = _recall_share(settings, thresholds, legacy.ledger.calibration)
     bounds = [rate_lower(c.successes, c.trials, eta) if c else 0 for c in new.counts.values()]
     weakest, several = int(np.argmin(bounds)), len(bounds) > 1
     label, own = list(new.counts)[weakest], model.corrector.groups == weakest

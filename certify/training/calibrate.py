@@ -8,8 +8,7 @@ import numpy as np
 from certify.base.arrays import Flags, Floats
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label
-from certify.files.copies import sketches
-from certify.gate.reuse import Lineage, Reuse, find_reuse
+from certify.gate.ledger import Role
 from certify.gate.shares import calibration_share
 from certify.models.model import Model
 from certify.rates.retention import joint_rank
@@ -18,7 +17,7 @@ from certify.record.fit import Calibration
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch, Stack, clear_above
 from certify.training.aims import Aims
-from certify.training.history import groups_that_chose, histories
+from certify.training.history import stored_ledger
 from certify.training.split import Part
 
 
@@ -52,9 +51,9 @@ def calibrate_theta(
     `levels` are the stored rows' clearances. The `doubted` rows count as lost at any θ. The rows
     `against` use up the allowance if they fire, and vouch for nothing if they don't.
     """
-    reuse = _reuse(earlier, stored)
-    trials = int((~reuse.repeats).sum())
-    thresholds, lost = reuse.thresholds + 1, lost_to(earlier, stored)
+    ledger = stored_ledger(earlier, stored.rows, stored.prints, stored.groups)
+    trials, doubted = int(ledger.having(Role.FRESH).sum()), doubted | ledger.having(Role.LOST)
+    thresholds, lost = len(ledger.tuned) + 1, lost_to(earlier, stored)
     share = calibration_share(trials, aims.retention, aims.eta, thresholds)
     rank = _rank(trials, aims, share, thresholds)
     if (lost | doubted).sum() > trials - rank:  # the whole error rate allows a few more
@@ -73,21 +72,6 @@ def calibrate_theta(
     levels = np.append(np.where(lost | doubted, np.inf, levels), clearances(corrector, against))
     level = threshold_sparing(levels, trials - rank)
     return clear_above(corrector, level), Calibration(rank=rank, trials=trials)
-
-
-def _reuse(earlier: Sequence[Model], stored: Part) -> Reuse:
-    """What these rows, their copies or their groups chose for the earlier patches."""
-    repeats, thresholds = np.zeros(len(stored), bool), 0
-    for model in earlier:
-        lineages = histories([model], (sketches(stored.rows), stored.prints))
-        found = [find_reuse(lineages, stored.prints, independent=False)]
-        if stored.groups is not None:
-            shaped, calibrated = groups_that_chose(model)
-            lineage = Lineage(shaped[:0], shaped, calibrated, bool(len(calibrated)), None)
-            found.append(find_reuse([lineage], stored.groups, independent=False))
-        repeats |= np.any([each.repeats for each in found], axis=0)
-        thresholds += max(each.thresholds for each in found)
-    return Reuse(repeats, thresholds)
 
 
 def lost_to(patches: Sequence[Model], part: Part) -> Flags:

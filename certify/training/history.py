@@ -1,137 +1,131 @@
-"""What a model remembers of the rows that made it, in the form that the gate takes."""
+"""What models remember of the rows that made them, put as the ledger takes it.
+
+Nothing is decided here. Rows get their names, and a log that taught a patch is known again.
+"""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers, occurs_in, repeats_earlier, same_members
-from certify.files.copies import SIZE, KnownRows, copy_radius, sketches
+from certify.base.arrays import Flags, Floats, Integers, SortedKeys, occurs_in
+from certify.base.errors import InputError
+from certify.files.copies import KnownRows, copies_of, copy_radius, repeats_among, sketches
 from certify.files.fingerprints import fingerprints
-from certify.gate.reuse import Lineage
+from certify.files.log import Log
+from certify.files.log_order import Order, group_places, is_rearranged, is_same_log, may_be_part
+from certify.gate.ledger import NO_KEYS, Ledger, Lineage, Role
+from certify.models import provenance
 from certify.models.model import Model
-from certify.models.provenance import Provenance, Role
+from certify.record.audit import AuditDoubt, Prefix
 from certify.record.fit import Calibration
+from certify.record.observed import Grouping
+from certify.scoring.kernels import Cosine
+from certify.scoring.space import Space
 
-_NONE = np.empty(0, np.uint64)
-
-
-def histories(models: Sequence[Model], *others: tuple[Floats, Integers]) -> list[Lineage]:
-    """`others` are the sketches and fingerprints of more rows that may be copies of theirs."""
-    lineages = []
-    for model in models:
-        sources = (each.provenance for each in models if each is not model)
-        known = [(s.sketches, s.fingerprints) for s in sources if s and s.sketches is not None]
-        lineage = _history(model, _calibration(models) if model is models[-1] else None)
-        lineages.append(_with_copies(lineage, model.provenance, [*known, *others]))
-    return lineages
+_LEFT_OUT = {  # as an audit names them
+    Role.TAUGHT: "taught_the_model",
+    Role.USED_GROUP: "group_made_the_model",
+    Role.SAME_GROUP: "same_group",
+}
 
 
-def _with_copies(
-    lineage: Lineage, source: Provenance | None, rows: Sequence[tuple[Floats, Integers]]
-) -> Lineage:
-    if source is None or source.sketches is None or not rows:
-        return lineage
-    points, prints = map(np.concatenate, zip(*rows, strict=True))
-    found = KnownRows(source.sketches, copy_radius(source.sketches)).find(points)
-    inexact = (found >= 0) & ~occurs_in(prints, source.fingerprints)
-    stored = source.stored[found]
-    set_aside = np.concatenate([lineage.set_aside, prints[inexact & ~stored]])
-    return lineage._replace(set_aside=set_aside, stored_copies=prints[inexact & stored])
+class Known:
+    """Some rows, by which any copy of one is known. It is small enough to send to a worker."""
+
+    def __init__(self, names: Integers, points: Floats, owners: Integers) -> None:
+        """`points` are the sketches of the rows that have one, and `owners` those rows' names."""
+        self._names, self._owners = SortedKeys(np.unique(names)), owners
+        self._near = KnownRows(points, copy_radius(points))
+
+    def names(self, prints: Integers, points: Floats) -> Integers:
+        """A row's name is its fingerprint, or that of the first known row which it nearly is."""
+        found, names = self._near.find(points), prints.copy()
+        inexact = (found >= 0) & ~self._holds(prints)
+        names[inexact] = self._owners[found[inexact]]
+        return names
+
+    def among(self, prints: Integers, points: Floats) -> Flags:
+        return self._holds(self.names(prints, points))
+
+    def _holds(self, names: Integers) -> Flags:
+        held = np.zeros(len(names), bool)
+        held[self._names.find(names)[0]] = True
+        return held
 
 
-class Known(NamedTuple):
-    finder: KnownRows
-    prints: Integers  # of the rows that it finds
+class Memory:
+    """The lineage of each patch of a stack, in which a row has one name throughout."""
 
+    def __init__(self, models: Sequence[Model], *, at_rank: bool = True) -> None:
+        """Without `at_rank`, the stack is still growing, and no calibration is of the whole."""
+        self.models, self.lineages = models, list[Lineage]()
+        self._sketched: list[tuple[Floats, Integers]] = []
+        for model in models:
+            earlier = self._known(self._every_name()) if self.lineages else None
+            self.lineages.append(self._lineage(model, earlier))
+        if at_rank and models:
+            self.lineages[-1] = self.lineages[-1]._replace(calibration=_calibration(models))
 
-def known_rows(models: Sequence[Model]) -> Known | None:
-    """The legacy rows that made these patches, as far as an inexact copy of one can be told."""
-    parts = []
-    for model in models:
-        corrector, source = model.corrector, model.provenance
-        held = [corrector.origin, *([corrector.support] if model.when_predicted else [])]
-        parts += [(sketches(rows), fingerprints(rows)) for rows in held]
-        if source and source.sketches is not None:
-            parts.append((source.sketches, source.fingerprints))
-        parts.append(_teachers(model))
-    points, prints = map(np.concatenate, zip(*parts, strict=True))
-    return Known(KnownRows(points, copy_radius(points)), prints) if len(prints) else None
+    @cached_property
+    def known(self) -> Known:
+        return self._known(self._every_name())
 
+    @property
+    def makers(self) -> Known:
+        return self._known(np.concatenate([each.makers for each in self.lineages]))
 
-def were_learned_from(model: Model, rows: Floats, prints: Integers) -> Flags:
-    """Whether each row taught the model, or gave an origin of which it now holds only the mean."""
-    points, known = _teachers(model)
-    if model.stripped and (source := model.provenance):
-        known = np.concatenate([known, source.fingerprints[source.roles == Role.ORIGIN]])
-    copies = KnownRows(points, copy_radius(points)).find(sketches(rows)) >= 0
-    return copies | occurs_in(prints, known)
+    @property
+    def knows_legacy(self) -> bool:
+        """Whether legacy rows have to be named at all."""
+        sizes = (len(each.origin) + len(each.legacy) + len(each.taught) for each in self.lineages)
+        return any(sizes) or any(each.mends for each in self.lineages)
 
+    def _every_name(self) -> Integers:
+        return np.concatenate(
+            [part for each in self.lineages for part in (each.makers, each.legacy)]
+        )
 
-def groups_that_chose(model: Model) -> tuple[Integers, Integers]:
-    """The keys of the groups that shaped the score, and of those that set θ."""
-    examples = _NONE if model.support_groups is None else model.support_groups
-    if (source := model.provenance) is None:
-        return examples, _NONE
-    return np.concatenate([examples, source.chose_groups]), source.calibrating_groups
+    def _known(self, names: Integers) -> Known:
+        points, owners = map(np.concatenate, zip(*self._sketched, strict=True))
+        wanted = occurs_in(owners, names)
+        return Known(names, points[wanted], owners[wanted])
 
+    def _lineage(self, model: Model, earlier: Known | None) -> Lineage:
+        def named(prints: Integers, points: Floats | None) -> Integers:
+            if points is None:
+                return prints
+            names = earlier.names(prints, points) if earlier else prints
+            self._sketched.append((points, names))
+            return names
 
-def had_groups(model: Model, role: str) -> bool:
-    """Whether `fit` knew the groups of its "support", its "legacy" rows or its "log"."""
-    recorded = model.provenance.record.grouped if model.provenance else ()
-    return role in recorded or (role == "support" and model.support_groups is not None)
-
-
-def taught_prints(model: Model) -> Integers:
-    return _teachers(model)[1]
-
-
-def taught_earlier(models: Sequence[Model], rows: Floats) -> Flags:
-    """The first copy of each row that taught one of these patches: each can have leaked once."""
-    first = np.zeros(len(rows), bool)
-    for known, _ in map(_teachers, models):
-        if len(known):
-            points = sketches(rows)
-            found = KnownRows(known, max(map(copy_radius, (known, points)))).find(points)
-            first |= (found >= 0) & ~repeats_earlier(found)
-    return first
-
-
-def _teachers(model: Model) -> tuple[Floats, Integers]:
-    if (source := model.provenance) is None:
-        return np.empty((0, SIZE)), _NONE
-    return source.taught_sketches, source.taught_prints
-
-
-def has_seen_legacy(model: Model) -> bool:
-    """Whether rows have to be fingerprinted at all."""
-    return bool(len(model.corrector.origin) or model.provenance or model.when_predicted)
-
-
-def are_as_stored(model: Model, prints: Integers) -> bool:
-    source = model.provenance
-    return source is not None and np.array_equal(prints, source.fingerprints[source.stored])
-
-
-def rows_held_out(model: Model, prints: Integers) -> Flags | None:
-    """If these are the very rows that `fit` was given, those that it held out."""
-    source = model.provenance
-    if source is None or not same_members(prints, source.fingerprints):
-        return None
-    held_out = np.empty(len(prints), bool)
-    order = np.argsort(source.fingerprints, kind="stable")
-    held_out[np.argsort(prints, kind="stable")] = source.stored[order]
-    return held_out
-
-
-def _history(model: Model, calibration: Calibration | None) -> Lineage:
-    examples = fingerprints(model.corrector.support) if model.when_predicted else _NONE
-    origin, source = fingerprints(model.corrector.origin), model.provenance
-    if source is None:
-        return Lineage(examples, origin, _NONE, False, None)
-    set_aside = np.concatenate([origin, source.fingerprints[~source.stored], taught_prints(model)])
-    chose = source.record.calibration is not None
-    return Lineage(examples, set_aside, source.fingerprints[source.stored], chose, calibration)
+        corrector, source, groups = model.corrector, model.provenance, model.support_groups
+        given = NO_KEYS if groups is None else groups
+        found = Lineage(
+            origin=named(fingerprints(corrector.origin), sketches(corrector.origin)),
+            examples=named(fingerprints(corrector.support), sketches(corrector.support)),
+            mends=model.when_predicted is not None,
+            close_groups=given,
+            shaping_groups=given,
+            grouped=() if groups is None else ("support",),
+        )
+        if source is None:
+            return found
+        legacy = named(source.fingerprints, source.sketches)
+        answered = (np.array(prefix.groups, np.uint64) for prefix in source.prefixes)
+        return found._replace(
+            # A model may hold only the mean of its origin's rows.
+            origin=np.concatenate([found.origin, legacy[source.roles == provenance.Role.ORIGIN]]),
+            taught=named(source.taught_prints, source.taught_sketches),
+            legacy=legacy,
+            is_stored=source.stored,
+            chose_theta=source.record.calibration is not None,
+            close_groups=np.concatenate([given, *answered]),
+            shaping_groups=np.concatenate([given, source.chose_groups]),
+            theta_groups=source.calibrating_groups,
+            grouped=(*found.grouped, *source.record.grouped),
+        )
 
 
 def _calibration(models: Sequence[Model]) -> Calibration | None:
@@ -147,3 +141,130 @@ def _calibration(models: Sequence[Model]) -> Calibration | None:
         and tuple(model.digest for model in earlier) == record.after
     )
     return record.calibration if unchanged else None
+
+
+def stored_ledger(
+    earlier: Sequence[Model], rows: Floats, prints: Integers, groups: Integers | None
+) -> Ledger:
+    """For `fit`: what the rows that are to set a new θ did for the `earlier` patches."""
+    memory = Memory(earlier, at_rank=False)
+    ledger = Ledger(memory.lineages, len(rows), groups)
+    if earlier and groups is not None:
+        ledger.pick_from_groups(np.ones(len(rows), bool))
+    if earlier:
+        ledger.enter_legacy(memory.known.names(prints, sketches(rows)))
+    return ledger
+
+
+def enter_new(
+    ledger: Ledger, memory: Memory, at: int, rows: Floats, classes: Integers
+) -> dict[int, Grouping]:
+    """For `check`: the held-out rows of patch `at`. Returns each class's groups, if it has any."""
+    corrector, groupings = memory.models[at].corrector, {}
+    names = memory.known.names(fingerprints(rows), sketches(rows))
+    copies = np.zeros(len(rows), bool)
+    if ledger.groups is not None:
+        codes = np.unique(classes).tolist()
+        groupings = {code: ledger.pick_from_groups(classes == code) for code in codes}
+        names[copies_of(rows, corrector.support)] = memory.lineages[at].examples[0]
+    # These rows are few, so copies that were coarsely rounded or rescaled can be looked for too.
+    if (counted := ledger.counted).any():
+        pair = rows[counted], np.concatenate([corrector.support, corrector.origin])
+        copies[counted] = repeats_among(*pair)
+        if corrector.space.ignores_length:
+            copies[counted] |= repeats_among(*map(Space(Cosine()).embed, pair))
+    ledger.enter_new(at, names, copies)
+    return groupings
+
+
+class LogRoles(NamedTuple):
+    ledger: Ledger
+    left_out: dict[str, int]
+    doubts: dict[AuditDoubt, str]
+    warnings: list[str]
+
+
+def log_roles(
+    log: Log, memory: Memory, made: Flags, changed: Flags, copies: Integers, prints: Integers | None
+) -> LogRoles:
+    """For `audit`. `copies` counts the rows by which each model knows a log that taught it."""
+    doubts: dict[AuditDoubt, str] = {}
+    count = len(memory.models)
+    titles = [f"patch {at + 1}" if count > 1 else "the model" for at in range(count)]
+    taught = [np.zeros(log.count, bool) for _ in titles]
+    for model, lineage, title, part in zip(
+        memory.models, memory.lineages, titles, taught, strict=True
+    ):
+        for prefix in model.prefixes:
+            found, copies = np.split(copies, [len(prefix.copies)])
+            part |= _taught_part(log, prefix, found, prints, title, doubts)
+        if len(lineage.groups) and log.by_group is None:
+            doubts["groups"] = (
+                f"The rows that made {title} came in groups, and this log names none. Give "
+                "--group-column, or --independent-rows if each of its rows is a draw of its own."
+            )
+    lineages = list(map(_by_places, memory.lineages))
+    ledger = Ledger(lineages, log.count, log.by_group.hashed if log.by_group else None)
+    drawn = log.tied.drawn() if log.tied is log.by_group else None
+    warnings = [
+        f"Most of this log comes from groups whose other rows helped to make {titles[at]}, so the "
+        "audit is about those groups as they return, and not about new ones."
+        for at in ledger.enter_log(taught, made, changed, drawn)
+    ]
+    if not ledger.counted.any():
+        raise InputError(
+            "All of this log helped to make the model, so no row is left to vouch for it. Give a "
+            "fresh log" + (" of other groups." if log.columns.group else ".")
+        )
+    left_out = {"added_after_the_sheet": log.cells.count - log.count}
+    left_out |= {why: int(np.count_nonzero(ledger.having(role))) for role, why in _LEFT_OUT.items()}
+    return LogRoles(ledger, {why: rows for why, rows in left_out.items() if rows}, doubts, warnings)
+
+
+def _by_places(lineage: Lineage) -> Lineage:
+    """A log knows a group by its place in the order."""
+    return lineage._replace(
+        close_groups=group_places(lineage.close_groups),
+        shaping_groups=group_places(lineage.shaping_groups),
+        theta_groups=group_places(lineage.theta_groups),
+    )
+
+
+def _taught_part(
+    log: Log,
+    prefix: Prefix,
+    copies: Integers,
+    prints: Integers | None,
+    title: str,
+    doubts: dict[AuditDoubt, str],
+) -> Flags:
+    """The rows of this log that lie in the prefix. If they cannot be told, that is a doubt."""
+    assert log.rows is not None
+    order = _order_of(prefix, log, prints)
+    if order and is_same_log(prefix.keys, prefix.sketches, log.rows, order):
+        return order.through(prefix.last_key)
+    if is_rearranged(prefix.copies, copies):
+        raise InputError(
+            f"These rows taught {title}, but stand in another order here, or were rounded, so they "
+            f"cannot be left out. Give the log as `fit` had it (by {prefix.order}), with the same "
+            "--id-column and --group-column, or give a fresh log."
+        )
+    if may_be_part(prefix.copies, copies):
+        keys = np.array(prefix.keys, np.uint64)
+        if not (order and order.name == prefix.order == "id") or order.at(keys).any():
+            doubts["taught"] = (
+                f"Rows of the log that taught {title} recur in this one, and cannot be left out. "
+                "If this is a part of that log, give it whole, or give a fresh one. If it is "
+                "fresh traffic that repeats itself, give --independent-rows."
+            )
+    return np.zeros(log.count, bool)
+
+
+def _order_of(prefix: Prefix, log: Log, prints: Integers | None) -> Order | None:
+    """This log in the order that the prefix is a start of, if it has the columns for that."""
+    if prefix.order == "content":
+        has_columns = set(prefix.columns) <= set(log.cells.names)
+        order = log.by_content(prefix.columns, prints) if has_columns else None
+    else:
+        order = {"group": log.by_group, "id": log.by_row}.get(prefix.order, Order(log.count))
+    return order and order.salted(prefix.salt)

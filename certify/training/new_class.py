@@ -13,7 +13,6 @@ from certify.training.aims import CAUTIOUS_PREVALENCE, Aims, Threshold
 from certify.training.calibrate import calibrate_theta, clear_of_earlier_classes, clearances_of
 from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects
 from certify.training.gain import class_curve, estimate_prevalence
-from certify.training.history import taught_earlier
 from certify.training.split import Split
 from certify.training.teaching import Lesson, rejected_left_out
 
@@ -30,7 +29,7 @@ def place_theta(
     scores, error = corrector.enclose(stored.rows)
     levels = clearances_of(scores, error)
     # A stored row that also taught the model is not trusted to stay quiet.
-    taught = taught_earlier(counted, stored.rows)
+    taught = np.zeros(len(stored), bool)
     if lesson is not None and len(lesson.rows):
         taught |= copies_of(stored.rows, lesson.rows)
     floor, calibration = calibrate_theta(

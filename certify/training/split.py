@@ -15,7 +15,7 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label, select_labels
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
-from certify.gate.groups import one_per_group
+from certify.gate.ledger import one_per_group
 from certify.gate.shares import calibration_rows
 from certify.rates.binomial import rows_needed
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from certify.gate.groups import one_per_group
+from certify.gate.ledger import one_per_group
 
 names = st.lists(st.sampled_from([0, 1, 2, 7, 2**53 + 1, 2**63, 2**64 - 1]), max_size=60)
 

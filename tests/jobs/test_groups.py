@@ -13,6 +13,7 @@ import certify
 from certify.jobs.check.new_rows import observe_patch
 from certify.jobs.samples import Given, open_samples
 from certify.render.summary import sentences
+from certify.training.history import Memory
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_a_recall_just_short_passes_at_most_eta_of_the_time(rng, sizes):
         rows, groups = users(rng, sizes, 3 + norm.ppf(recall))
         given = Given(rows, groups=groups if grouped else None)
         (sample,) = open_samples(models, Given(), given, certify.Columns()).new
-        tally = observe_patch(models, 0, sample, 3.0, settings).counts[""]
+        tally = observe_patch(Memory(models), 0, sample, 3.0, settings).counts[""]
         return binom.sf(tally.successes - 1, tally.trials, 0.8) <= 0.05
 
     assert sum(passes(0.799, True) for _ in range(300)) <= binom.ppf(0.999, 300, 0.05)

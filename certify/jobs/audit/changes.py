@@ -19,10 +19,10 @@ from certify.files.log import Log, short_digest
 from certify.files.log_order import Order, Witnesses, rounding_blur
 from certify.files.obvious import as_words
 from certify.files.sheet import UNNAMED
-from certify.jobs.audit.fresh import Makers
 from certify.models.model import Model
 from certify.scoring.decider import Batch, Decider, Stack
 from certify.training.doubts import mismatches
+from certify.training.history import Known, Memory
 
 _NONE = np.empty(0, np.int64)
 _TRUTH_NAME = re.compile(r"(.+_)?(y|gold|true|truth|labels?|expected|actual|target|human)(_.+)?")
@@ -91,9 +91,10 @@ def require_predictions_named(log: Log, proposals: Mapping[int, str]) -> None:
                 )
 
 
-def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Changes:
+def model_changes(log: Log, memory: Memory, workers: Workers) -> Changes:
     """From the frozen classifier alone to the classifier under these patches."""
     assert log.rows is not None
+    models = memory.models
     if log.predictions is None:
         _require_new_classes(models)
     names = tuple(name for each in class_names(models) for name in each)
@@ -103,7 +104,7 @@ def model_changes(log: Log, models: Sequence[Model], workers: Workers) -> Change
         Stack(tuple(model.decider for model in models)).clear(),
         log.predictions,
         None if log.predictions is None else _positions(names, log.predictions.names),
-        Makers.of(models),
+        memory.makers,
         [Witnesses(prefix.sketches, max(blur, prefix.blur)) for prefix in prefixes],
     )
     blocks, digests = map_blocks(log.rows, scan, workers)
@@ -141,7 +142,7 @@ class _BlockScan:
     decider: Decider
     predictions: Labels | None
     as_prediction: Integers | None  # each output's code among the predictions
-    makers: Makers
+    makers: Known
     witnesses: Sequence[Witnesses]
 
     def __call__(self, start: int, rows: Floats) -> tuple[Any, ...]:
@@ -155,7 +156,7 @@ class _BlockScan:
             changed &= self.as_prediction[decision.answers] != current.codes
         changed |= unsettled
         prints, points = fingerprints(rows), sketches(rows)
-        seen = self.makers.among(points, prints)
+        seen = self.makers.among(prints, points)
         copies = np.concatenate([_NONE, *(each.count(points) for each in self.witnesses)])
         proposed = decision.answers[changed].astype(np.int16)
         return (

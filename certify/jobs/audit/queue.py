@@ -23,11 +23,12 @@ from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
 from certify.files.sheet import sheet_header, sheet_line
 from certify.gate.audit import Traffic
+from certify.gate.ledger import Role
 from certify.jobs.audit import changes as finding
-from certify.jobs.audit.fresh import fresh_rows
 from certify.jobs.audit.vocabulary import reconciled
 from certify.models.model import Model
 from certify.record.audit import AuditDoubt, AuditGroups
+from certify.training.history import Memory, log_roles
 
 COUNTED_ROWS = 10_000  # an audit reads no further among the changed rows
 Tie = tuple[int, str, str]  # a line's row, its tie to the log, and its mark
@@ -101,22 +102,24 @@ def open_queue(
     if tie and not Mark.read(tie[2]).salt:
         mark = Mark(finding.unsalted_digest(log, models))
     log, classes = reconciled(log, models, columns.classes)
+    memory = Memory(models)
     with naming_zero_rows(log.rows):
         found = (
-            finding.model_changes(log, models, workers) if models else finding.column_changes(log)
+            finding.model_changes(log, memory, workers) if models else finding.column_changes(log)
         )
     order = log.tied if mark else log.sheet_order(found.prints)
     mark = mark or Mark(finding.change_digest(found, models, order), log.count)
-    fresh = fresh_rows(log, models, found.copies, found.prints, columns.independent)
-    changed, seen = found.changed & fresh.rows, _seen(log, models, found)
-    doubts = fresh.doubts | found.doubts
+    roles = log_roles(log, memory, found.seen, found.changed, found.copies, found.prints)
+    fresh, seen = roles.ledger.counted, roles.ledger.having(Role.REPEAT)
+    changed = found.changed & fresh
+    doubts = ({} if columns.independent else roles.doubts) | found.doubts
     if order is log.by_group:
         doubts |= _uneven_groups(order, found.changed)
-    rows, groups = _lined_up(order.salted(mark.salt), log.by_group, fresh.rows, changed)
+    rows, groups = _lined_up(order.salted(mark.salt), log.by_group, fresh, changed)
     questions, repeats = _questions(log, found, rows, seen)
     finding.require_predictions_named(log, {each.entry.row: each.proposed for each in questions})
-    counts = [np.count_nonzero(each) for each in (fresh.rows, changed)]
-    counts += [np.count_nonzero(each[seen]) for each in (fresh.rows, changed)]
+    counts = [np.count_nonzero(each) for each in (fresh, changed)]
+    counts += [np.count_nonzero(each[seen]) for each in (fresh, changed)]
     traffic = Traffic(*map(int, counts))._replace(
         groups=groups, repeats=() if columns.independent else repeats, doubts=tuple(doubts)
     )
@@ -130,8 +133,8 @@ def open_queue(
         order.name,
         str(mark),
         short_digest([found.digests, [each.entry.tie for each in questions]], 64),
-        fresh.left_out,
-        [*doubts.values(), *fresh.warnings],
+        roles.left_out,
+        [*doubts.values(), *roles.warnings],
     )
 
 
@@ -169,14 +172,6 @@ def within(positions: Sequence[int] | Integers, end: int) -> tuple[int, ...]:
     """The longest start of an order that lies before `end` in the queue."""
     start = np.asarray(positions[:end], np.int64)
     return tuple(start[np.logical_and.accumulate(start < end)].tolist())
-
-
-def _seen(log: Log, models: Sequence[Model], found: finding.Changes) -> Flags:
-    """A model that does not know its examples' groups knows their rows, which give them away."""
-    if log.by_group is None or all(model.support_groups is not None for model in models):
-        return found.seen
-    examples = np.flatnonzero(found.seen & found.changed)
-    return found.seen | log.by_group.at(log.by_group.places(examples))
 
 
 def _uneven_groups(by_group: Order, changed: Flags) -> dict[AuditDoubt, str]:

@@ -11,7 +11,7 @@ from certify import __version__
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.gate.judge import judge
-from certify.gate.reuse import Reuse
+from certify.gate.ledger import Ledger
 from certify.jobs.check.advice import fresh_rows, next_steps
 from certify.jobs.check.approximation import disagreements
 from certify.jobs.check.bases import evidence_of
@@ -33,6 +33,7 @@ from certify.record.observed import Observed, Tally
 from certify.record.parts import ModelSummary
 from certify.record.settings import Settings
 from certify.training.contamination import contamination_warning
+from certify.training.history import Memory
 
 _SETTLE = "Settle the doubt that the first warning raises, in the way that it names."
 Item = TypeVar("Item")
@@ -50,12 +51,13 @@ def certify_stack(
     """`stale` says that the legacy rows are of a later date than the new ones."""
     model, beyond = models[-1], beyond_the_theory(models)
     record = model.provenance.record if model.provenance else None
-    legacy = observe_legacy(models, samples.legacy, settings, workers, for_transfer=beyond is None)
+    memory = Memory(models)
+    legacy = observe_legacy(memory, samples.legacy, settings, workers, for_transfer=beyond is None)
     thetas = [each.theta for each in models[:-1]] + [legacy.theta]
     news = [
-        observe_patch(models, at, rows, thetas[at], settings) for at, rows in enumerate(samples.new)
+        observe_patch(memory, at, rows, thetas[at], settings) for at, rows in enumerate(samples.new)
     ]
-    if settings.monitor and (legacy.reuse.thresholds or any(new.thresholds for new in news)):
+    if settings.monitor and (legacy.ledger.tuned or any(new.thresholds for new in news)):
         raise InputError(
             "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
             "--legacy; if it merely has frequent inputs in common, add --independent-rows."
@@ -66,7 +68,7 @@ def certify_stack(
         model, legacy, settings.seed, contaminated=bool(suspects)
     )
     uncovered = _uncovered(model, legacy) if settings.min_class_retention else ()
-    raised = _raised(models, legacy.reuse)
+    raised = _raised(models, legacy.ledger)
     seen = [as_seen(each, rows, "new") for each, rows in zip(models, samples.new, strict=True)]
     seen.append(as_seen(model, samples.legacy, "legacy", legacy.seen))
     roles = ["new"] * len(models) + ["legacy"]
@@ -81,8 +83,8 @@ def certify_stack(
         legacy_window=legacy.recent,
         new_windows=_by_name([new.recent for new in news]),
         legacy=legacy.counts.spared,
-        thresholds_chosen=legacy.reuse.thresholds,
-        calibration=legacy.reuse.calibration,
+        thresholds_chosen=len(legacy.ledger.tuned),
+        calibration=legacy.ledger.calibration,
         legacy_class_count=legacy.counts.class_count,
         legacy_classes=legacy.counts.classes,
         repairs=legacy.counts.repairs,
@@ -133,9 +135,9 @@ def certify_stack(
     )
 
 
-def _raised(models: Sequence[Model], reuse: Reuse) -> bool:
+def _raised(models: Sequence[Model], ledger: Ledger) -> bool:
     """Whether these rows may have chosen a θ for gain. A calibration is the last patch's."""
-    chosen = models[-1:] if reuse.calibration else models if reuse.thresholds else []
+    chosen = models[-1:] if ledger.calibration else models if ledger.tuned else []
     return any(each.provenance and each.provenance.record.prevalence for each in chosen)
 
 

@@ -14,6 +14,7 @@ from certify.base.arrays import Floats, repeats_earlier
 from certify.files.rows import Rows
 from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
+from certify.gate.ledger import Lineage
 from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.jobs.samples import Samples
@@ -31,7 +32,6 @@ from certify.training.doubts import (
     mismatches,
     seen_in,
 )
-from certify.training.history import groups_that_chose
 
 Found = Iterator[tuple[Doubt, str]]
 _NAMES_SHOWN = 20
@@ -109,7 +109,7 @@ def _clusters(case: Case) -> Found:
     last = case.models[-1]
     samples = [*case.samples.new, case.samples.legacy]
     roles = ["new"] * len(case.news) + ["legacy"]
-    grouped = any(map(_had_large_groups, case.models)) or any(
+    grouped = any(map(_had_large_groups, case.models, case.legacy.ledger.lineages)) or any(
         each and each.groups is not None and repeats_earlier(each.groups).any() for each in samples
     )
     for model, sample, role, seen in zip(
@@ -127,14 +127,14 @@ def _clusters(case: Case) -> Found:
             yield "clustered", clustered_warning(role, sign)
 
 
-def _had_large_groups(model: Model) -> bool:
+def _had_large_groups(model: Model, lineage: Lineage) -> bool:
     """A column with another value in each row is no sign that anyone sends several."""
     if model.support_groups is not None and repeats_earlier(model.support_groups).any():
         return True
     record = model.provenance and model.provenance.record
     if not record or "legacy" not in record.grouped:
         return False
-    return len(np.concatenate(groups_that_chose(model))) < (record.legacy_rows or 0)
+    return len(lineage.groups) < (record.legacy_rows or 0)
 
 
 def _stated_independent(model: Model, sample: Rows, role: str) -> bool:

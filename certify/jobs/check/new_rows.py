@@ -5,24 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers, occurs_in, repeats_earlier
+from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.files.blocks import digest_rows
-from certify.files.copies import copies_of, repeats_among
-from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
 from certify.gate.counting import tally_by
-from certify.jobs.check.vouching import pick_rows
+from certify.gate.ledger import Ledger
 from certify.jobs.samples import column_digests
 from certify.models.model import Model
 from certify.record.observed import Grouping, Tally, Window
 from certify.record.settings import Settings
 from certify.scoring.decider import Batch, Patch, Stack
-from certify.scoring.kernels import Cosine
-from certify.scoring.space import Space
-from certify.training.history import were_learned_from
+from certify.training.history import Memory, enter_new
 
 
 @dataclass(frozen=True)
@@ -43,13 +39,14 @@ class NewRows:
 
 
 def observe_patch(
-    models: Sequence[Model],
+    memory: Memory,
     at: int,
     sample: Rows | None,
     theta: float | None,
     settings: Settings,
 ) -> NewRows:
     """For the patch `at`. A row is caught if its own class wins, and no later patch takes it."""
+    models = memory.models
     model, corrector = models[at], models[at].corrector
     counts: dict[str, Tally | None] = dict.fromkeys(model.classes or [""])
     if sample is None or not sample.count:
@@ -58,25 +55,15 @@ def observe_patch(
         )
     rows, classes = sample.load(), _classes(model, sample)
     digests = {"new": digest_rows(rows), **column_digests(sample, "new")}
-    groupings, thresholds, tainted = {}, 0, np.zeros(len(rows), bool)
+    stated = {"independent": settings.independent_rows, "stream": settings.monitor}
+    ledger = Ledger(memory.lineages, len(rows), sample.groups, **stated)
+    picked = enter_new(ledger, memory, at, rows, classes)
+    groupings = {name: picked[code] for code, name in enumerate(counts) if code in picked}
     by_rows = None
-    if sample.groups is not None:
-        if theta is not None:
-            caught = corrector.score(rows) >= theta
-            by_rows = min(float(caught[classes == code].mean()) for code in np.unique(classes))
-        counted = np.zeros(len(rows), bool)
-        for code, name in enumerate(counts):
-            if len(own := np.flatnonzero(classes == code)):
-                picks = pick_rows(models, sample.groups[own], settings)
-                counted[own[picks.rows]] = True
-                groupings[name], thresholds = picks.grouping, max(thresholds, picks.thresholds)
-        if model.support_groups is None:  # any group that holds an example may have given it
-            holding = sample.groups[copies_of(rows, corrector.support)]
-            tainted = occurs_in(sample.groups, holding)
-        rows, classes, tainted = rows[counted], classes[counted], tainted[counted]
-    repeats = _repeats(model, rows) | tainted
-    warnings = tuple(_warnings(repeats, groupings, settings.independent_rows))
-    repeats &= not settings.independent_rows
+    if groupings and theta is not None:
+        caught = corrector.score(rows) >= theta
+        by_rows = min(float(caught[classes == code].mean()) for code in picked)
+    rows, classes, repeats = rows[ledger.counted], classes[ledger.counted], ledger.repeats
 
     low, high = corrector.bracket(rows)
     recent = {}
@@ -103,40 +90,26 @@ def observe_patch(
         scores,
         repeats,
         groupings,
-        thresholds,
+        len(ledger.tuned),
         recent,
         digests,
-        warnings,
+        tuple(_warnings(repeats, groupings)),
         by_rows,
     )
 
 
-def _warnings(repeats: Flags, groupings: dict[str, Grouping], independent: bool) -> Iterator[str]:
+def _warnings(repeats: Flags, groupings: dict[str, Grouping]) -> Iterator[str]:
     if count := int(repeats.sum()):
-        effect = (
-            "They all count, as --independent-rows says that each is a draw of its own."
-            if independent
-            else "They count only against a bound; --independent-rows counts them all."
+        yield (
+            f"{count:,} of {len(repeats):,} new rows repeat an example or an earlier row. They "
+            "count only against a bound; --independent-rows counts them all."
         )
-        rows = f"{count:,} of {len(repeats):,} new rows"
-        yield f"{rows} repeat an example or an earlier row. {effect}"
     for name, grouping in groupings.items():
         if grouping.left_out == grouping.groups:
             yield (
                 f"None of the {grouping.rows:,} new rows{f' of {name!r}' * bool(name)} counts: "
                 "each of their groups helped to make the patch. Give rows from other groups."
             )
-
-
-def _repeats(model: Model, rows: Floats) -> Flags:
-    known = np.concatenate([model.corrector.support, model.corrector.origin])
-    prints = fingerprints(rows)
-    repeats = occurs_in(prints, fingerprints(known)) | repeats_earlier(prints)
-    if len(rows):
-        repeats |= repeats_among(rows, known) | were_learned_from(model, rows, prints)
-        if model.corrector.space.ignores_length:
-            repeats |= repeats_among(*map(Space(Cosine()).embed, (rows, known)))
-    return repeats
 
 
 def _caught(

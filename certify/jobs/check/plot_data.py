@@ -28,7 +28,7 @@ def plot_data(
 
 
 def trade_between(legacy: LegacyRows, new: NewRows, eta: Fraction) -> tuple[TradePoint, ...]:
-    repeats = legacy.reuse.repeats[: len(legacy.scores)]  # without a θ, no row was scored
+    repeats = legacy.ledger.repeats[: len(legacy.scores)]  # without a θ, no row was scored
     points = trade_off(
         legacy.scores[~repeats] if repeats.any() else legacy.scores,  # they may be very many
         new.scores[~new.repeats],

@@ -9,13 +9,14 @@ from certify.base.arrays import Flags, Floats, Integers
 from certify.base.labels import Labels, select_labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
-from certify.files.copies import KnownRows, sketches
+from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
+from certify.gate.ledger import NO_KEYS
 from certify.scoring.decider import Batch, Stack
+from certify.training.history import Known
 
 IN_DOUBT = -2
-_NONE = np.empty(0, np.int64)
 _LOOKALIKES, _GOLDEN = 8_192, np.uint32(0x9E3779B1)
 
 
@@ -25,8 +26,7 @@ class Scan(NamedTuple):
     noisy: Integers  # the rows that only encoder noise could make fire
     answers: Integers  # indices into the stack's outputs; empty without predictions to compare
     scores: Floats  # upper bounds on the last patch's scores, in float32
-    fingerprints: Integers  # empty unless asked for
-    copies: Integers  # pairs: a row, and the known row that it is a copy of
+    names: Integers  # empty unless the patches know some legacy rows
     lookalikes: Floats  # the sketches of some rows, and with each those of all its copies
     kept: Floats  # the rows at the wanted indices
 
@@ -36,8 +36,7 @@ class Scanner:
     stack: Stack
     predictions: Labels | None
     wanted: Integers  # sorted
-    prints: bool
-    known: KnownRows | None
+    known: Known | None
     total: int
 
     def scan(self, sample: Rows, workers: Workers) -> tuple[Scan, tuple[str, ...]]:
@@ -57,8 +56,6 @@ class Scanner:
         with np.errstate(over="ignore"):
             scores = np.nextafter(found.scores.astype(np.float32), np.float32(np.inf))
             lookalikes = self._lookalikes(rows, scores)
-        originals = self.known.find(sketches(rows)) if self.known else _NONE
-        copies = np.flatnonzero(originals >= 0)
         first, last = np.searchsorted(self.wanted, [start, start + len(rows)])
         return Scan(
             found.possible,
@@ -66,8 +63,7 @@ class Scanner:
             start + noisy,
             answers,
             scores,
-            fingerprints(rows) if self.prints else np.empty(0, np.uint64),
-            np.column_stack([start + copies, originals[copies]]).astype(np.int32),
+            self.known.names(fingerprints(rows), sketches(rows)) if self.known else NO_KEYS,
             lookalikes,
             rows[self.wanted[first:last] - start],
         )

@@ -69,7 +69,7 @@ def transfer_episodes(
     history = History(
         record=model.provenance.record if model.provenance else None,
         score_digest=None if model.theta is None else model.score_digest,
-        rule=legacy.reuse.calibration,
+        rule=legacy.ledger.calibration,
         retention=model.requirements.get("min_retention"),
         origin_labels=model.origin_labels,
         legacy_labels=legacy.labels,
@@ -81,15 +81,15 @@ def transfer_episodes(
 
 def suspect_rows(model: Model, legacy: LegacyRows, retention: float) -> tuple[int, ...]:
     """Their indices in the file that the user gave: to `check`, or else to `fit`."""
-    source, held_out = model.provenance, legacy.held_out
+    source, held_out = model.provenance, legacy.ledger.counted
     if source and source.record.score_digest == model.score_digest:
-        whole_file = held_out is not None and np.array_equal(held_out, source.stored)
+        whole_file = not held_out.all() and np.array_equal(held_out, source.stored)
         if legacy.as_stored or whole_file:
             return source.record.suspects  # `fit` had every row at hand, those set aside too
     found = find_suspects(
         model.corrector, legacy.scores, legacy.sampled, legacy.sampled_scores, retention
     )
-    if held_out is not None:
+    if not held_out.all():
         found = np.flatnonzero(held_out)[found]
     elif source and legacy.as_stored:
         found = source.rows[source.stored][found]
