@@ -52,8 +52,8 @@ def learning_curve(
     if rank is None or legacy is None:
         fewest = max(1, rows_needed(required, eta))
         return f"An estimate takes at least {fewest:,} legacy rows, to place θ."
-    if counted.held_out is not None:  # the rows that chose nothing; with groups, one from each
-        legacy = view(legacy, np.flatnonzero(counted.held_out))
+    if not counted.ledger.counted.all():  # the rows that chose nothing; with groups, one from each
+        legacy = view(legacy, np.flatnonzero(counted.ledger.counted))
     retention = calibrated = rank / (len(scores) + 1)  # its mean, after calibration
     if model.provenance and model.provenance.record.prevalence is not None:  # θ is one for gain
         retention = max(calibrated, (int((scores < model.theta).sum()) + 0.5) / (len(scores) + 1))

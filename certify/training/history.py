@@ -34,16 +34,18 @@ _LEFT_OUT = {  # as an audit names them
 class Known:
     """Some rows, by which any copy of one is known. It is small enough to send to a worker."""
 
-    def __init__(self, names: Integers, points: Floats, owners: Integers) -> None:
-        """`points` are the sketches of the rows that have one, and `owners` those rows' names."""
-        self._names, self._owners = SortedKeys(np.unique(names)), owners
-        self._near = KnownRows(points, copy_radius(points))
+    def __init__(self, names: Integers, *samples: tuple[Floats, Integers]) -> None:
+        """A sample is the sketches of some of the rows and their names. Its spread sets a scale."""
+        self._names = SortedKeys(np.unique(names))
+        self._near = [(KnownRows(p, copy_radius(p)), owners) for p, owners in samples if len(p)]
 
     def names(self, prints: Integers, points: Floats) -> Integers:
         """A row's name is its fingerprint, or that of the first known row which it nearly is."""
-        found, names = self._near.find(points), prints.copy()
-        inexact = (found >= 0) & ~self._holds(prints)
-        names[inexact] = self._owners[found[inexact]]
+        names = prints.copy()
+        for near, owners in self._near:
+            found = near.find(points)
+            inexact = (found >= 0) & ~self._holds(names)
+            names[inexact] = owners[found[inexact]]
         return names
 
     def among(self, prints: Integers, points: Floats) -> Flags:
@@ -89,8 +91,10 @@ class Memory:
 
     def _known(self, names: Integers) -> Known:
         points, owners = map(np.concatenate, zip(*self._sketched, strict=True))
-        wanted = occurs_in(owners, names)
-        return Known(names, points[wanted], owners[wanted])
+        taught = np.concatenate([each.taught for each in self.lineages])
+        # Answered rows are few and alike, so on their own they allow for coarser copies.
+        parts = occurs_in(owners, names), occurs_in(owners, taught)
+        return Known(names, *((points[part], owners[part]) for part in parts))
 
     def _lineage(self, model: Model, earlier: Known | None) -> Lineage:
         def named(prints: Integers, points: Floats | None) -> Integers:
