@@ -1,4 +1,4 @@
-"""The names that users give to columns, what a column holds, and which are the features.
+"""The names that users give to columns, the roles that names leave in no doubt, and the features.
 
 An id, a class or a time never silently becomes a feature.
 """
@@ -14,7 +14,6 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from certify.base.errors import InputError
-from certify.files.obvious import as_words
 
 Quoting = Literal["double", "backslash", "none"]
 HEAD_ROWS = 100
@@ -33,6 +32,18 @@ _SERIES = 8  # so many names that differ only in a number are an embedding
 _FAR_LARGER = 1e5
 _ALIKE = 0.75  # as msg_id and message_id are, but not user_id and order_id
 _TIME_NAME = re.compile(r"(.*[ _.-])?(time|timestamp|ts|date|datetime|epoch)|.+ed[ _]at")
+# The widest unit first. Rows of one user's two sessions are not independent.
+_UNITS = (
+    "account",
+    "user|customer|client|author|speaker|patient|subject|member|visitor|caller|sender|person",
+    "device",
+    "session",
+    "conversation|conv|thread|chat|dialog|dialogue|ticket",
+)
+# Without "id", the other words often name a category: the client is "web", the speaker "agent".
+_ALONE = "account|user|customer|author|patient|session|conversation|thread"
+_PREDICTED = "predicted|predictions?|preds?"
+_CLASS = "label|class|intent|category|topic|answer"
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -172,6 +183,61 @@ def matches(table: Sequence[Column], pattern: str) -> list[int]:
     return exact or [
         at for at, column in enumerate(table) if fnmatchcase(column.name.strip().casefold(), loose)
     ]
+
+
+def group_column(names: Iterable[str]) -> str | None:
+    """The column of the widest unit that holds several rows, such as the user.
+
+    >>> group_column(["text", "session_id", "userId", "user_agent"])
+    'userId'
+    """
+    names = list(names)
+    for unit in _UNITS:
+        forms = (
+            f"({unit})_?(id|uuid|guid)" + "|uid" * unit.startswith("user"),
+            f"(.+_)?({unit})_?(id|uuid|guid|key|hash)",
+            f"(?=({_ALONE}))({unit})(_?(name|email|no|number))?",
+        )
+        remedy = "--group-column, or pass --independent-rows if each row is a draw of its own"
+        if found := _first(names, forms, "say which rows belong together", remedy):
+            return found
+    return None
+
+
+def prediction_column(names: Iterable[str]) -> str | None:
+    """The column of the classifier's own answers.
+
+    >>> prediction_column(["text", "Predicted Intent", "predicted_score"])
+    'Predicted Intent'
+    """
+    whose = "(y|model|classifier|current|old|baseline)"
+    forms = (
+        f"({whose}_?)?(({_PREDICTED})(_?({_CLASS})(_name)?)?|({_CLASS})_?({_PREDICTED}))|y_?hat"
+        f"|(model|classifier)_?({_CLASS}|output)",
+        f"({_PREDICTED})_?({_CLASS})_?(id|idx|index)",
+    )
+    return _first(list(names), forms, "hold the classifier's answers", "--prediction-column")
+
+
+def as_words(name: str) -> str:
+    """userId, User-ID and "user id" are all user_id."""
+    split = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()
+    return "_".join(re.findall(r"[^\W_]+|#", split))
+
+
+def _first(names: list[str], forms: Iterable[str], what: str, remedy: str) -> str | None:
+    """The one name of the first form that any name has."""
+    words = [as_words(name) for name in names]
+    for form in map(re.compile, forms):
+        found = [name for name, each in zip(names, words, strict=True) if form.fullmatch(each)]
+        if len(found) > 1:
+            raise InputError(
+                f"The columns {found[0]!r} and {found[1]!r} could each {what}. Name one with "
+                f"{remedy}."
+            )
+        if found:
+            return found[0]
+    return None
 
 
 def of_texts(name: str, texts: Iterable[str]) -> Column:

@@ -16,20 +16,25 @@ from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.classes import answer_column
-from certify.files.columns import HEAD_ROWS, LABEL_NAME, Columns, looks_like_id
+from certify.files.columns import (
+    HEAD_ROWS,
+    LABEL_NAME,
+    TEXT_NAME,
+    Columns,
+    as_words,
+    group_column,
+    looks_like_id,
+    prediction_column,
+)
 from certify.files.fingerprints import fingerprints
 from certify.files.keys import MISSING, repeated_share
 from certify.files.log_order import Order, content_order, group_order, row_order, text_keys
-from certify.files.obvious import as_words, group_column, prediction_column
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
 from certify.files.table import Table
 
 _LONGEST_CELL = 4_000
 _MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
-_TEXT_NAME = re.compile(
-    r"(.*[ _.-])?(text|message|query|utterance|prompt|question|sentence|content|body)s?"
-)
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
 _FEWEST_UNITS = 20  # an id with fewer values, such as that of a model, names a category
 
@@ -323,6 +328,6 @@ def _prose(cells: Table, names: Sequence[str]) -> list[str]:
     found = []
     for name, column in zip(names, head.slice(0, HEAD_ROWS).columns, strict=True):
         phrases = {text for text in column.to_pylist() if _PHRASE.match(text[:200])}
-        if _TEXT_NAME.fullmatch(name.casefold()) or 2 * len(phrases) > len(column):
+        if TEXT_NAME.fullmatch(name.casefold()) or 2 * len(phrases) > len(column):
             found.append(name)
     return found

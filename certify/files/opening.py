@@ -12,24 +12,24 @@ import numpy as np
 from certify.base import limits
 from certify.base.errors import InputError, as_path
 from certify.files import values
-from certify.files.array_tables import ArrayTable
+from certify.files.array_tables import ArrayTable, NpzTable
 from certify.files.columns import (
     LABEL_NAME,
     NAMED,
     Choice,
     Column,
     Columns,
+    group_column,
     listed,
     matches,
     missing_column,
     no_table,
 )
 from certify.files.keys import as_keys, collect_keys
-from certify.files.obvious import group_column
 from certify.files.rows import Missed, Rows
 from certify.files.sources import PathName, find_files, open_table
 from certify.files.spelling import is_number
-from certify.files.table import LABEL_FILE, HeldTable, JoinedTable, SourceRead, Table
+from certify.files.table import LABEL_FILE, HeldTable, JoinedTable, SourceRead, Table, first_bytes
 from certify.files.twins import require_no_copy
 
 _NO_COLUMNS = Columns()
@@ -348,3 +348,52 @@ def _has_header(table: Table, count: int) -> bool:
             "may be a header or a label. Remove the extra line, or name the column 'label'."
         )
     return times == 1 and not numbers
+
+
+class Archive:
+    """The arrays of a model's .npz file, by key. No file stays open between uses."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = as_path(path)
+        if not (start := first_bytes(self.path)).startswith(b"PK"):
+            raise InputError(
+                f"{path} is {_kind_of(start)}, not an .npz archive. "
+                "Write it with numpy.savez(path, key=array, ...)."
+            )
+        self._table = NpzTable(self.path, str(path), LABEL_FILE, Columns())
+        self.keys = self._table.names
+
+    def array(self, key: str) -> np.ndarray:
+        """The whole array, as it was saved."""
+        return self._table.array(self.keys[self._position(key)])
+
+    def sample(
+        self,
+        key: str,
+        width: int | None,
+        labels: str | None = None,
+        predictions: str | None = None,
+        groups: str | None = None,
+    ) -> Rows:
+        """The rows under `key`, streamed, with the columns under the other keys."""
+        shard = self._table.with_features([self._position(key)], width)
+        beside = {
+            f"{what}s": read_column(self._table, name, what, shard.count)
+            for what, name in (("label", labels), ("prediction", predictions), ("group", groups))
+            if name is not None
+        }
+        read = SourceRead(self.path.name, "npz", shard.count, (key,), labels, predictions, groups)
+        return Rows(key, (shard,), read=(read,), **beside)
+
+    def _position(self, key: str) -> int:
+        if key not in self.keys:
+            raise InputError(f"{self.path} has no `{key}`. Save it with that key.")
+        return self.keys.index(key)
+
+
+def _kind_of(start: bytes) -> str:
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
+        return "a single .npy array"
+    if start.startswith(b"\x80"):
+        return "a pickle, which is never loaded"
+    return "a text file" if start.isascii() and b"\0" not in start else "corrupt or of another kind"

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Floats
 from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
+from certify.files.columns import as_words
 from certify.files.keys import Keys, repeated_share
-from certify.files.obvious import as_words
 from certify.files.table import JoinedTable, SourceRead, Table, in_order
 from certify.files.values import float_type, require_loadable
 

@@ -24,9 +24,9 @@ from certify.base import limits
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError, require_probability
 from certify.base.labels import Labels
-from certify.files.archive import Archive
 from certify.files.atomic import replacing
 from certify.files.keys import as_keys
+from certify.files.opening import Archive
 from certify.files.rows import Rows
 from certify.files.values import (
     as_integer,

@@ -10,7 +10,7 @@ from certify.base import limits
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
 from certify.base.labels import Labels
-from certify.files.archive import Archive
+from certify.files.opening import Archive
 from certify.files.values import as_integer, as_labels, as_number, as_rows, as_text
 
 # In lower case these name something else: c is the centre, and a could be A or α.

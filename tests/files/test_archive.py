@@ -8,9 +8,8 @@ import pytest
 
 from certify.base import limits
 from certify.base.errors import InputError
-from certify.files.archive import Archive
 from certify.files.columns import Columns
-from certify.files.opening import open_rows, require_same_columns
+from certify.files.opening import Archive, open_rows, require_same_columns
 
 ROWS = np.random.default_rng(0).normal(size=(3000, 3))
 

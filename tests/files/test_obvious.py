@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from certify import Columns, InputError
-from certify.files.obvious import group_column, prediction_column
+from certify.files.columns import group_column, prediction_column
 from certify.files.opening import open_rows
 
 

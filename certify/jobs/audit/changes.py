@@ -13,11 +13,11 @@ from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.classes import plain_form
+from certify.files.columns import as_words
 from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Log, short_digest
 from certify.files.log_order import Order, Witnesses, rounding_blur
-from certify.files.obvious import as_words
 from certify.files.sheet import UNNAMED
 from certify.models.model import Model
 from certify.scoring.decider import Batch, Decider, Stack

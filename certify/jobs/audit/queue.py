@@ -15,10 +15,9 @@ from certify.base.arrays import Flags, Integers, occurs_in
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.classes import Classes
-from certify.files.columns import Columns
+from certify.files.columns import Columns, as_words
 from certify.files.log import Entry, Log, Mark, open_log, require_project_groups, short_digest
 from certify.files.log_order import Order, text_keys
-from certify.files.obvious import as_words
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
 from certify.files.sheet import sheet_header, sheet_line
