@@ -162,7 +162,12 @@ def mended(rng: Rng) -> bool:
 def growing(rng: Rng, model: Any) -> bool:
     kinds = kinds_of(rng, 800)
     log = (embedded if model else two_columns)(rng, kinds)
-    return any(passes(model, log[start:], kinds[start:]) for start in range(360, -1, -40))
+    for start in range(360, -1, -40):
+        today = model, log[start:], kinds[start:]
+        net = sum(1 if line["correct"] == "yes" else -1 for line in answered(*today))
+        if net >= 7 and passes(*today):  # no audit passes on less, so the others are spared
+            return True
+    return False
 
 
 @situation("audit", "The classifier knows the class, and `old` is not named", column="old")

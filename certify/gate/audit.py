@@ -141,15 +141,8 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
     >>> [judge_audit(Traffic(20_000, 190), "f" * n, settings).verdict for n in (6, 7)]
     ['undecided', 'certified']
     """
-    eta, doubts = error_budget(settings.confidence), traffic.doubts
-    claims = _claims(_design(traffic, outcomes), settings, eta)
-    if groups := traffic.groups:
-        picked = _labelled_start(outcomes, groups.by_group)
-        claims["typical_group"] = _typical_group(traffic, groups, picked, settings.min_gain, eta)
-    if verdict_of(claims.values()) == "certified" and _leans_on_repeats(
-        traffic, outcomes, settings
-    ):
-        doubts = (*doubts, "repeats")
+    eta = error_budget(settings.confidence)
+    claims, doubts = _judged(CLAIMS, traffic, outcomes, settings)
     required = sum(claim.verdict is not None for claim in claims.values())
     kinds = Counter(outcomes.lower())
     return AuditJudgement(
@@ -170,6 +163,13 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
         doubts=doubts,
         error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * required))},
     )
+
+
+def audit_verdict(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Verdict:
+    """That of the judgement, without the bounds that have no say in it."""
+    required = [each for each in CLAIMS if each.strict or getattr(settings, each.setting)]
+    claims, doubts = _judged(required, traffic, outcomes, settings)
+    return verdict_of(claims.values(), doubts)
 
 
 def gain_bounds(traffic: Traffic, outcomes: str, eta: Fraction) -> tuple[float, float]:
@@ -206,13 +206,21 @@ def _labelled_start(outcomes: str, order: Sequence[int]) -> str:
     return "".join(map(outcomes.__getitem__, takewhile(len(outcomes).__gt__, order)))
 
 
-def _claims(
-    design: _OnTraffic | _InLog, settings: AuditSettings, eta: Fraction
-) -> dict[str, AuditClaim]:
-    return {
+def _judged(
+    wanted: Sequence[Claim], traffic: Traffic, outcomes: str, settings: AuditSettings
+) -> tuple[dict[str, AuditClaim], tuple[AuditDoubt, ...]]:
+    eta, design = error_budget(settings.confidence), _design(traffic, outcomes)
+    claims = {
         each.name: judged_claim(each, *_bounds(each, design, eta), getattr(settings, each.setting))
-        for each in CLAIMS
+        for each in wanted
     }
+    if groups := traffic.groups:
+        picked = _labelled_start(outcomes, groups.by_group)
+        claims["typical_group"] = _typical_group(traffic, groups, picked, settings.min_gain, eta)
+    passes = verdict_of(claims.values()) == "certified"
+    if passes and _leans_on_repeats(traffic, outcomes, settings):
+        return claims, (*traffic.doubts, "repeats")
+    return claims, traffic.doubts
 
 
 def _bounds(claim: Claim, design: _OnTraffic | _InLog, eta: Fraction) -> tuple[float, float]:
@@ -260,10 +268,8 @@ def _leans_on_repeats(traffic: Traffic, outcomes: str, settings: AuditSettings) 
     if len(outcomes) <= _FEW_REPEATS * len(once):
         return False
     if groups := traffic.groups:
-        claims = [_typical_group(traffic, groups, once, settings.min_gain, eta)]
-    else:
-        claims = list(_claims(_OnTraffic(traffic, once), settings, eta).values())
-    return verdict_of(claims) != "certified"
+        return _typical_group(traffic, groups, once, settings.min_gain, eta).verdict != "certified"
+    return audit_verdict(traffic._replace(repeats=(), doubts=()), once, settings) != "certified"
 
 
 def _rounded(lower: Fraction, upper: Fraction) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from certify import __version__
 from certify.base.errors import error_budget
 from certify.files.log import shortened
-from certify.gate.audit import Traffic, gain_bounds, judge_audit
+from certify.gate.audit import Traffic, audit_verdict, gain_bounds, judge_audit
 from certify.jobs.audit import advice
 from certify.jobs.audit.answers import Answers
 from certify.jobs.audit.changes import class_names
@@ -137,7 +137,7 @@ def _rows_to_decide(
 
     def decides(more: int) -> bool:
         added = "".join(kind * round(more * count / len(like)) for kind, count in kinds)
-        return judge_audit(traffic, outcomes + added, settings).verdict != "undecided"
+        return audit_verdict(traffic, outcomes + added, settings) != "undecided"
 
     room = COUNTED_ROWS - len(outcomes)
     enough = next(filter(decides, (min(room, 4**power) for power in range(1, 8))), None)
