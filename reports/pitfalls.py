@@ -26,6 +26,7 @@ REPORT = """
 Each situation is simulated, so the truth is known, and runs with no optional flag at 95%
 confidence. A run is wrong if it is certified though the claim is false. It is refused if it ends in
 an error that names the cause. An audit gets 40 true labels on each sheet.
+[doubts.md](doubts.md) has the situations of `check`.
 
 {table}
 

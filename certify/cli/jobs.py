@@ -109,7 +109,7 @@ def sample(output: str, **options: Any) -> None:
 @command(
     "Certify that a change helps, from a log and a few labels.",
     "[MODEL]... log! prediction_column candidate_column answers ask min_gain output",
-    f"min_precision min_retention confidence format {_OF_A_LOG}",
+    f"min_precision min_retention confidence same_encoder format {_OF_A_LOG}",
     min_retention=Option("P", "The share of traffic to fix or leave alone.", float),
     **_CERTIFICATE,
 )

@@ -166,6 +166,7 @@ class LogSummary(Record, frozen=True, kw_only=True):
     order: str
     columns: LogColumns
     digest: str
+    same_encoder: bool = False  # as --same-encoder states
     first_tie: str = ""  # of the first changed row, from which the order can be found again
 
 

@@ -163,6 +163,8 @@ def _description(audit: Audit) -> Iterator[str]:
         yield f"Used without being named: {summary.listed([repr(name) for name in found])}."
     if log.columns.independent:
         yield "Each row is taken for a draw of its own, as --independent-rows states."
+    if log.same_encoder:
+        yield "One encoder made the log and the examples, as --same-encoder states."
     for reason, count in log.left_out.items():
         yield f"Left out: {count:,} rows that {_LEFT_OUT.get(reason, reason)}."
 

@@ -68,6 +68,7 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
                 **roles._asdict(), classes=stated.classes, independent=stated.independent
             ),
             digest=queue.digest,
+            same_encoder=queue.same_encoder,
             first_tie=queue.line(queue.questions[0])["tie"] if queue.questions else "",
         ),
         looks=looks(queue.traffic, outcomes, settings.confidence),

@@ -85,6 +85,7 @@ def audit(
     min_precision: float | None = None,
     min_retention: float | None = None,
     confidence: float | None = None,
+    same_encoder: bool = False,
     show: Names = (),
     text_column: Names = (),
     independent_rows: bool = False,
@@ -117,6 +118,7 @@ def audit(
     lines = list(raw_lines(sheets[:-1] if unmade else sheets))
     names = prediction_column, candidate_column, text_column, show
     queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
+    queue = queue.of_one_encoder() if same_encoder else queue
     if ask:
         from certify.jobs.audit.ask import ask_until_decided
 

@@ -118,6 +118,8 @@ def model_changes(log: Log, memory: Memory, workers: Workers) -> Changes:
         digests += (digest_labels(log.predictions),)
     corrector, total = models[-1].corrector, np.sum(copies, axis=0)
     doubts = mismatches(corrector, {"support": corrector.support, "log": head})
+    flag = "If one encoder did make them all, give `audit` --same-encoder."
+    doubts = {kind: f"{warning} {flag}" for kind, warning in doubts.items()}
     return Changes(changed, seen, prints, unsettled, proposed, names, total, digests, doubts)
 
 

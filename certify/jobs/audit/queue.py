@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -59,7 +59,16 @@ class Queue:
     mark: str
     digest: str
     left_out: dict[str, int]
-    warnings: list[str]
+    warnings: list[str]  # first that of each doubt, in order
+    same_encoder: bool = False
+
+    def of_one_encoder(self) -> "Queue":
+        """Without the doubts that --same-encoder settles."""
+        said = dict(zip(self.traffic.doubts, self.warnings, strict=False))
+        settled = [said.pop(kind) for kind in ("scale", "encoder") if kind in said]
+        traffic = self.traffic._replace(doubts=tuple(said))
+        warnings = [each for each in self.warnings if each not in settled]
+        return replace(self, traffic=traffic, warnings=warnings, same_encoder=True)
 
     @cached_property
     def asked(self) -> dict[Hashable, int]:

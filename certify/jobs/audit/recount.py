@@ -91,6 +91,7 @@ def recount(
         show=roles.shown or roles.ids,
         tie=(int(tie[1]), tie[2], tie[3]) if tie else None,
     )
+    queue = queue.of_one_encoder() if stated.log.same_encoder else queue
     if queue.digest != stated.log.digest:
         problem = "is not that of the log given, so its rows or its changed rows differ"
         findings.differences.append(Difference(field="log.digest", problem=problem))

@@ -63,7 +63,12 @@ def test_a_rounded_log_in_another_order_is_refused_and_a_part_of_it_is_doubted(l
 def test_a_log_on_another_scale_is_doubted(lesson):
     log = embedded(4_000, seed=2)[0]
     log["embedding"] = [255 * row for row in log.embedding]
-    assert "scale" in certify.audit(lesson[0], log=log).doubts
+    doubted = certify.audit(lesson[0], log=log)
+    assert "scale" in doubted.doubts
+    assert "--same-encoder" in doubted.warnings[0]
+    stated = certify.audit(lesson[0], log=log, same_encoder=True)
+    assert (stated.doubts, stated.warnings) == ((), ())
+    assert certify.verify(stated, lesson[0], log=log).differences == ()
 
 
 def test_a_patch_that_waits_for_another_spelling_is_refused():
