@@ -31,7 +31,7 @@ from certify.files.keys import MISSING, repeated_share
 from certify.files.log_order import Order, content_order, group_order, row_order, text_keys
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
-from certify.files.table import Table
+from certify.files.table import JoinedTable, Table
 
 _LONGEST_CELL = 4_000
 _MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
@@ -205,7 +205,7 @@ def open_log(
         ids = (*columns.ids, *filter(None, named))
         plain = replace(columns, label=None, prediction=None, group=None, ids=ids)
         rows = open_rows(sources, "log", width=width, columns=plain)
-        cells = rows.cells or Table("log", rows.count)
+        cells = rows.cells or JoinedTable("log", rows.count)
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
     roles = _roles(cells, columns, candidate, texts, show)
