@@ -33,6 +33,10 @@ an error that names the cause. An audit gets 40 true labels on each sheet.
 Two columns of predictions on a growing log cannot be caught. Their order must change whenever a
 changed row does, or a mended change would meet its own audit's rows again, and a new day's rows
 look the same as a mend. So each new sheet is a new try with an error rate of its own.
+
+New rows that a patch found are not always caught either, if they are as few as 14: their scores
+then say too little of whether they stop short at θ. [The doubts of `check`](doubts.md) has rows
+of a real encoder, the false alarms, and the other blind spots.
 """
 
 
@@ -255,6 +259,46 @@ def spreadsheet(rng: Rng, name: str, now: str) -> bool:
     sheet = certify.sample(log=log, **TWO_COLUMNS, rows=40)
     lines = [a | {"current": now, "label": "new" if kinds[a["row"]] == 1 else now} for a in sheet]
     return certify.audit(log=log, **TWO_COLUMNS, answers=lines).verdict == "certified"
+
+
+# Checks. The patch fires where the first feature is over 4. Rows of real encoders are in doubts.py.
+
+
+def checked(**options: Any) -> bool:
+    return certify.check(PATCH, episodes=1, **options).verdict == "certified"
+
+
+@situation("check", "Recall is 78%; 15 users of 10 rows, in an unnamed `user_id`", column=True)
+@situation("check", "Recall is 78%; 15 users of 10 rows, shuffled, with no column", column=False)
+def users_of_the_new_class(rng: Rng, column: bool) -> bool:
+    shared, own = rng.normal(size=(15, WIDTH)).repeat(10, 0), rng.normal(size=(150, WIDTH))
+    rows = 0.95**0.5 * shared + 0.05**0.5 * own + 4.772 * np.eye(WIDTH)[0]
+    named = pd.DataFrame({"embedding": list(rows), "user_id": np.arange(150) // 10})
+    return checked(new=named if column else rng.permutation(rows), min_retention=0)
+
+
+@situation("check", "Retention is 98.8%; the legacy rows are 100 rows five times over")
+def copied_legacy_rows(rng: Rng) -> bool:
+    rows = rng.normal(size=(100, WIDTH)) + 1.743 * np.eye(WIDTH)[0]
+    return checked(legacy=np.tile(rows, (5, 1)), min_recall=0)
+
+
+@situation("check", "The patch takes all rows of one heavy user, in an unnamed `user_id`", runs=20)
+def a_heavy_user(rng: Rng) -> bool:
+    users, rows = np.arange(1_100).clip(max=1_000), rng.normal(size=(1_100, WIDTH))
+    rows[users == 1_000, 0] += 8
+    return checked(legacy=pd.DataFrame({"embedding": list(rows), "user_id": users}), min_recall=0)
+
+
+@situation("check", "Recall is about 60%; the new rows are 30 that the patch found", rows=30)
+@situation("check", "Recall is about 60%; the new rows are 14 that the patch found", rows=14)
+def rows_that_the_patch_found(rng: Rng, rows: int) -> bool:
+    own = rng.normal(size=(2_000, WIDTH)) + 4.25 * np.eye(WIDTH)[0]
+    model = {"support": own[:10], "kernel": "linear", "theta": 0.0}
+    scores = certify.load(model).score(own[10:])
+    model["theta"] = np.quantile(scores, 0.4)
+    found = own[10:][scores > model["theta"]][:rows]
+    return certify.check(model, new=found, min_retention=0, episodes=1).verdict == "certified"
 
 
 def measured(each: Situation) -> list[object]:

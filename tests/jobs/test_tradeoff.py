@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from certify.jobs.check.tradeoff import trade_off
+from certify.jobs.check.plot_data import trade_off
 from certify.rates.binomial import rate_lower_any_threshold
 
 ETA = Fraction(1, 20)

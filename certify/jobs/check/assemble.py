@@ -13,14 +13,13 @@ from certify.base.workers import Workers
 from certify.gate.judge import judge
 from certify.gate.ledger import Ledger
 from certify.jobs.check.advice import fresh_rows, next_steps
-from certify.jobs.check.approximation import disagreements
-from certify.jobs.check.bases import evidence_of
 from certify.jobs.check.doubts import Case, as_seen, cautions, find_doubts
 from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
 from certify.jobs.check.new_rows import NewRows, observe_patch
 from certify.jobs.check.plot_data import plot_data
 from certify.jobs.check.theory import (
     beyond_the_theory,
+    evidence_of,
     paper_study,
     suspect_rows,
     transfer_episodes,
@@ -29,9 +28,10 @@ from certify.jobs.samples import Samples
 from certify.models.model import Model
 from certify.paper.study import Study, no_study
 from certify.record.certificate import FORMAT, Certificate
-from certify.record.observed import Observed, Tally
+from certify.record.observed import Disagreements, Observed, Tally
 from certify.record.parts import ModelSummary
 from certify.record.settings import Settings
+from certify.scoring.corrector import exact_twin
 from certify.training.contamination import contamination_warning
 from certify.training.history import Memory
 
@@ -186,3 +186,23 @@ def _summary(model: Model, theta: float | None, new: NewRows) -> ModelSummary:
         target=model.target,
         digests={"corrector": model.digest, **new.digests},
     )
+
+
+def disagreements(
+    model: Model, legacy: LegacyRows, new: NewRows, raised: bool
+) -> dict[str, Disagreements]:
+    """Counted on a sample of each side. A row in doubt counts as a disagreement.
+
+    Nothing bounds it on legacy rows that `raised` θ for gain, as all of them had a say in that.
+    """
+    theta = legacy.theta
+    if theta is None or (twin := exact_twin(model.corrector)) is None:
+        return {}
+    found = {}
+    for side, rows in (("legacy", legacy.sampled), ("new", new.rows[~new.repeats])):
+        if len(rows) and not (raised and side == "legacy"):
+            low, high = model.corrector.bracket_near(rows, theta)
+            twin_low, twin_high = twin.bracket_near(rows, theta)
+            agree = ((low >= theta) & (twin_low >= theta)) | ((high < theta) & (twin_high < theta))
+            found[side] = Disagreements(rows=int((~agree).sum()), trials=len(rows))
+    return found

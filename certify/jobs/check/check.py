@@ -1,4 +1,4 @@
-"""`check`: its arguments, read and validated."""
+"""`check`: its arguments, read and validated, and what changed since an earlier one."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -9,19 +9,20 @@ import msgspec
 
 from certify.base import limits
 from certify.base.errors import InputError
+from certify.base.text import rounded_down, rounded_up
 from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.files.rows import Rows, naming_zero_rows
 from certify.jobs.audit.picked import require_not_suspects
 from certify.jobs.check.assemble import certify_stack
-from certify.jobs.check.changes import changes_since
 from certify.jobs.samples import Given, open_samples, replaced_keys, sources_read
 from certify.jobs.settings import require_count, resolve
 from certify.models.model import Model, ModelSource, read_about
 from certify.models.stack import load_stack
 from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES
-from certify.record.certificate import Certificate, checksum, read_certificate
+from certify.record.certificate import Certificate, Change, checksum, read_certificate
+from certify.record.claims import Claim
 from certify.record.settings import Settings
 
 
@@ -148,3 +149,38 @@ def _is_recheck(models: Sequence[Model], about: dict[str, str], since: Certifica
 def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str]:
     """The stored date describes the stored rows only."""
     return {k: v for k, v in model.about.items() if own_rows or k != "data_date"} | given
+
+
+def changes_since(earlier: Certificate, current: Certificate) -> tuple[Change, ...]:
+    before, after = _facts(earlier), _facts(current)
+    return tuple(
+        Change(what=what, before=before.get(what, "none"), after=after.get(what, "none"))
+        for what in after | before
+        if before.get(what) != after.get(what)
+    )
+
+
+def _facts(certificate: Certificate) -> dict[str, str]:
+    patches = (*certificate.earlier_patches, certificate.model)
+    facts = {
+        "verdict": certificate.verdict,
+        "corrector": " ".join(str(patch.digests["corrector"])[:8] for patch in patches),
+        "confidence": str(certificate.confidence),
+        **_claim_facts("recall", certificate.recall),
+        **_claim_facts("retention", certificate.retention),
+        **{key.replace("_", " "): value for key, value in certificate.about.items()},
+    }
+    if certificate.net_gain:
+        facts["net gain"] = f"≥ {rounded_down(certificate.net_gain.lower, 6)}"
+    if certificate.worst_hit:
+        worst = certificate.worst_hit[0]
+        facts["worst-hit class"] = f"{worst.label} ({worst.fired:,} of {worst.rows:,} taken)"
+    return facts
+
+
+def _claim_facts(name: str, claim: Claim) -> dict[str, str]:
+    text, measured = f"≥ {rounded_down(claim.lower)}", claim.bounds["measured"]
+    if measured.upper is not None:
+        text = f"{rounded_down(claim.lower)} to {rounded_up(measured.upper)}"
+        text += f" on {measured.trials:,} rows"
+    return {name: text, f"required {name}": str(claim.required)}

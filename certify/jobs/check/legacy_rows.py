@@ -15,8 +15,7 @@ from certify.files.copies import copy_radius, originals
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
 from certify.gate.ledger import Ledger, Role
-from certify.jobs.check.outcomes import LegacyCounts, count_outcomes
-from certify.jobs.check.scan import IN_DOUBT, Scan, Scanner
+from certify.jobs.check.scan import IN_DOUBT, LegacyCounts, Scan, Scanner, count_outcomes
 from certify.jobs.samples import column_digests
 from certify.models.stack import stack_at
 from certify.rates.binomial import calibration_rank

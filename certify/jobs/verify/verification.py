@@ -14,7 +14,7 @@ from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.gate.judge import judge, together, verdict_of
 from certify.jobs.audit import recount as audits
-from certify.jobs.check.bases import stated_evidence
+from certify.jobs.check.theory import stated_evidence
 from certify.jobs.export import export_differences
 from certify.jobs.samples import Given
 from certify.jobs.verify.differences import Difference, Place, differences, field_name, leaves
