@@ -12,7 +12,7 @@ from common import CREDIT, load_embeddings, plain_fit, table, write_report
 from sklearn.linear_model import LogisticRegression
 
 import certify
-from certify.rates.sample_size import rows_to_pass
+from certify.training.sample_size import rows_to_pass
 
 REPORTED, FEWEST_MISTAKES = 10, 20
 EPISODES = {3: 120, 10: 50}  # by the classifier's training rows per class

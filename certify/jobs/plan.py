@@ -19,12 +19,12 @@ from certify.jobs.check.plot_data import trade_between
 from certify.jobs.learning_curve import Curve, learning_curve
 from certify.models.model import Model
 from certify.paper.study import no_study
-from certify.rates import sample_size
 from certify.rates.binomial import rate_lower, rows_needed
 from certify.record.fit import Calibration
 from certify.record.observed import Observed, Tally
 from certify.record.parts import Record, TradePoint
 from certify.record.settings import Settings
+from certify.training import sample_size
 from certify.training.history import Memory
 
 Source = Literal["given", "rows", "learning curve"]

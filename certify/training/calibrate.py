@@ -12,12 +12,12 @@ from certify.gate.ledger import Role
 from certify.gate.shares import calibration_share
 from certify.models.model import Model
 from certify.rates.retention import joint_rank
-from certify.rates.sample_size import headroom_rank
 from certify.record.fit import Calibration
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch, Stack, clear_above
 from certify.training.aims import Aims
 from certify.training.history import stored_ledger
+from certify.training.sample_size import headroom_rank
 from certify.training.split import Part
 
 

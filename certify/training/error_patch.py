@@ -10,12 +10,12 @@ from certify.base.labels import Labels, has_label
 from certify.files.copies import repeats_among
 from certify.models.model import Model
 from certify.rates.binomial import rows_needed
-from certify.rates.sample_size import misses_allowed
 from certify.scoring.decider import clear_above
 from certify.scoring.episodes import origin_left_out, support_left_out
 from certify.training.aims import Aims, Threshold
 from certify.training.calibrate import answers_after, clearances, lost_to, threshold_sparing
 from certify.training.gain import FiringCurve, error_curve
+from certify.training.sample_size import misses_allowed
 from certify.training.split import Part, Split
 from certify.training.teaching import Lesson, rejected_left_out
 

@@ -6,11 +6,12 @@ from fractions import Fraction
 from certify.base.errors import error_budget
 from certify.base.text import percent_down, percent_up
 from certify.gate.evidence import Evidence
-from certify.rates import binomial, sample_size
+from certify.rates import binomial
 from certify.record.claims import Claim, Judgement
 from certify.record.observed import Repairs
 from certify.record.parts import ClaimBound
 from certify.record.settings import Settings
+from certify.training import sample_size
 
 _PROBABLY = 0.8
 _RECHECK_ROWS = 5_000

@@ -9,7 +9,7 @@ from scipy import stats
 
 from certify.base.limits import SAMPLE_ROWS
 from certify.rates.binomial import calibration_rank, rate_lower, rate_upper
-from certify.rates.sample_size import (
+from certify.training.sample_size import (
     _chance_below,
     _past_last_dip,
     advise_holdout,
