@@ -4,7 +4,10 @@ import re
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 _EXACT = Context(prec=400)  # holds any float, whatever precision the caller has set
-_RUNNER_COMMAND = re.compile(r"(?<!\w):(?=:\w)|#(?=#\[)")  # GitHub Actions obeys these in a log
+# GitHub Actions obeys these at the start of a line, and a long word may be folded anywhere.
+_RUNNER_COMMAND = re.compile(
+    r"(?<!\w):(?=:\w)|:(?=:(warning|error|notice|debug|(end)?group|echo|\w+-\w))|#(?=#\[)", re.I
+)
 
 
 def printable(text: object) -> str:

@@ -244,3 +244,11 @@ def test_no_text_starts_a_command_of_github_actions(run, tmp_path):
         result = run("audit", "--log", path, *FLAGS, "--label-column", "gold", *more)
         assert ":warning" in result.output or ":error" in result.output
         assert not re.search(r"::(warning|error)|##\[", result.output)
+
+
+@pytest.mark.parametrize("log", [LOG, LOG.drop(columns="id")], ids=["ids", "no ids"])
+def test_labels_outlive_a_new_row_and_a_new_column(log):
+    lines = labelled(certify.sample(log=log, **COLUMNS, rows=25), TRUTH, "correct")
+    longer = pd.concat([log, LOG[:1].assign(id="late", text="a late message")[log.columns]])
+    wider = log.assign(reply=[f"We have answered number {n}" for n in range(len(log))])
+    assert outcomes(lines, longer) == outcomes(lines, wider) == outcomes(lines, log)

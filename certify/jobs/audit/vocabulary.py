@@ -87,7 +87,8 @@ def _one_name_each(
     columns = [answer_column(log.cells, name, verbatim=True) if name else None for name in roles]
     counts = [class_counts(column) for column in columns]
     commonest = (name for name, _ in (counts[0] + counts[1]).most_common())
-    kept, names = dict.fromkeys([*own, *declared, *sorted(taught)]), {}
+    kept = dict.fromkeys([*own, *declared, *sorted(taught)])
+    names: dict[str, str] = {}
     for alike in spellings([*kept, *commonest, *counts[2]]).values():
         if not _are_distinct(alike, [*counts, Counter([*{*own, *taught}])], declared):
             names |= dict.fromkeys(alike, alike[0] if alike[0] in kept else label_text(alike[0]))

@@ -191,3 +191,17 @@ def test_a_patch_earns_nothing_where_the_classifier_was_right_in_other_letters(s
         return certify.audit(patch(), **given, answers=lines)
 
     assert verdict(audit) in ("refused", "refuted", "undecided")
+
+
+@pytest.mark.parametrize("column", ["legacy_labels", "legacy_predictions"])
+@pytest.mark.parametrize("spell", [str.upper, "{}.".format, "Label: {}".format, ord])
+def test_the_check_of_an_error_patch_refuses_two_spellings(column, spell):
+    log, truth = embedded(600)
+    rows = {
+        "legacy": np.stack(log.embedding),
+        "legacy_labels": truth,
+        "legacy_predictions": log.old,
+    }
+    rows[column] = list(map(spell, rows[column]))
+    with pytest.raises(InputError, match="--known-class"):
+        certify.check(patch(when_predicted="a", target="c"), **rows)
