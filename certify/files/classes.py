@@ -72,7 +72,8 @@ def require_same_classes(
     truths, answers = (column.names if column else () for column in (labels, predictions))
     require_one_spelling([*own, *spellings_among([*truths, *answers], own)], declared)
     if labels and predictions and "*" not in declared:
-        known, counts = {*answers, *own, *declared}, class_counts(labels)
+        shared = set(truths) & set(answers)  # without any, even the patch's classes are strange
+        known, counts = {*answers, *declared, *(own if shared else ())}, class_counts(labels)
         strange = Counter({name: count for name, count in counts.items() if name not in known})
         if 2 * strange.total() > counts.total():
             raise InputError(
