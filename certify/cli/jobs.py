@@ -78,13 +78,12 @@ def fit(output: str, **options: Any) -> None:
     model = certify.fit(**options)
     model.save(output)
     warn(model.notes)
-    after, log = options.get("after", ()), options.get("log", ())
-    terminal.show(fit_summary.screen(model, output, after, log))
+    terminal.show(fit_summary.screen(model, output, options))
 
 
 @command(
     "Write a sheet of the rows that a change alters, to label.",
-    "[MODEL]... log! prediction_column candidate_column answers rows output!",
+    "[MODEL]... log! prediction_column candidate_column answers teach rows output!",
     _OF_A_LOG,
     output=Option("SHEET", "The CSV file to write.", written=True),
 )
@@ -93,16 +92,21 @@ def sample(output: str, **options: Any) -> None:
 
     The change is MODEL (several are a stack), or else the step from --prediction-column to
     --candidate-column. Fill in the sheet from the top, and give it to `certify audit`.
+
+    With --teach, the rows are those near the threshold, and the sheet is for `certify fit`.
     """
     sheet = certify.sample(output=output, **options)
     warn(sheet.warnings)
     click.echo(f"Wrote {len(sheet):,} row{'s' * (len(sheet) != 1)} to {printable(output)}.")
     for note in sheet.notes:
         click.echo(printable(note))
+    then = "`certify audit` with the same arguments"
+    if "teach" in options:
+        then = "`certify fit` again, with this --log"
     if len(sheet):
         click.echo(
             "From the top, write yes or no under `correct`, or the true class under `label`.\n"
-            "Then run `certify audit` with the same arguments, and each sheet as --answers."
+            f"Then run {then}, and each sheet as --answers."
         )
 
 

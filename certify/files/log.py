@@ -33,6 +33,7 @@ from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
 from certify.files.table import JoinedTable, Table
 
+TEACH = "teach"  # in place of a digest, on a sheet of rows that were picked to teach
 _LONGEST_CELL = 4_000
 _MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
@@ -75,8 +76,8 @@ class Mark(NamedTuple):
     @classmethod
     def read(cls, text: str) -> "Mark":
         digest, _, rows = text.partition("n")
-        is_salted = rows.isdecimal() and digest and not digest.strip("0123456789abcdef")
-        return cls(digest[:8], int(rows)) if is_salted else cls(text)
+        is_digest = digest == TEACH or (digest and not digest.strip("0123456789abcdef"))
+        return cls(digest[:8], int(rows)) if is_digest and rows.isdecimal() else cls(text)
 
     @property
     def salt(self) -> str:
@@ -108,11 +109,6 @@ class Log:
     def order(self) -> Order:
         """The unsalted order, which keeps groups whole."""
         return self.by_group or self.by_row
-
-    def first(self, count: int) -> Integers:
-        """The ascending numbers of the first `count` rows in the order; groups are kept whole."""
-        rows = self.order.first(count)
-        return np.flatnonzero(self.order.through(self.order.places(rows)[-1])) if count else rows
 
     def sheet_order(self, prints: Integers | None = None) -> Order:
         """What a change's salt shuffles. Where it can, a row keeps its place as the log grows.

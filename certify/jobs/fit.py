@@ -1,7 +1,9 @@
 """`fit`: its arguments, read and validated."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,15 +22,16 @@ from certify.files.opening import (
 from certify.files.rows import Rows, naming_zero_rows
 from certify.files.sheet_answers import as_sheets
 from certify.jobs.audit.picked import require_not_picked
+from certify.jobs.options import DEFAULTS
 from certify.jobs.settings import require_count, resolve
-from certify.models.model import REQUIREMENTS, Model, ModelSource, column_arrays, read_about
+from certify.models.model import ABOUT, REQUIREMENTS, Model, ModelSource, column_arrays, read_about
 from certify.models.stack import load_stack, require_stackable
-from certify.training.aims import Aims
+from certify.training.calibrate import Aims
 from certify.training.doubts import with_samples_seen
-from certify.training.fit import train
+from certify.training.fit import Trainer
+from certify.training.lesson import read_lesson
 from certify.training.naming import naming_keys
 from certify.training.space import SpaceOptions
-from certify.training.teaching import Lesson, read_lesson
 
 _THE_LOGS = ("prediction", "group")  # columns that training rows often lack
 
@@ -81,8 +84,9 @@ def fit(
     the project's, or the `log`'s, or else a cautious 0.5%. With none of those, a call that gives
     `min_retention` or `min_recall` keeps the calibrated θ.
 
-    `answers` are sheets of that log, which teach it. `new` is stored
-    for `check`, unseen. With `when_predicted` it mends errors; see docs/guides/patch-errors.md.
+    `answers` are sheets of that log, best from `sample(teach=True)`: each example and answer then
+    gets a weight. `new` is stored for `check`, unseen.
+    With `when_predicted` it mends errors; see docs/guides/patch-errors.md.
     Rows, labels and groups are arrays or paths, and each other argument is the flag of the same
     name; see docs/commands.md.
 
@@ -90,68 +94,98 @@ def fit(
     >>> fit(rows[:10] + 3, rows[10:]).fires([[3] * 8, [0] * 8])
     array([ True, False])
     """
-    options = SpaceOptions(kernel, sigma, gamma, norm, degree, coef0, whiten, scale, map, features)
-    flags = {"min_recall": min_recall, "min_retention": min_retention, "confidence": confidence}
-    settings = resolve(flags)
-    # The project's prevalence is that of new classes, not of a family of errors.
-    share = (
-        settings.get("prevalence") if prevalence is None and when_predicted is None else prevalence
-    )
-    aims = Aims(
+    call, sheets = SimpleNamespace(**locals()), as_sheets(answers)
+    if sheets and log is None:
+        raise InputError("A sheet names rows of a log. Give that log with --log.")
+    if log is not None and not sheets and prevalence is not None:
+        raise InputError(
+            "--log without --answers only estimates the prevalence, which --prevalence gives. "
+            "Leave one of them out."
+        )
+    return Fitting(call).model(sheets)
+
+
+class Fitting:
+    """The arguments of a `call` of `fit`, read once, from which any sheets give a model."""
+
+    def __init__(self, call: SimpleNamespace, show: Sequence[str] = ()) -> None:
+        options = SpaceOptions(
+            **{each.name: vars(call)[each.name] for each in fields(SpaceOptions)}
+        )
+        settings = resolve({key: vars(call)[key] for key in DEFAULTS})
+        aims, columns = _aims(call, settings), call.columns or Columns()
+        self._call, self._show = call, show
+        self._columns = replace(columns, independent=columns.independent or call.independent_rows)
+        examples, traffic, held_out = self._samples = _open_samples(call, self._columns)
+        earlier = load_stack(call.after)
+        require_stackable(earlier, examples.width)
+        keys = {
+            **{key: settings[key] for key in REQUIREMENTS[1:] if key in settings},
+            **({} if call.min_recall is None else {"min_recall": settings["min_recall"]}),
+            **read_about({key: vars(call)[key] for key in ABOUT}),
+        }
+        for role, rows in (("support", examples), ("new", held_out)):
+            if rows is not None:
+                keys |= {role: rows.load(), **column_arrays(role, replace(rows, predictions=None))}
+        keys |= naming_keys(call.when_predicted, call.target, examples, traffic, columns.classes)
+        if len(set(names := traffic.features or examples.features) - {""}) == examples.width:
+            keys["feature_names"] = np.array(names)
+        self.trainer = Trainer(keys, traffic, earlier, options, aims)
+
+    @cached_property
+    def log(self) -> Log:
+        """The legacy rows' labels and groups need not be in it."""
+        traffic, texts = self.trainer.traffic, self._call.text_column
+        optional = ("label",) if traffic.groups is None else ("label", "group")
+        source = for_several_reads(self._call.log, "log")
+        columns = _lacking_dropped(self._columns, source, "log", optional)
+        texts = [texts] if isinstance(texts, str) else texts
+        log = open_log(source, columns, width=traffic.width, texts=texts, show=self._show)
+        assert log.rows is not None
+        require_column_order(log.rows.features, "The log", traffic.features, "the legacy rows")
+        return log
+
+    def model(self, sheets: list[Any]) -> Model:
+        trainer, columns, (_, traffic, held_out) = self.trainer, self._columns, self._samples
+        sampled, samples, lesson, notes = (
+            trainer.aims.prevalence is None,
+            [*self._samples],
+            None,
+            [],
+        )
+        if self._call.log is not None and (sheets or sampled):
+            lesson = read_lesson(self.log, sheets, trainer.keys, traffic, sampled=sampled)
+            samples.append(self.log.rows)
+        elif self._call.log is not None and self._call.prevalence is None:
+            notes.append("The log was not read, since [tool.certify] gives the prevalence.")
+        if columns.group and traffic.groups is None:
+            notes.append(
+                f"The legacy rows have no {columns.group!r}, so they count as independent."
+            )
+        with naming_zero_rows(*samples):
+            model = trainer.train(lesson)
+            model = with_samples_seen(model, traffic, held_out, independent=columns.independent)
+        return replace(model, notes=(*_left_out(*samples), *model.notes, *notes))
+
+
+def _aims(call: SimpleNamespace, settings: dict[str, Any]) -> Aims:
+    share, recheck = call.prevalence, call.recheck_rows
+    if call.when_predicted is None and share is None:
+        share = settings.get("prevalence")  # it is that of new classes, not of a family of errors
+    if call.when_predicted is not None and recheck is not None:
+        raise InputError(
+            "An error patch's θ is chosen for net gain, not for a retention budget. "
+            "Leave out --recheck-rows."
+        )
+    unstated = call.min_recall is None and call.min_retention is None
+    return Aims(
         settings["min_retention"],
         settings["confidence"],
-        None if recheck_rows is None else require_count("recheck_rows", recheck_rows, 1),
+        None if recheck is None else require_count("recheck_rows", recheck, 1),
         None if share is None else require_probability("prevalence", share),
-        require_count("seed", seed),
-        for_gain=share is not None or log is not None or min_recall is min_retention is None,
+        require_count("seed", call.seed),
+        for_gain=share is not None or call.log is not None or unstated,
     )
-    sheets, columns = as_sheets(answers), columns or Columns()
-    columns = replace(columns, independent=columns.independent or independent_rows)
-    _require_coherent(aims, prevalence, when_predicted, log, sheets)
-    unread = log is not None and not sheets and share is not None
-    log = None if unread else log
-    legacy, new = for_several_reads(legacy, "legacy"), for_several_reads(new, "new")
-    examples, traffic, held_out = _open_samples(
-        {"sources": support, "labels": support_labels, "groups": support_groups},
-        {
-            "sources": legacy,
-            "labels": legacy_labels,
-            "predictions": legacy_predictions,
-            "groups": legacy_groups,
-        },
-        {"sources": new, "labels": new_labels, "groups": new_groups},
-        columns if log is None else _lacking_dropped(columns, legacy, "legacy", _THE_LOGS),
-    )
-    earlier = load_stack(after)
-    require_stackable(earlier, examples.width)
-    keys = {
-        "support": examples.load(),
-        **column_arrays("support", replace(examples, predictions=None)),
-        **{key: settings[key] for key in REQUIREMENTS[1:] if key in settings},
-        **({} if min_recall is None else {"min_recall": settings["min_recall"]}),
-        **read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier}),
-        **naming_keys(when_predicted, target, examples, traffic, columns.classes),
-    }
-    if held_out is not None:
-        keys |= {
-            "new": held_out.load(),
-            **column_arrays("new", replace(held_out, predictions=None)),
-        }
-    if len(set(names := traffic.features or examples.features) - {""}) == examples.width:
-        keys["feature_names"] = np.array(names)
-    lesson = logged = None
-    if log is not None:
-        opened = _open_log(log, columns, text_column, traffic)
-        lesson, logged = _lesson(opened, sheets, keys, traffic, aims), opened.rows
-    with naming_zero_rows(examples, traffic, held_out, logged):
-        model = train(keys, traffic, earlier, options, aims, lesson)
-        model = with_samples_seen(model, traffic, held_out, independent=columns.independent)
-    notes = [*_left_out(examples, traffic, held_out, logged), *model.notes]
-    if unread:
-        notes.append("The log was not read, since [tool.certify] gives the prevalence.")
-    if columns.group and traffic.groups is None:
-        notes.append(f"The legacy rows have no {columns.group!r}, so they count as independent.")
-    return replace(model, notes=tuple(notes))
 
 
 def _left_out(*samples: Rows | None) -> list[str]:
@@ -164,36 +198,25 @@ def _left_out(*samples: Rows | None) -> list[str]:
     ]
 
 
-def _require_coherent(
-    aims: Aims, prevalence: float | None, when_predicted: Any, log: Any, sheets: list[Any]
-) -> None:
-    if sheets and log is None:
-        raise InputError("A sheet names rows of a log. Give that log with --log.")
-    if log is not None and not sheets and prevalence is not None:
-        raise InputError(
-            "--log without --answers only estimates the prevalence, which --prevalence gives. "
-            "Leave one of them out."
-        )
-    if when_predicted is not None and aims.recheck_rows:
-        raise InputError(
-            "An error patch's θ is chosen for net gain, not for a retention budget. "
-            "Leave out --recheck-rows."
-        )
+def _open_samples(call: SimpleNamespace, columns: Columns) -> tuple[Rows, Rows, Rows | None]:
+    legacy, new = for_several_reads(call.legacy, "legacy"), for_several_reads(call.new, "new")
+    if call.log is not None:
+        columns = _lacking_dropped(columns, legacy, "legacy", _THE_LOGS)
 
+    def opened(source: Any, role: str, **more: Any) -> Rows:
+        beside = {name: vars(call)[f"{role}_{name}"] for name in ("labels", "groups")}
+        return open_rows(source, role, columns=columns, **beside, **more)
 
-def _open_samples(
-    support: dict[str, Any], legacy: dict[str, Any], new: dict[str, Any], columns: Columns
-) -> tuple[Rows, Rows, Rows | None]:
-    examples = open_rows(role="support", columns=columns, **support)
+    examples = opened(call.support, "support")
     limits.require_at_most(
         "The number of support rows", examples.count, limits.SUPPORT_ROWS, "Hold the rest out."
     )
-    alike: dict[str, Any] = {"width": examples.width, "columns": columns}
-    traffic, held_out = open_rows(role="legacy", **alike, **legacy), None
-    if new["sources"] is not None:
-        require_not_picked(new["sources"], columns)
-        held_out = open_rows(role="new", **alike, **new)
-    elif new["groups"] is not None:
+    traffic = opened(legacy, "legacy", width=examples.width, predictions=call.legacy_predictions)
+    held_out = None
+    if new is not None:
+        require_not_picked(new, columns)
+        held_out = opened(new, "new", width=examples.width)
+    elif call.new_groups is not None:
         raise InputError("There are groups for new rows, but no such rows. Give `new` too.")
     require_same_columns(examples, traffic, held_out)
     return examples, traffic, held_out
@@ -206,28 +229,3 @@ def _lacking_dropped(columns: Columns, source: Any, role: str, optional: Sequenc
     lacking = {what: name for what, name in named.items() if cells and not cells.find(name)}
     dropped: dict[str, Any] = dict.fromkeys(lacking)
     return replace(columns, **dropped, ids=(*columns.ids, *lacking.values()))
-
-
-def _open_log(log: Any, columns: Columns, texts: str | Sequence[str], traffic: Rows) -> Log:
-    """The legacy rows' labels and groups need not be in it."""
-    optional = ("label",) if traffic.groups is None else ("label", "group")
-    log = for_several_reads(log, "log")
-    columns = _lacking_dropped(columns, log, "log", optional)
-    texts = [texts] if isinstance(texts, str) else texts
-    opened = open_log(log, columns, width=traffic.width, texts=texts)
-    assert opened.rows is not None
-    require_column_order(opened.rows.features, "The log", traffic.features, "the legacy rows")
-    return opened
-
-
-def _lesson(log: Log, sheets: list[Any], keys: dict[str, Any], traffic: Rows, aims: Aims) -> Lesson:
-    names = [keys["target"]] if "target" in keys else keys.get("support_labels", ())
-    return read_lesson(
-        log,
-        sheets,
-        keys["support"],
-        tuple(sorted(set(map(str, names)))),
-        keys.get("when_predicted"),
-        traffic.labels.names if traffic.labels else (),
-        sampled=aims.prevalence is None,
-    )

@@ -109,7 +109,8 @@ SPACE = {
 }
 LABELLING = {
     "ask": Option("", "Label here, one key a row, onto the last --answers."),
-    "rows": Option("N", "The lines on the sheet.", int, default=30),
+    "rows": Option("N", "The lines on the sheet.", int, unset="30, or 10 with --teach"),
+    "teach": Option("", "Ask the rows that would teach MODEL most. They never vouch."),
     "show": Option("NAME", "A column for the labeller to see.", many=True, unset="the texts"),
 }
 PAPER = {

@@ -16,7 +16,7 @@ _ALIKE = 2.0**-10  # of D: copies that were encoded again, or saved in half prec
 _WHOSE = {
     "examples": "example{s} that the patch was built from",
     "legacy": "row{s} of legacy traffic",
-    "taught": "answered row{s} or legacy centre{s}",
+    "taught": "row{s} of the log that taught it, or average{s} of a few legacy rows",
 }
 
 

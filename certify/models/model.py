@@ -230,6 +230,12 @@ class Model:
         return self.provenance.prefixes if self.provenance else ()
 
     @property
+    def random_examples(self) -> bool:
+        """Whether its direction is the plain mean of examples that may be random draws."""
+        source = self.provenance
+        return self.corrector.taught is None and (not source or source.record.random_examples)
+
+    @property
     def stripped(self) -> bool:
         """Whether the origin's rows were left out, so that only their mean is known."""
         return self.corrector.centre is not None and ORIGIN_ROWS not in self.arrays

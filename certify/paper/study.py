@@ -124,7 +124,7 @@ def study(
 def _why_not_random(taught: bool, groups: Integers | None) -> str | None:
     if taught:
         return (
-            "Some examples came from an answered sheet, which shows only rows that scored high, "
+            "Some examples were picked from a log, by an answered sheet or by `discover`, "
             "and the theorem needs random ones. Use `certify audit`."
         )
     if groups is not None and repeats_earlier(groups).any():

@@ -32,8 +32,10 @@ class Expected(Record, frozen=True, kw_only=True):
 class Taught(Record, frozen=True, kw_only=True):
     """Rows from answered sheets. They were found by their score, so they are no random draws."""
 
-    confirmed: int  # the last rows of the support
+    confirmed: int
     rejected: int
+    guessed: int = 0  # rows that nobody was asked about, since they clearly belong
+    left_out: tuple[float, ...] = ()  # the scores of some examples, each left out in turn
 
 
 class Seen(Record, frozen=True, kw_only=True):
@@ -65,9 +67,15 @@ class FitRecord(Record, frozen=True, kw_only=True):
     calibrated_theta: float | None = None  # with a prevalence: the least θ that retention allows
     expected: Expected | None = None
     taught: Taught | None = None
+    picked: bool = False  # the examples were picked from a log, as `discover` picks them
     legacy_rows: int | None = None  # how many `fit` was given
     unstored_classes: tuple[str, ...] = ()  # legacy classes of which no row was stored
     grouped: tuple[str, ...] = ()  # which of "support", "legacy" and "log" came with groups
     seen: dict[str, Seen] = {}  # noqa: RUF012 (of the "legacy" and the "new" rows)
     independent_rows: bool = False
     giving_groups: int = 0  # legacy groups that gave an example; a row of each could raise θ
+
+    @property
+    def random_examples(self) -> bool:
+        """Whether the score is the plain mean of examples that may be random draws."""
+        return not (self.taught or self.picked)

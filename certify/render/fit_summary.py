@@ -1,7 +1,8 @@
-"""What `fit` did, and the command that comes next."""
+"""What `fit` built, what that rests on, and the command that comes next."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from rich.console import RenderableType
 
@@ -13,41 +14,58 @@ from certify.render.terminal import grid, titled
 from certify.render.wording import as_percent
 
 
-def screen(
-    model: Model, path: str, after: Sequence[str], log: Sequence[str] = ()
-) -> Iterator[RenderableType]:
+def screen(model: Model, path: str, given: Mapping[str, Any]) -> Iterator[RenderableType]:
+    """`given` are the options of the command."""
     assert model.provenance is not None
     record, space = model.provenance.record, model.corrector.space
-    kernel = f"{space.kernel.name} kernel {space.kernel.formula}"
-    yield titled("Wrote", f"{path}: {', '.join([kernel, *space.notes])}, θ = {record.theta:.4g}")
+    does = f"adds {', '.join(model.classes) or 'a new class'}"
     if model.when_predicted is not None:
-        yield titled("Changes", f"{model.when_predicted} to {model.target}")
-    elif model.classes:
-        yield titled("Adds", ", ".join(model.classes))
-    yield titled("Legacy rows", _legacy_rows(model, model.provenance))
-    if record.taught:
-        counts = f"{record.taught.confirmed:,} confirmed and {record.taught.rejected:,} rejected"
-        yield titled("Taught by", f"{counts} rows of the log, which `audit` will leave out")
+        does = f"changes {model.when_predicted} to {model.target}"
+    yield titled("Wrote", f"{path}, which {does}")
     if record.expected:
         yield titled("Expected", _expected(record))
     if record.break_even is not None:
-        yield titled(
-            "Break-even",
-            f"it should gain if the class is over ≈ {100 * record.break_even:g}% of traffic",
+        share = f"{100 * record.break_even:g}%"
+        yield titled("Break-even", f"it should gain if the class is over ≈ {share} of traffic")
+    shots = model.corrector.shots
+    sources = f"{shots:,} example{'s' * (shots > 1)}"
+    if taught := record.taught:
+        sources += (
+            f", {taught.confirmed:,} confirmed and {taught.rejected:,} rejected rows of the log"
         )
-    if record.candidates:
-        yield from ("", *grid(candidate_table(record.candidates)), "")
-    yield from _next(model, record, [*after, path], log)
+        sources += f", and {taught.guessed:,} that clearly belong" * bool(taught.guessed)
+    yield from ("", titled("Built from", sources))
+    yield titled("Legacy rows", _legacy_rows(model, model.provenance))
+    kernel = ", ".join([space.kernel.name, *space.notes])
+    yield titled("Kernel", f"{kernel}; θ = {record.theta:.4g}")
+    if record.candidates and "kernel" in given:  # whoever asks for `auto` wants the comparison
+        yield from ("", *grid(candidate_table(record.candidates)))
+    yield from ("", *_next(model, record, [*given.get("after", ()), path], given))
+
+
+def _expected(record: FitRecord) -> str:
+    assert record.expected is not None
+    assert record.prevalence is not None
+    expected, share = record.expected, as_percent(record.prevalence)
+    if record.prevalence_estimated:
+        share = f"about {100 * record.prevalence:.2g}%"
+    if record.prevalence_assumed:
+        share = f"a cautious {share}"
+    gain = 10_000 * expected.gain
+    return (
+        f"recall {expected.recall:.0%}, precision {expected.precision:.0%} and a net gain of "
+        f"{gain:,.{int(abs(gain) < 10)}f} rows in 10,000, if the patch is for {share} of traffic. "
+        "These are estimates, not bounds."
+        + " Give --prevalence or --log for its true share."
+        * record.prevalence_assumed
+    )
 
 
 def _legacy_rows(model: Model, source: Provenance) -> str:
     record, stored = source.record, int(source.stored.sum())
     parts = [f"{len(source.roles) - stored:,} shaped the patch"]
-    if len(model.corrector.origin):
-        parts[0] += f" ({source.in_origin:,} as the origin)"
-    rows = f"{stored:,}" + ", one from each other group," * bool(
-        model.legacy and model.legacy.groups is not None
-    )
+    grouped = model.legacy is not None and model.legacy.groups is not None
+    rows = f"{stored:,}" + ", one from each other group," * grouped
     if record.calibration:
         retention = f"{as_percent(record.retention)} {'joint ' * bool(record.after)}retention"
         if record.recheck_rows:
@@ -60,33 +78,27 @@ def _legacy_rows(model: Model, source: Provenance) -> str:
     return "; ".join(parts)
 
 
-def _expected(record: FitRecord) -> str:
-    assert record.expected is not None
-    assert record.prevalence is not None
-    expected, share = record.expected, as_percent(record.prevalence)
-    if record.prevalence_estimated:
-        share = f"about {100 * record.prevalence:.2g}%"
-    if record.prevalence_assumed:
-        share = f"a cautious {share}"
-    return (
-        f"recall {expected.recall:.0%}, precision {expected.precision:.0%} and a net gain of "
-        f"{10_000 * expected.gain:,.1f} rows in 10,000, if the patch is for {share} of traffic. "
-        "These are estimates, not bounds."
-        + " Give --prevalence or --log for its true share."
-        * record.prevalence_assumed
-    )
-
-
 def _next(
-    model: Model, record: FitRecord, stack: list[str], log: Sequence[str]
+    model: Model, record: FitRecord, stack: list[str], given: Mapping[str, Any]
 ) -> Iterator[RenderableType]:
-    logs = [word for file in log or ["LOG"] for word in ("--log", file)]
-    column = ["--prediction-column", "NAME"] * (model.when_predicted is not None)
-    commands = [shlex.join(["certify", "sample", *stack, *logs, *column, "-o", "SHEET.csv"])]
+    """The commands repeat the flags that decide how the log is ordered."""
+    words = [word for file in given.get("log", ["LOG"]) for word in ("--log", file)]
+    columns = given["columns"]
+    prediction = columns.prediction or (model.when_predicted and "NAME")
+    named = [("prediction", prediction), ("group", columns.group)]
+    named += [("id", name) for name in columns.ids]
+    named += [("text", name) for name in given.get("text_column", ())]
+    words += [word for role, name in named if name for word in (f"--{role}-column", name)]
+    words += ["--independent-rows"] * ("independent_rows" in given)
+    sample = shlex.join(["certify", "sample", *stack, *words])
+    commands = [f"{sample} -o SHEET.csv", f"{sample} --teach -o TEACH.csv"]
     if model.legacy is not None:
         needs_rows = model.new is None and model.when_predicted is None
-        held_out = " --new HELD_OUT_ROWS" * len(stack) * needs_rows
-        check = shlex.join(["certify", "check", *stack]) + held_out
-        commands = [*commands, check] if record.expected else [check, *commands]
-    for title, command in zip(("Next", "or"), commands, strict=False):
-        yield titled(title, command)
+        check = (
+            shlex.join(["certify", "check", *stack])
+            + " --new HELD_OUT_ROWS" * len(stack) * needs_rows
+        )
+        commands.insert(int(record.expected is not None and model.new is None), check)
+    yield titled("Next", commands[0])
+    yield from (titled("or", command) for command in commands[1:-1])
+    yield titled("To improve", commands[-1])

@@ -102,6 +102,14 @@ class Corrector:
         own = self.enclose(self.support)[0][np.arange(self.shots), self.groups]
         return float((np.bincount(self.groups, own) / np.bincount(self.groups)).min())
 
+    def straighten(self, scores: Floats | float) -> Floats:
+        """The scale on which a class's scores are roughly normal, as taught scores are already."""
+        scores = np.asarray(scores)
+        return scores if self.taught else self.space.kernel.straighten(scores)
+
+    def unstraighten(self, level: float) -> float:
+        return level if self.taught else float(self.space.kernel.unstraighten(np.array(level)))
+
     def score(self, rows: Floats) -> Floats:
         """The score of each row in float64: the highest, where there are several classes."""
         return self.enclose(rows)[0].max(axis=1)

@@ -20,8 +20,8 @@ from certify.scoring.roundoff import Rounded, squared_norms
 from certify.scoring.space import through
 from certify.training.steps import (
     WIDEST_UNASKED,
+    legacy_centres,
     preparation_arrays,
-    rival_arrays,
     spreads,
 )
 
@@ -158,9 +158,9 @@ class Rehearsal:
         return teachers @ self._weights - shift, self._sample.gram(kernel)
 
     def _among_rivals(self, setting: Setting) -> tuple[Floats, Floats]:
-        arrays = rival_arrays(
+        arrays = legacy_centres(
             setting.kernel, self._training, self._trial.labels, whitened=setting.whiten
-        )
+        ).arrays
         space = space_of(arrays, self._rows.shape[1])
         # Past the sphere every value is near 1, so single precision will do.
         places = through(space.steps[:-1], Rounded.exact(self._rows)).values.astype(np.float32)
@@ -228,6 +228,8 @@ def choose(
     seed: int,
 ) -> Choice:
     """The best setting, from float64 rows. The support's values are read only if labels fail."""
+    if len(settings) == 1:
+        return Choice(settings[0])
     rng = np.random.default_rng(seed)
     shots = int(np.median(np.bincount(groups)))
     trials = [] if labels is None else _usable(legacy_trials(reference, labels, shots, rng))
@@ -291,6 +293,15 @@ def candidates(reference: Floats, scale: bool, whiten: bool, map_name: str | Non
         Setting(kernel, narrowing, scale, whiten, mapped)
         for scale, whiten, (kernel, narrowing) in product(scales, whitens, kernels)
     ]
+
+
+def for_teaching(settings: list[Setting], reference: Floats) -> list[Setting]:
+    """Those that can bend around a wrong row. The weights do the work of whitening."""
+    settings = [each for each in settings if each.whiten == settings[0].whiten]
+    enough = len(reference) >= _LEAST_REFERENCE and spreads(reference).any()
+    contrasts = [each for each in settings if each.kernel == "contrast" and enough]
+    gaussians = [each for each in settings if each[:2] == ("gaussian", 4.0)]
+    return contrasts or gaussians or settings
 
 
 def _usable(trials: list[Trial]) -> list[Trial]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from certify.base.arrays import Flags, Floats
-from certify.base.errors import InputError
+from certify.base.errors import InputError, error_budget
 from certify.base.labels import Labels, has_label
 from certify.gate.ledger import Role
 from certify.gate.shares import calibration_share
@@ -15,10 +16,24 @@ from certify.rates.retention import joint_rank
 from certify.record.fit import Calibration
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch, Stack, clear_above
-from certify.training.aims import Aims
 from certify.training.history import stored_ledger
 from certify.training.sample_size import headroom_rank
 from certify.training.split import Part
+
+
+class Aims(NamedTuple):
+    """What `fit` is asked for."""
+
+    retention: float
+    confidence: float
+    recheck_rows: int | None
+    prevalence: float | None
+    seed: int
+    for_gain: bool = True  # or else θ stays where retention alone puts it
+
+    @property
+    def eta(self) -> Fraction:
+        return error_budget(self.confidence)
 
 
 def clearances(corrector: Corrector, rows: Floats) -> Floats:

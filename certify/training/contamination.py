@@ -34,9 +34,12 @@ def find_suspects(
     none = np.empty(0, np.int64)
     if not len(row_scores):
         return none
-    if remoteness_of(corrector.space):
+    space, rivalled = corrector.space, remoteness_of(corrector.space)
+    if rivalled or corrector.taught:
         # Legacy centres land on such rows and hide them, so they are counted without the centres.
-        plain = Corrector(Space(Linear(), corrector.space.steps[:-1]), corrector.support)
+        plain = Corrector(
+            Space(Linear(), space.steps[:-1]) if rivalled else space, corrector.support
+        )
         unmasked = plain.score(rows)
         share = len(find_suspects(plain, unmasked, rows, unmasked, retention)) / len(rows)
         return np.argsort(-scores, kind="stable")[: min(MOST_SUSPECTS, round(share * len(scores)))]

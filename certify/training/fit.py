@@ -1,8 +1,8 @@
 """From examples and legacy rows to a model: the split, the space, θ, and the record of it all."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,201 +16,202 @@ from certify.files.values import as_labels
 from certify.models.model import ORIGIN_CLASSES, ORIGIN_ROWS, Model, load, mean_row, spelled
 from certify.models.provenance import Provenance, Role
 from certify.models.space_keys import space_of
-from certify.record.fit import FitRecord, Taught
+from certify.record.fit import FitRecord
 from certify.scoring.maps import MAPS
-from certify.scoring.space import Affine
-from certify.training import error_patch, new_class
-from certify.training.aims import Aims, Threshold
+from certify.scoring.space import Affine, Space
+from certify.training.calibrate import Aims
 from certify.training.doubts import mismatches
+from certify.training.lesson import Lesson
 from certify.training.naming import known_class_warnings
 from certify.training.space import Learned, SpaceOptions, learn_space
 from certify.training.split import Needs, Part, Split, compact, split_legacy, too_few_groups
-from certify.training.teaching import Lesson, require_apart
+from certify.training.teaching import weigh
+from certify.training.threshold import Placing
 
-_NO_ORIGIN = (
-    "Calibration takes nearly all the legacy rows, so the origin stays at zero. "
-    "More rows would probably raise recall."
-)
-_NO_FREE_GROUPS = (
-    "Nearly every legacy group calibrates θ or has held-out new rows, so the origin stays at zero. "
-    "More groups would probably raise recall."
-)
-_NO_GAIN = (
-    "No θ is expected to fix more rows than it breaks at this prevalence. Give more examples, or "
-    "--prevalence if the class is more common."
-)
-_ORIGIN_PER_REJECTED, _FEWEST_WITH_REJECTED = 2, 20
 _FEWEST_TO_HALVE = 20  # rows of the confused class, to both shape a space and place θ
 _DOUBTED_ROWS = 4_096
 
 
-def train(
-    keys: dict[str, Any],
-    traffic: Rows,
-    earlier: Sequence[Model],
-    options: SpaceOptions,
-    aims: Aims,
-    lesson: Lesson | None = None,
-) -> Model:
-    """`keys` are those of the model that do not depend on the legacy rows or on the log."""
-    confused = keys.get("when_predicted")
-    taught = _joined(lesson.groups if lesson else None)
-    chose = _joined(keys.get("support_groups"), taught)
-    needs = Needs(aims.retention, aims.eta, aims.seed, options.learns_from_rows, confused)
-    needs = needs._replace(support_groups=keys.get("support_groups"), taught_groups=taught)
-    if unproved := too_few_groups(traffic, needs):
-        traffic = replace(traffic, groups=None)
-    split = split_legacy(traffic, needs._replace(new_groups=keys.get("new_groups")))
-    rejected = keys["support"][:0]
-    groups = {
-        "support": needs.support_groups,
-        "legacy": traffic.groups,
-        "log": lesson and lesson.groups,
-    }
-    grouped = tuple(role for role, own in groups.items() if own is not None)
-    if lesson is not None and len(lesson.rows):
-        require_apart(lesson, traffic)
-        keys, rejected = _taught(keys, lesson), lesson.rejected
-    learned, split = _learn(keys, split, rejected, options, aims)
-    keys = keys | learned.arrays | _origin_keys(learned, split, rejected, keys["support"].shape[1])
-    model = load(keys, custom=learned.custom)
+class _Ground(NamedTuple):
+    """What no answer changes, so that one serves every round of teaching."""
 
-    place_theta = new_class.place_theta if confused is None else error_patch.place_theta
-    threshold = place_theta(model, split, earlier, aims, lesson)
-    if unproved:
-        threshold = threshold._replace(calibration=None)
-        split = split._replace(vouches=False)
-    record = _record(model, learned, threshold, aims, lesson, traffic, split, grouped)
-    provenance = _provenance(record, split, chose, lesson)
-    no_origin = _NO_ORIGIN if traffic.groups is None else _NO_FREE_GROUPS
-    notes = [
-        *([no_origin] if learned.origin and not len(model.corrector.origin) else []),
-        *(known_class_warnings(model.classes, traffic) if confused is None else []),
-        *([unproved] if unproved else []),
-        *_doubts(model, split, lesson),
-        *learned.warnings,
-        *threshold.warnings,
-        *([_NO_GAIN] if threshold.expected and threshold.expected.gain <= 0 else []),
-        *(lesson.notes if lesson else ()),
-    ]
-    is_second = record.taught is not None or traffic.groups is not None
-    arrays = {"format": 1, **model.arrays, "theta": record.theta, **provenance.arrays()}
-    return replace(
-        model,
-        theta=record.theta,
-        legacy=_as_evidence(split.stored) if split.vouches else None,
-        arrays=arrays | ({"format": max(2, arrays["format"])} if is_second else {}),
-        notes=tuple(notes),
-    )
+    split: Split
+    learned: Learned
+    space: Space
+    notes: list[str]
 
 
-def _taught(keys: dict[str, Any], lesson: Lesson) -> dict[str, Any]:
-    """The confirmed rows join the examples. The record keeps the groups of both."""
-    keys = {key: value for key, value in keys.items() if key != "support_groups"}
-    keys["support"] = np.concatenate([keys["support"], lesson.confirmed])
-    if "support_labels" in keys:
-        keys["support_labels"] = np.array([*keys["support_labels"], *lesson.classes])
-    return keys
+@dataclass
+class Trainer:
+    """`keys` are those of the model that depend neither on the legacy rows nor on the log.
+
+    `picked` says that the examples were picked from a log, and so are no random draws.
+    """
+
+    keys: dict[str, Any]
+    traffic: Rows
+    earlier: Sequence[Model]
+    options: SpaceOptions
+    aims: Aims
+    picked: bool = False
+    _kept: tuple[object, _Ground] | None = None
+
+    def train(self, lesson: Lesson | None = None) -> Model:
+        keys, taught = self.keys, lesson is not None and len(lesson.rows) > 0
+        groups = _joined(lesson.groups if lesson else None)
+        if self._kept is None or self._kept[0] != (taught, groups.tobytes()):
+            self._kept = (taught, groups.tobytes()), self._ground(taught, groups)
+        split, learned, space, notes = self._kept[1]
+        weighed, rows = None, keys["support"][:0]
+        if lesson is not None and learned.centres is not None:
+            guess = "when_predicted" not in keys  # errors are too rare among their neighbours
+            weighed = weigh(
+                space, keys["support"], self._codes, lesson, learned.centres, guess=guess
+            )
+            anchors, rows = np.concatenate([weighed.taught, weighed.centres]), weighed.taught
+            keys = keys | {"taught_rows": anchors, "taught_weights": weighed.weights}
+        elif learned.origin:
+            keys = keys | _origin_keys(space, split)
+        model = load(keys | learned.arrays, custom=learned.custom)
+
+        placing = Placing(model, split, self.earlier, self.aims, lesson, weighed)
+        found: dict[str, Any] = {"theta": placing.place(), "calibration": None}
+        found |= placing.found | ({} if split.vouches else {"calibration": None})
+        found["taught"] = weighed and weighed.record
+        record = self._record(model, learned, split, lesson, found)
+        chose = _joined(keys.get("support_groups"), groups)
+        provenance = _provenance(record, split, chose, rows, lesson)
+        arrays = {"format": 1, **model.arrays, "theta": record.theta, **provenance.arrays()}
+        if "legacy" in record.grouped:
+            arrays["format"] = max(arrays["format"], 2)
+        notes = [*notes, *_doubts(model, split, lesson), *placing.warnings]
+        if model.when_predicted is None:
+            notes += known_class_warnings(model.classes, self.traffic)
+        return replace(
+            model,
+            theta=record.theta,
+            legacy=_as_evidence(split.stored) if split.vouches else None,
+            arrays=arrays,
+            notes=(*notes, *(lesson.notes if lesson else ())),
+        )
+
+    @property
+    def _codes(self) -> Integers:
+        labels, count = self.keys.get("support_labels"), len(self.keys["support"])
+        return np.zeros(count, np.int32) if labels is None else as_labels(labels, "labels").codes
+
+    def _ground(self, taught: bool, taught_groups: Integers) -> _Ground:
+        keys, traffic = self.keys, self.traffic
+        needs = Needs(
+            self.aims.retention,
+            self.aims.eta,
+            self.aims.seed,
+            taught or self.options.learns_from_rows,
+            keys.get("when_predicted"),
+            keys.get("support_groups"),
+            taught_groups,
+            keys.get("new_groups"),
+        )
+        unproved = too_few_groups(traffic, needs)
+        split = split_legacy(replace(traffic, groups=None) if unproved else traffic, needs)
+        learned = self._learn(split, taught)
+        notes, origin = [*filter(None, [unproved]), *learned.warnings], split.origin
+        if not learned.origin:
+            origin = origin[::2] if needs.when_predicted else origin[:0]
+        elif not len(origin):
+            unit = "rows" if split.stored.groups is None else "groups"
+            notes.append(
+                f"Proving the retention takes nearly all the legacy {unit}, so the origin stays at "
+                f"zero. More {unit} would probably raise recall."
+            )
+        space = space_of(learned.arrays, keys["support"].shape[1], learned.custom)
+        return _Ground(split._replace(origin=origin, vouches=not unproved), learned, space, notes)
+
+    def _learn(self, split: Split, taught: bool) -> Learned:
+        """The space, from the rows set aside."""
+        aside, options, confused = split.aside, self.options, self.keys.get("when_predicted")
+        scant = confused and len(split.origin) < _FEWEST_TO_HALVE
+        if scant and options.kernel_name == "auto" and options.map_name not in MAPS:
+            options = replace(options, kernel="linear")
+        usable = np.ones(len(aside), bool)
+        if confused and (taught or options.kernel_name in ("auto", "rivals", "contrast")):
+            assert aside.labels is not None
+            # The target is no rival, and half of the confused class is left to place θ.
+            usable = ~has_label(aside.labels, self.keys["target"])
+            usable[split.origin[::2]] = False
+        rng = np.random.default_rng(self.aims.seed)
+        reference = aside.select(rng.permutation(np.flatnonzero(usable)))
+        return learn_space(
+            options,
+            self.keys["support"],
+            self._codes,
+            reference.rows,
+            reference.labels.codes if reference.labels else None,
+            aside.rows[np.sort(split.origin)],
+            self.aims.retention,
+            self.aims.seed,
+            label_names=reference.labels.names if reference.labels else (),
+            taught=taught,
+        )
+
+    def _record(
+        self,
+        model: Model,
+        learned: Learned,
+        split: Split,
+        lesson: Lesson | None,
+        found: dict[str, Any],
+    ) -> FitRecord:
+        labels, kept = self.traffic.labels, compact(split.stored.labels)
+        groups = {
+            "support": self.keys.get("support_groups"),
+            "legacy": self.traffic.groups,
+            "log": lesson and lesson.groups,
+        }
+        return FitRecord(
+            **found,
+            score_digest=model.score_digest,
+            retention=self.aims.retention,
+            confidence=self.aims.confidence,
+            seed=self.aims.seed,
+            recheck_rows=self.aims.recheck_rows,
+            space_saw_support=learned.saw_support,
+            space_saw_legacy=learned.saw_legacy,
+            candidates=learned.candidates,
+            picked=self.picked,
+            legacy_rows=self.traffic.count,
+            unstored_classes=tuple(sorted({*labels.names} - {*kept.names}))
+            if labels and kept
+            else (),
+            grouped=tuple(role for role, own in groups.items() if own is not None),
+            giving_groups=len(split.against),
+        )
 
 
-def _learn(
-    keys: dict[str, Any], split: Split, rejected: Floats, options: SpaceOptions, aims: Aims
-) -> tuple[Learned, Split]:
-    """The space, from the rows set aside; and the split with the origin that suits it."""
-    aside, usable = split.aside, np.ones(len(split.aside), bool)
-    scant = "when_predicted" in keys and len(split.origin) < _FEWEST_TO_HALVE
-    if scant and options.kernel_name == "auto" and options.map_name not in MAPS:
-        options = replace(options, kernel="linear")
-    rivalled = options.kernel_name in ("auto", "rivals", "contrast")
-    if rivalled and "when_predicted" in keys:
-        assert aside.labels is not None
-        # The target is no rival, and half of the confused class is left to place θ.
-        usable = ~has_label(aside.labels, keys["target"])
-        usable[split.origin[::2]] = False
-    order = np.random.default_rng(aims.seed).permutation(np.flatnonzero(usable))
-    reference, support = aside.select(order), keys["support"]
-    labels = keys.get("support_labels")
-    learned = learn_space(
-        options,
-        support,
-        None if labels is None else as_labels(labels, "support_labels").codes,
-        reference.rows,
-        reference.labels.codes if reference.labels else None,
-        aside.rows[np.sort(split.origin)],
-        aims.retention,
-        aims.seed,
-        label_names=reference.labels.names if reference.labels else (),
-        counter=rejected,
-    )
-    origin = split.origin
-    if not learned.origin:
-        origin = origin[::2] if "when_predicted" in keys else origin[:0]
-    elif len(rejected) and "when_predicted" not in keys:
-        # Counter-examples join the origin, where a thousand other rows would drown them.
-        origin = origin[: max(_FEWEST_WITH_REJECTED, _ORIGIN_PER_REJECTED * len(rejected))]
-    return learned, split._replace(origin=origin)
-
-
-def _origin_keys(learned: Learned, split: Split, rejected: Floats, width: int) -> dict[str, Any]:
-    origin = split.aside.select(np.sort(split.origin))
-    if not learned.origin or not len(rows := np.concatenate([origin.rows, rejected])):
+def _origin_keys(space: Space, split: Split) -> dict[str, Any]:
+    if not len(origin := split.aside.select(np.sort(split.origin))):
         return {}
-    labels = None if origin.labels is None or len(rejected) else spelled(origin.labels)
-    space = space_of(learned.arrays, width, learned.custom)
-    found = {"origin": rows, "origin_labels": labels}
+    labels = None if origin.labels is None else spelled(origin.labels)
+    found = {"origin": origin.rows, "origin_labels": labels}
     if space.explicit and all(isinstance(step, Affine) for step in space.pipeline):
         # The mean of φ is then φ of the mean, so the rows can be left out when the model ships.
-        found = {"origin": mean_row(rows), ORIGIN_ROWS: rows, ORIGIN_CLASSES: labels}
+        found = {"origin": mean_row(origin.rows), ORIGIN_ROWS: origin.rows, ORIGIN_CLASSES: labels}
     return {key: value for key, value in found.items() if value is not None}
 
 
-def _record(
-    model: Model,
-    learned: Learned,
-    threshold: Threshold,
-    aims: Aims,
-    lesson: Lesson | None,
-    traffic: Rows,
-    split: Split,
-    grouped: tuple[str, ...],
-) -> FitRecord:
-    taught, kept = None, compact(split.stored.labels)
-    if lesson is not None and len(lesson.rows):
-        taught = Taught(confirmed=len(lesson.confirmed), rejected=len(lesson.rejected))
-    unstored = set(traffic.labels.names) - set(kept.names) if traffic.labels and kept else ()
-    return FitRecord(
-        **{key: value for key, value in threshold._asdict().items() if key != "warnings"},
-        score_digest=model.score_digest,
-        retention=aims.retention,
-        confidence=aims.confidence,
-        seed=aims.seed,
-        recheck_rows=aims.recheck_rows,
-        space_saw_support=learned.saw_support,
-        space_saw_legacy=learned.saw_legacy,
-        candidates=learned.candidates,
-        taught=taught,
-        legacy_rows=traffic.count,
-        unstored_classes=tuple(sorted(unstored)),
-        grouped=grouped,
-        giving_groups=len(split.against),
-    )
-
-
 def _provenance(
-    record: FitRecord, split: Split, chose: Integers, lesson: Lesson | None
+    record: FitRecord, split: Split, chose: Integers, taught: Floats, lesson: Lesson | None
 ) -> Provenance:
     aside, stored = split.aside, split.stored
-    roles = np.repeat([Role.SPACE, Role.STORED], [len(aside), len(stored)]).astype(np.int8)
-    roles[split.origin] = Role.ORIGIN
-    if not split.vouches:
-        roles[len(aside) :] = Role.SPACE
+    roles = [Role.SPACE, Role.STORED if split.vouches else Role.SPACE]
+    each = np.repeat(roles, [len(aside), len(stored)]).astype(np.int8)
+    each[split.origin] = Role.ORIGIN
     order = np.argsort(indices := np.concatenate([aside.indices, stored.indices]))
-    taught = lesson.rows if lesson else aside.rows[:0]
     return Provenance(
         record,
         indices[order],
         _joined(aside.prints, stored.prints)[order],
-        roles[order],
+        each[order],
         sketches=np.concatenate([sketches(aside.rows), sketches(stored.rows)])[order],
         prefixes=lesson.prefixes if lesson else (),
         taught_sketches=sketches(taught),

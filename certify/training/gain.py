@@ -11,8 +11,8 @@ import numpy as np
 from certify.base.arrays import Floats
 from certify.record.fit import Expected
 from certify.scoring.episodes import thinned
-from certify.training.aims import CAUTIOUS_PREVALENCE
 
+CAUTIOUS_PREVALENCE = 0.005  # where nothing gives one; a θ for too low a share costs little
 _CUTS, _MOST_SCORES = 512, 1_000
 _PRIOR_SPREAD, _PRIOR_ROWS = 0.2, 4  # a class's spread, as a share of its lead over traffic
 _TAIL_ROWS, _TAIL_SHARE = 16, 1 / 400  # the fewest scores that describe the tail

@@ -16,7 +16,9 @@ from certify.scoring.fields import Fields, require_features
 from certify.scoring.kernels import KERNELS, MEDIAN_ROWS, NORMS, Kernel, read_degree
 from certify.scoring.maps import MAPS, approximated_by
 from certify.training import auto, maps
-from certify.training.steps import preparation_arrays, rival_arrays
+from certify.training.steps import legacy_centres, preparation_arrays, spreads
+
+_TAUGHT_GAMMA = 2.0  # of `contrast`: weights of both signs need a wider kernel than a mean does
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ class Learned(NamedTuple):
     candidates: tuple[Candidate, ...] = ()
     warnings: tuple[str, ...] = ()
     origin: bool = True  # whether the corrector takes origin rows
+    centres: Floats | None = None  # for a taught patch: means of the reference rows, as they came
 
 
 def learn_space(
@@ -153,35 +156,25 @@ def learn_space(
     seed: int,
     *,
     label_names: tuple[str, ...] = (),
-    counter: Floats | None = None,
+    taught: bool = False,
 ) -> Learned:
     """The space that the options ask for.
 
     The caller ensures that `reference` is in random order, holds `origin`, and shares no row
     with those that calibrate or measure the corrector. `label_names` spell the codes in
-    `reference_labels`. `counter` holds counter-examples, which `rivals` and `contrast` use.
+    `reference_labels`. A space that is to be `taught` has centres in place of an origin.
     """
-    width = support.shape[1]
-    if options.map_name == "fitted":
-        return _from_fitted(options, width)
-    support, reference = support.astype(np.float64), reference.astype(np.float64)
-    counter = support[:0] if counter is None else counter.astype(np.float64)
+    width, raw = support.shape[1], reference.astype(np.float64)
     groups = np.zeros(len(support), np.int32) if groups is None else groups
-    probe = np.concatenate([support[:PROBE_ROWS], origin[:PROBE_ROWS]])
-    learned = Learned({})
+    examples, rows = support.astype(np.float64), raw
+    learned, narrowing, members = _from_user(options, examples, origin), 1.0, None
     if options.map_name == "custom":
-        # Nothing shows which rows a callable map was trained on.
-        learned = Learned({"map": "custom", "custom_rows": probe}, options.map, True, True)
         embed = space_of(learned.arrays | {"kernel": "linear"}, width, options.map).embed
-        support, reference, counter = embed(support), embed(reference), embed(counter)
-    elif options.kernel_name == "custom":
-        learned = Learned({"custom_rows": probe}, options.kernel)
-    narrowing = 1.0
-    if options.kernel_name == "auto":
-        settings = auto.candidates(reference, options.scale, options.whiten, options.map_name)
-        choice = auto.choose(
-            settings, support, groups, reference, reference_labels, retention, seed
-        )
+        examples, rows = embed(examples), embed(rows)
+    if options.kernel_name == "auto" and options.map_name != "fitted":
+        tried = auto.candidates(rows, options.scale, options.whiten, options.map_name)
+        tried = auto.for_teaching(tried, rows) if taught else tried
+        choice = auto.choose(tried, examples, groups, rows, reference_labels, retention, seed)
         kernel, narrowing, scale, whiten, _ = choice.setting
         options = replace(options, kernel=kernel, scale=scale, whiten=whiten)
         learned = learned._replace(
@@ -190,33 +183,68 @@ def learn_space(
             warnings=choice.warnings,
             origin=choice.setting.takes_origin,
         )
-    preparation = preparation_arrays(reference, scale=options.scale, whiten=options.whiten)
-    prepare = space_of(preparation | {"kernel": "linear"}, support.shape[1]).embed
-    name, kind = options.kernel_name, KERNELS.get(options.kernel_name, Kernel)
-    arrays = learned.arrays | preparation | {"kernel": name, **kind.defaults, **options.parameters}
-    if name in rivals.KERNELS:
-        rows, rejected = prepare(reference), prepare(counter)
-        found = rival_arrays(
-            name, rows, reference_labels, label_names, rejected, whitened=options.whiten
+    if options.map_name != "fitted":
+        name, kind = options.kernel_name, KERNELS.get(options.kernel_name, Kernel)
+        arrays = preparation_arrays(rows, scale=options.scale, whiten=options.whiten)
+        prepare = space_of(arrays | {"kernel": "linear"}, examples.shape[1]).embed
+        if name in rivals.KERNELS:
+            found, members = legacy_centres(
+                name, prepare(rows), reference_labels, label_names, whitened=options.whiten
+            )
+            wider = {"gamma": _TAUGHT_GAMMA} if taught and "gamma" in found else {}
+            arrays, learned = found | wider | arrays, learned._replace(origin=False)
+        elif "gamma" in kind.parameters and options.sigma is None and options.gamma is None:
+            gamma, saw_support = _gamma(options, prepare(examples), prepare(rows[:MEDIAN_ROWS]))
+            arrays["gamma"] = narrowing * gamma
+            learned = learned._replace(saw_support=learned.saw_support or saw_support)
+        elif name == "linear" and taught and len(rows) and not arrays:
+            # Weights give no intercept, so the rows are centred.
+            arrays = {"scale_shift": rows.mean(axis=0), "scale_factors": np.ones(rows.shape[1])}
+        arrays = learned.arrays | {"kernel": name, **kind.defaults, **arrays, **options.parameters}
+        learned = _with_map(
+            learned._replace(arrays=arrays), options, examples, groups, origin, seed
         )
-        arrays, learned = found | arrays, learned._replace(origin=False)  # the centres do its work
-    elif "gamma" in kind.parameters and options.sigma is None and options.gamma is None:
-        gamma, saw_support = _gamma(options, prepare(support), prepare(reference[:MEDIAN_ROWS]))
-        arrays["gamma"] = narrowing * gamma
-        learned = learned._replace(saw_support=learned.saw_support or saw_support)
-    learned = learned._replace(arrays=arrays)
+    if not taught:
+        return learned
+    # A space's own centres are used again, since two clusterings could differ by a single row.
+    if members is None and spreads(raw).any():
+        members = legacy_centres("contrast", raw, reference_labels).members
+    means = [raw[own].mean(axis=0) for own in members or () if len(own) > 1]
+    return learned._replace(origin=False, centres=np.reshape(means, (-1, width)))
+
+
+def _from_user(options: SpaceOptions, support: Floats, origin: Floats) -> Learned:
+    """The keys of the user's own kernel or map, if there is one."""
+    if options.map_name == "fitted":
+        return _from_fitted(options, support.shape[1])
+    probe = np.concatenate([support[:PROBE_ROWS], origin[:PROBE_ROWS]], dtype=np.float64)
+    if options.map_name == "custom":
+        # Nothing shows which rows a callable map was trained on.
+        return Learned({"map": "custom", "custom_rows": probe}, options.map, True, True)
+    if options.kernel_name == "custom":
+        return Learned({"custom_rows": probe}, options.kernel)
+    return Learned({})
+
+
+def _with_map(
+    learned: Learned,
+    options: SpaceOptions,
+    support: Floats,
+    groups: Integers,
+    origin: Floats,
+    seed: int,
+) -> Learned:
+    if options.map_name not in MAPS:
+        return learned
+    space = space_of(learned.arrays, support.shape[1])
     if options.map_name == "nystroem":
         landmarks = maps.choose_landmarks(support, groups, origin, options.features, seed)
-        space = space_of(learned.arrays, width)
         arrays = maps.nystroem_arrays(space.kernel, space.embed(landmarks))
         return learned._replace(arrays=learned.arrays | arrays, saw_support=True)
-    if options.map_name in MAPS:
-        space = space_of(learned.arrays, width)
-        arrays = maps.random_map_arrays(space.kernel, width, options.features, seed)
-        # The map's keys give the bandwidth as γ.
-        kept = {key: value for key, value in learned.arrays.items() if key != "sigma"}
-        return learned._replace(arrays=kept | arrays)
-    return learned
+    arrays = maps.random_map_arrays(space.kernel, support.shape[1], options.features, seed)
+    # The map's keys give the bandwidth as γ.
+    kept = {key: value for key, value in learned.arrays.items() if key != "sigma"}
+    return learned._replace(arrays=kept | arrays)
 
 
 def _from_fitted(options: SpaceOptions, width: int) -> Learned:

@@ -13,7 +13,7 @@ from certify.base.arrays import Floats, Integers, from_class_means, repeats_earl
 from certify.base.errors import InputError
 from certify.files.fingerprints import fingerprints
 from certify.models.space_keys import space_of
-from certify.scoring.rivals import COUNTER_LABEL, Sphere
+from certify.scoring.rivals import Sphere
 from certify.scoring.roundoff import Rounded
 
 # Far more than Ledoit–Wolf's: a new class lies in directions that legacy rows barely use, and
@@ -104,59 +104,61 @@ _SHAPES = {
 }
 
 
-def rival_arrays(
+class Centres(NamedTuple):
+    arrays: dict[str, Any]  # the keys of a `rivals` or `contrast` space
+    members: list[Integers]  # for each centre, the positions of its rows
+
+
+def legacy_centres(
     kernel: str,
     rows: Floats,
     codes: Integers | None,
     names: tuple[str, ...] = (),
-    counter: Floats | None = None,
     *,
     whitened: bool = False,
-) -> dict[str, Any]:
-    """The keys of the space, from float64 legacy rows in random order.
+) -> Centres:
+    """From float64 legacy rows in random order.
 
-    No centre mixes two classes, so that transfer can take a class out. Each `counter` row, a
-    counter-example, is a centre of its own. With labels, `contrast` whitens the rows within their
-    classes first, unless they are `whitened` already.
+    No centre mixes two classes, so that transfer can take a class out. With labels, `contrast`
+    whitens the rows within their classes first, unless they are `whitened` already.
     """
     spread = require_spread(rows, f"--kernel {kernel}")
-    rows, codes = _averageable(rows, codes)
-    names = () if codes is None else names
-    counter, labelled = rows[:0] if counter is None else counter, codes is not None
-    whitens = kernel == "contrast" and not whitened
-    if whitens and codes is not None and (first := within_class_arrays(rows, codes)):
-        whiten = space_of(first | {"kernel": "linear"}, rows.shape[1]).embed
-        rows, counter = whiten(rows), whiten(counter)
-        return first | rival_arrays(kernel, rows, codes, names, counter, whitened=True)
+    arrays: dict[str, Any] = {}
+    at, codes = _averageable(rows, codes)
+    rows, shape = rows[at], _SHAPES[kernel]
+    if kernel == "contrast" and not whitened and codes is not None:
+        arrays = within_class_arrays(rows, codes)
+    if arrays:
+        rows = space_of(arrays | {"kernel": "linear"}, rows.shape[1]).embed(rows)
+        spread = spreads(rows)
     height = _HEIGHT * float(np.linalg.norm(spread))
     if not 0 < height < np.inf:
         raise InputError(f"The legacy rows are too extreme for --kernel {kernel}. Rescale them.")
-    sphere, shape = Sphere(rows.mean(axis=0), height), _SHAPES[kernel]
+    sphere = Sphere(rows.mean(axis=0), height)
     share = min(min(shape.centres, _MOST_ENTRIES / rows.shape[1]) / len(rows), 1 / _ROWS_PER_CENTRE)
-    codes = np.zeros(len(rows), np.int64) if codes is None else codes
-    places, classes = _places(sphere, rows), np.unique(codes)
-    groups = [_cluster(places[codes == code], share) for code in classes]
-    if labelled:
-        groups = [(_pulled(*group), group[1]) for group in groups]
-    labels = [names[code] for code in classes] if names else []
-    if len(counter):
-        groups.append((_places(sphere, counter), np.ones(len(counter), np.int64)))
-        labels.append(COUNTER_LABEL)
-    centres, counts = zip(*groups, strict=True)
-    return {
+    classes = np.zeros(len(rows), np.int64) if codes is None else codes
+    places, centres, members = _places(sphere, rows), [], []
+    for own in (np.flatnonzero(classes == code) for code in np.unique(classes)):
+        found, parts = _cluster(places[own], share)
+        centres.append(found if codes is None else _pulled(found, np.array([*map(len, parts)])))
+        members += [own[part] for part in parts]
+    if names and codes is not None:
+        arrays["rival_labels"] = np.array(names)[[codes[own[0]] for own in members]]
+    arrays |= {
         "kernel": kernel,
         **shape.parameters,
         "sphere_centre": sphere.centre,
         "sphere_height": height,
         "rival_centres": np.concatenate(centres),
-        "rival_counts": np.concatenate(counts),
+        "rival_counts": np.array([*map(len, members)]),
         "rival_sharpness": shape.sharpness,
         "rival_weight": shape.weight,
         "rival_level": shape.level,
-    } | ({"rival_labels": np.repeat(labels, [len(part) for part in counts])} if names else {})
+    }
+    return Centres(arrays, [at[own] for own in members])
 
 
-def _averageable(rows: Floats, codes: Integers | None) -> tuple[Floats, Integers | None]:
+def _averageable(rows: Floats, codes: Integers | None) -> tuple[Integers, Integers | None]:
     """The rows of which no centre can give one away: not copies, nor the only one of a class.
 
     Labels that leave most rows alone in their class are no classes.
@@ -165,8 +167,8 @@ def _averageable(rows: Floats, codes: Integers | None) -> tuple[Floats, Integers
     if codes is not None:
         shared = distinct & (np.bincount(codes, distinct)[codes] > 1)
         if 2 * shared.sum() > distinct.sum():
-            return rows[shared], codes[shared]
-    return rows[distinct], None
+            return np.flatnonzero(shared), codes[shared]
+    return np.flatnonzero(distinct), None
 
 
 def _places(sphere: Sphere, rows: Floats) -> Floats:
@@ -181,8 +183,8 @@ def _pulled(centres: Floats, counts: Integers) -> Floats:
     return moved / np.linalg.norm(moved, axis=1, keepdims=True)
 
 
-def _cluster(places: Floats, share: float) -> tuple[Floats, Integers]:
-    """A few rounds of spherical k-means, from the first rows: the unit centres and their counts.
+def _cluster(places: Floats, share: float) -> tuple[Floats, list[Integers]]:
+    """A few rounds of spherical k-means, from the first rows: the unit centres, and their rows.
 
     A row that is left alone joins another centre of its class, if there is one.
     """
@@ -195,6 +197,7 @@ def _cluster(places: Floats, share: float) -> tuple[Floats, Integers]:
         kept, alone = np.flatnonzero(shared), ~shared[owners]
         owners[alone] = kept[nearness[alone][:, kept].argmax(axis=1)]
         counts = np.bincount(owners)[kept]
-        sums = np.add.reduceat(places[owners.argsort(kind="stable")], counts.cumsum() - counts)
+        order = owners.argsort(kind="stable")
+        sums = np.add.reduceat(places[order], counts.cumsum() - counts)
         centres = sums / np.linalg.norm(sums, axis=1, keepdims=True)
-    return centres, counts
+    return centres, np.split(order, counts.cumsum()[:-1])

@@ -92,10 +92,10 @@ class History(NamedTuple):
     def obstacle(self, corrector: Corrector) -> str | None:
         """Why no number of legacy classes would give a bound. No score affects the answer."""
         record, rivals = self.record, remoteness_of(corrector.space)
-        if record and record.taught:
+        if corrector.taught or (record and not record.random_examples):
             return (
-                "some examples came from an answered sheet, which shows only rows that scored "
-                "high, so they are no random draws of their class; use `certify audit`"
+                "some examples were picked from a log, by an answered sheet or by `discover`, so "
+                "they are no random draws of their class; use `certify audit`"
             )
         if self.support_groups is not None and repeats_earlier(self.support_groups).any():
             return (

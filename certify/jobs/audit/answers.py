@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from certify.base.errors import InputError
 from certify.files.classes import NEITHER, Classes, plain_form
+from certify.files.log import TEACH, Mark
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
 from certify.jobs.audit.queue import ChangedRow, Queue
@@ -71,10 +72,11 @@ def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
     lines, answers = list(lines), Answers(queue)
     questions = {each.entry.row: each for each in queue.questions}
     for line in lines:
-        if line.change == BY_SCORE:
+        if Mark.read(line.change).digest in (BY_SCORE, TEACH):
             raise InputError(
-                f"The row on {line.place} was picked by its score, as --suspects does, so it is no "
-                "random sample. Teach with it (`fit --answers`), and audit with `certify sample`."
+                f"The row on {line.place} was picked by its score, as --teach and --suspects do, "
+                "so it is no random sample. Teach with it (`fit --answers`), and audit with a "
+                "plain `certify sample`."
             )
     require_this_log(lines, queue.log, {row: each.entry.tie for row, each in questions.items()})
     for line in lines:

@@ -10,6 +10,7 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
+from certify.files.log import open_log
 from certify.files.sheet import Sheet, is_started, require_unanswered
 from certify.files.sheet_answers import Line, as_sheets, raw_lines
 from certify.jobs.audit.advice import queue_warnings
@@ -17,6 +18,7 @@ from certify.jobs.audit.answers import from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers
 from certify.jobs.audit.queue import COUNTED_ROWS, Queue, open_queue
 from certify.jobs.settings import require_count, resolve_audit
+from certify.jobs.teach import ROUND_ROWS, Questions
 from certify.models.model import Model, ModelSource
 from certify.models.stack import load_stack
 from certify.record.audit import Audit
@@ -32,7 +34,8 @@ def sample(
     prediction_column: str | None = None,
     candidate_column: str | None = None,
     answers: Any = None,
-    rows: int = 30,
+    rows: int | None = None,
+    teach: bool = False,
     show: Names = (),
     text_column: Names = (),
     independent_rows: bool = False,
@@ -43,15 +46,16 @@ def sample(
     """The next rows of `log` to label: those that the change alters, in an order of its own.
 
     The change is `model` (a list is a stack), or else the step from one of the log's columns of
-    predictions to another. `answers` are the sheets so far. Each argument is the flag of the same
-    name; see docs/guides/audit.md.
+    predictions to another. `answers` are the sheets so far. With `teach`, the rows are those that
+    would teach the last patch most, and never vouch. Each argument is the flag of the same name;
+    see docs/guides/audit.md.
 
     >>> log = {"text": ["hi", "refund me"], "old": ["greet", "greet"], "new": ["greet", "refund"]}
     >>> sheet = sample(log=log, prediction_column="old", candidate_column="new")
     >>> [(line["row"], line["text"], line["proposed"]) for line in sheet]
     [(1, 'refund me', 'refund')]
     """
-    rows = require_count("rows", rows, 1)
+    rows = (ROUND_ROWS if teach else 30) if rows is None else require_count("rows", rows, 1)
     limits.require_at_most("rows", rows, COUNTED_ROWS, "A few dozen usually decide an audit.")
     if output is not None:
         if Path(output).suffix.lower() not in ("", ".csv", ".txt"):
@@ -59,15 +63,25 @@ def sample(
         require_unanswered(output)
     models, lines = load_models(model), list(raw_lines(answers))
     names = prediction_column, candidate_column, text_column, show
-    queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
-    skipped, later = from_sheets(queue, lines).unanswered()
-    chosen = (later or skipped)[:rows]
-    sheet = Sheet(
-        queue.header,
-        [queue.line(question) for question in chosen],
-        _notes(queue, len(chosen), len(skipped), len(later)),
-        tuple(queue_warnings(queue)),
-    )
+    if teach:
+        if not models or candidate_column is not None:
+            raise InputError("Only a patch can be taught. Give MODEL, and no --candidate-column.")
+        columns, width = (
+            _columns(columns, prediction_column, independent_rows),
+            models[0].corrector.width,
+        )
+        opened = open_log(log, columns, width=width, texts=_listed(text_column), show=_listed(show))
+        sheet = Questions(models, opened).sheet(rows, answers)
+    else:
+        queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
+        skipped, later = from_sheets(queue, lines).unanswered()
+        chosen = (later or skipped)[:rows]
+        sheet = Sheet(
+            queue.header,
+            [queue.line(question) for question in chosen],
+            _notes(queue, len(chosen), len(skipped), len(later)),
+            tuple(queue_warnings(queue)),
+        )
     if output is not None:
         sheet.save(output)
     return sheet
@@ -145,18 +159,24 @@ def read_queue(
     independent: bool = False,
 ) -> Queue:
     """The queue that the sheets' `lines` were drawn from, or else a new one."""
-    columns = columns or Columns()
-    columns = replace(columns, independent=columns.independent or bool(independent))
-    if prediction is not None:
-        if columns.prediction not in (None, prediction):
-            raise InputError("prediction_column and columns.prediction differ. Give one of them.")
-        columns = replace(columns, prediction=prediction)
-    texts, show = ([names] if isinstance(names, str) else names for names in (texts, show))
+    columns, texts, show = _columns(columns, prediction, independent), _listed(texts), _listed(show)
     tie = (lines[0].row, lines[0].tie, lines[0].change) if lines else None
     workers = workers or Workers()
     return open_queue(
         models, log, columns, workers, candidate=candidate, texts=texts, show=show, tie=tie
     )
+
+
+def _columns(columns: Columns | None, prediction: str | None, independent: bool) -> Columns:
+    columns = columns or Columns()
+    if prediction is not None and columns.prediction not in (None, prediction):
+        raise InputError("prediction_column and columns.prediction differ. Give one of them.")
+    independent = columns.independent or bool(independent)
+    return replace(columns, prediction=prediction or columns.prediction, independent=independent)
+
+
+def _listed(names: Names) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _notes(queue: Queue, chosen: int, skipped: int, later: int) -> tuple[str, ...]:

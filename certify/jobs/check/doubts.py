@@ -219,13 +219,13 @@ def _renamed(model: Model, about: Mapping[str, str], key: str) -> str | None:
 
 def _picked(case: Case) -> Found:
     for model, new in zip(case.models, case.news, strict=True):
-        straighten = model.corrector.space.kernel.straighten
+        straighten = model.corrector.straighten
         for code in range(model.corrector.classes) if model.theta is not None else ():
             scores = new.scores[(new.classes == code) & ~new.repeats]
             if not len(scores) or scores.min() < model.theta:
                 continue
             left_out = _left_out(model, code)
-            theta = float(straighten(np.array(model.theta)))
+            theta = float(straighten(model.theta))
             if cut_at(theta, straighten(scores), straighten(left_out)):
                 yield (
                     "picked",
@@ -240,8 +240,8 @@ def _left_out(model: Model, code: int) -> Floats:
     """The scores of one class's examples, but for those that were found by their score."""
     whole, source = model.corrector, model.provenance
     own = np.flatnonzero(whole.groups == code)
-    if len(own) < 2:
-        return np.empty(0)
+    if whole.taught or len(own) < 2:
+        return np.array(source.record.taught.left_out if source and source.record.taught else ())
     taught = source.record.taught.confirmed if source and source.record.taught else 0
     alone = (
         whole if whole.classes == 1 else Corrector(whole.space, whole.support[own], whole.origin)

@@ -57,7 +57,7 @@ def paper_study(
         new.rows[order[:SAMPLED_ROWS]],
         eta=error_budget(settings.confidence),
         declared=model.declared,
-        taught=bool(model.provenance and model.provenance.record.taught),
+        taught=not model.random_examples,
         support_groups=model.support_groups,
         space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
         seed=settings.seed,

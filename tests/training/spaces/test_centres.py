@@ -19,10 +19,10 @@ NEW = MEANS[0] + 0.4 * RNG.normal(size=(310, 16))
 KERNELS = pytest.mark.parametrize("kernel", ["rivals", "contrast"])
 
 
-def learn(kernel, rows=ROWS[:1000], codes=CODES[:1000], support=NEW[:10], counter=None, **options):
+def learn(kernel, rows=ROWS[:1000], codes=CODES[:1000], support=NEW[:10], **options):
     names = () if codes is None else NAMES
     given = (SpaceOptions(kernel, **options), support, None, rows, codes, rows, 0.99, 0)
-    return learn_space(*given, label_names=names, counter=counter)
+    return learn_space(*given, label_names=names)
 
 
 def corrector(learned, unit=1, shift=0):
@@ -64,15 +64,6 @@ def test_the_unit_and_the_zero_do_not_matter(kernel, unit, shift):
     moved = corrector(learn(kernel, ROWS[:1000] * unit + shift), unit, shift)
     expected = corrector(learn(kernel)).score(NEW)
     np.testing.assert_allclose(moved.score(NEW * unit + shift), expected, rtol=1e-4)
-
-
-@KERNELS
-def test_a_counter_example_lowers_the_scores_around_it(kernel):
-    counter = NEW[10:11] + 0.5
-    taught = learn(kernel, counter=counter)
-    before, after = (corrector(learned).score for learned in (learn(kernel), taught))
-    assert after(counter) / after(NEW).mean() < 0.95 * before(counter) / before(NEW).mean()
-    assert (remoteness_of(space_of(taught.arrays, 16)).counts == 1).sum() == 1
 
 
 @KERNELS
