@@ -298,10 +298,10 @@ def candidates(reference: Floats, scale: bool, whiten: bool, map_name: str | Non
 def for_teaching(settings: list[Setting], reference: Floats) -> list[Setting]:
     """Those that can bend around a wrong row. The weights do the work of whitening."""
     settings = [each for each in settings if each.whiten == settings[0].whiten]
-    enough = len(reference) >= _LEAST_REFERENCE and spreads(reference).any()
-    contrasts = [each for each in settings if each.kernel == "contrast" and enough]
-    gaussians = [each for each in settings if each[:2] == ("gaussian", 4.0)]
-    return contrasts or gaussians or settings
+    rng = np.random.default_rng(0)
+    clumped = len(reference) >= _LEAST_REFERENCE and _is_clumped(reference, rng)
+    contrasts = [each for each in settings if each.kernel == "contrast" and clumped]
+    return contrasts or [each for each in settings if each[:2] == ("gaussian", 1)] or settings
 
 
 def _usable(trials: list[Trial]) -> list[Trial]:

@@ -16,7 +16,7 @@ from certify.scoring.fields import Fields, require_features
 from certify.scoring.kernels import KERNELS, MEDIAN_ROWS, NORMS, Kernel, read_degree
 from certify.scoring.maps import MAPS, approximated_by
 from certify.training import auto, maps
-from certify.training.steps import legacy_centres, preparation_arrays, spreads
+from certify.training.steps import legacy_centres, preparation_arrays, spreads, stand_ins
 
 _TAUGHT_GAMMA = 2.0  # of `contrast`: weights of both signs need a wider kernel than a mean does
 
@@ -142,7 +142,7 @@ class Learned(NamedTuple):
     candidates: tuple[Candidate, ...] = ()
     warnings: tuple[str, ...] = ()
     origin: bool = True  # whether the corrector takes origin rows
-    centres: Floats | None = None  # for a taught patch: means of the reference rows, as they came
+    centres: Floats | None = None  # for a taught patch: they stand for the reference rows
 
 
 def learn_space(
@@ -209,8 +209,7 @@ def learn_space(
     # A space's own centres are used again, since two clusterings could differ by a single row.
     if members is None and spreads(raw).any():
         members = legacy_centres("contrast", raw, reference_labels).members
-    means = [raw[own].mean(axis=0) for own in members or () if len(own) > 1]
-    return learned._replace(origin=False, centres=np.reshape(means, (-1, width)))
+    return learned._replace(origin=False, centres=stand_ins(raw, members or []))
 
 
 def _from_user(options: SpaceOptions, support: Floats, origin: Floats) -> Learned:

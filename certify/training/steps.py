@@ -158,6 +158,23 @@ def legacy_centres(
     return Centres(arrays, [at[own] for own in members])
 
 
+def stand_ins(rows: Floats, members: list[Integers]) -> Floats:
+    """The mean of each set of several rows, moved out as far from the middle as they lie.
+
+    Plain means would lie further in than any real row, and a regression would learn just that.
+    """
+    if not (members := [own for own in members if len(own) > 1]):
+        return rows[:0]
+    middle = rows.mean(axis=0)
+    lengths = np.linalg.norm(rows - middle, axis=1)
+    means = np.array([rows[own].mean(axis=0) for own in members]) - middle
+    reach = np.array([lengths[own].mean() for own in members])
+    return (
+        middle
+        + means * (reach / np.maximum(np.linalg.norm(means, axis=1), reach / 4 + 1e-300))[:, None]
+    )
+
+
 def _averageable(rows: Floats, codes: Integers | None) -> tuple[Integers, Integers | None]:
     """The rows of which no centre can give one away: not copies, nor the only one of a class.
 

@@ -21,6 +21,7 @@ _NEAR_CENTRES, _FAR_CENTRES = 256, 96
 _MOST_EXAMPLES = 1_000  # the others get no weight
 _CLEAR, _MOST_GUESSED = 0.5, 100  # a guessed row scores above this, and above every no
 _MOST_RECORDED = 32
+_ROUNDS = 12
 _PROBE_EVERY = 10
 _BLOCK_ROWS = 2_048
 
@@ -54,19 +55,23 @@ def weigh(
     points = points[np.r_[:known, known + near]]
     log = space.embed(lesson.sample) if len(lesson.sample) else points[:0]
 
-    def regress(guessed: Integers, guesses: Integers) -> tuple[Floats, Floats, Floats]:
+    def regress(guessed: Integers, guesses: Integers) -> tuple[_Fit, Floats]:
         anchors = np.insert(points, known, log[guessed], axis=0)
-        found, left_out = _ridge(space.inner.gram(anchors, anchors), np.r_[classes, guesses], count)
+        own = np.r_[classes, guesses]
+        fit = _ridge(space.inner.gram(anchors, anchors), own, count, flat=space.explicit)
         blocks = np.split(log, range(_BLOCK_ROWS, len(log), _BLOCK_ROWS)) if len(log) else []
-        scores = np.vstack([found[:0], *(space.inner.gram(b, anchors) @ found for b in blocks)])
-        scores[guessed] = left_out[known:]
-        return found, left_out[:known].max(axis=1), scores
+        sums = (space.inner.gram(block, anchors) @ fit.weights for block in blocks)
+        scores = np.vstack([fit.weights[:0], *sums])
+        scores[guessed] = fit.left_out[known:]
+        return fit, scores
 
     guessed = np.empty(0, np.int64)
-    found, left_out, scores = regress(guessed, guessed)
-    clear = scores.max(axis=1) > left_out[classes == NO].max(initial=_CLEAR)
-    if guess and len(guessed := thinned(np.flatnonzero(clear & lesson.unasked), _MOST_GUESSED)):
-        found, left_out, scores = regress(guessed, scores[guessed].argmax(axis=1))
+    fit, scores = regress(guessed, guessed)
+    bar = fit.left_out[classes == NO].max(initial=_CLEAR - fit.intercept)
+    clear = np.flatnonzero((scores.max(axis=1) > bar) & lesson.unasked)
+    if guess and len(guessed := thinned(clear, _MOST_GUESSED)):
+        fit, scores = regress(guessed, scores[guessed].argmax(axis=1))
+    found, left_out = fit.weights, fit.left_out[:known].max(axis=1)
     weights = np.zeros((len(support), count))
     weights[examples] = found[: len(examples)]
     shown = tuple(thinned(left_out[: len(examples)], _MOST_RECORDED).round(3).tolist())
@@ -82,16 +87,42 @@ def weigh(
     )
 
 
-def _ridge(gram: Floats, classes: Integers, count: int) -> tuple[Floats, Floats]:
-    """The weights, and the left-out scores of the rows that have `classes`. Centres come last."""
+class _Fit(NamedTuple):
+    weights: Floats
+    left_out: Floats  # the scores of all but the centres
+    intercept: float  # one for all classes; it is no part of the scores, since θ takes its place
+
+
+def _ridge(gram: Floats, classes: Integers, count: int, *, flat: bool) -> _Fit:
+    """The rows have these `classes`, and the centres come after them.
+
+    A `flat` score cannot be 0 on all legacy rows, nor 1 on a whole class. So it gets an intercept,
+    and a row that is beyond its target has no say.
+    """
     known, targets = len(classes), np.zeros((len(gram), count))
     targets[:known] = classes[:, None] == np.arange(count)
     squares = gram.diagonal() - 2 * gram.mean(axis=1) + gram.mean()
     scale = max(squares[targets.any(axis=1)].mean(), 1e-9 * gram.diagonal().max())
-    noise = np.where(np.arange(len(gram)) < known, _NOISE, _CENTRE_NOISE)
-    inverse = np.linalg.inv(gram + np.diag(scale * noise))
-    weights = inverse @ targets
-    return weights, (targets - weights / inverse.diagonal()[:, None])[:known]
+    noise = scale * np.where(np.arange(len(gram)) < known, _NOISE, _CENTRE_NOISE)
+    active, flat = np.ones(targets.shape, bool), flat and not targets.all()
+    for _ in range(_ROUNDS if flat else 1):
+        plain, pull, precision = np.zeros((3, *targets.shape))
+        for at in np.unique(active, axis=1).T:
+            inverse = np.linalg.inv(gram[np.ix_(at, at)] + np.diag(noise[at]))
+            own = np.ix_(at, (active == at[:, None]).all(axis=0))
+            plain[own] = inverse @ targets[own]
+            pull[own], precision[own] = inverse.sum(axis=1)[:, None], inverse.diagonal()[:, None]
+        intercept = plain.sum() / pull.sum() if flat else 0.0
+        weights = plain - intercept * pull
+        scores = gram @ weights
+        left_out = np.where(
+            active, targets - intercept - weights / np.where(active, precision, 1), scores
+        )
+        short = (scores + intercept - targets) * (2 * targets - 1) < 0
+        if np.array_equal(short, active) or not (short & (targets > 0)).any(axis=0).all():
+            break
+        active = short
+    return _Fit(weights, left_out[:known], intercept)
 
 
 def _telling(gram: Floats, known: int, wanted: Integers) -> Integers:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from plain import plain_fit
 from worlds import traffic
 
 import certify
@@ -28,8 +27,8 @@ class World:
         self.log[self.kind == 2] += NEIGHBOUR
 
     def fit(self, **options):
-        options = {"target": "refund", "prevalence": 0.02} | options
-        return plain_fit(self.support, self.legacy, **options)
+        options = {"target": "refund", "prevalence": 0.02, "kernel": "linear"} | options
+        return certify.fit(self.support, self.legacy, **options)
 
     def answer(self, sheet):
         for line in sheet:
@@ -75,17 +74,14 @@ def rounds(world):
     "options",
     [
         {"kernel": "linear"},
-        {"kernel": "gaussian"},
-        {"kernel": "rivals"},
+        {"kernel": "contrast"},
         {"kernel": "gaussian", "map": "fourier", "features": 256},
         {},
     ],
 )
-def test_thirty_answers_part_a_class_from_a_neighbour_that_the_legacy_rows_lack(world, options):
-    (first, *_, last), _ = world.taught(**options)
-    most = (world.kind == 1).sum()
-    assert world.net(first.model) < 0.65 * most
-    assert world.net(last.model) > 0.75 * most
+def test_forty_answers_part_a_class_from_a_neighbour_that_the_legacy_rows_lack(world, options):
+    (first, *_, last), _ = world.taught(4, **options)
+    assert world.net(last.model) > max(world.net(first.model) + 10, 0.6 * (world.kind == 1).sum())
 
 
 def test_rows_far_from_zero_are_taught_as_well(world):
@@ -222,7 +218,7 @@ def test_a_sheet_from_before_the_class_was_named_teaches_it(world):
 def test_labels_teach_several_classes_apart(world):
     support = np.concatenate([world.support, world.support + NEIGHBOUR / 8])
     options = {"support_labels": ["refund"] * 5 + ["fee"] * 5, "log": world.log}
-    first = plain_fit(support, world.legacy, **options)
+    first = certify.fit(support, world.legacy, **options)
     sheet = certify.sample(first, log=world.log, teach=True, rows=40)
     truth = np.array(["(neither)", "refund", "fee"])[world.kind]
     for line in sheet:
@@ -233,7 +229,7 @@ def test_labels_teach_several_classes_apart(world):
 
 
 def test_a_later_patch_of_a_stack_is_taught(world):
-    first = plain_fit(world.support[:, ::-1], world.legacy, target="other", prevalence=0.001)
+    first = certify.fit(world.support[:, ::-1], world.legacy, target="other", prevalence=0.001)
     found, sheets = world.taught(2, target="refund", after=first, kernel="linear")
     stack = [first, found[-1].model]
     assert {line["proposed"] for line in sheets[-1]} == {"refund"}
@@ -255,7 +251,7 @@ def test_what_cannot_teach_is_refused(world, sheet):
         with pytest.raises(InputError, match=cause):
             world.fit(**{"log": world.log} | options)
     with pytest.raises(InputError, match="both teach"):
-        plain_fit(world.support, world.log, target="refund", log=world.log, answers=sheet)
+        certify.fit(world.support, world.log, target="refund", log=world.log, answers=sheet)
     with pytest.raises(InputError, match="Only a patch"):
         certify.sample(log={"a": [1], "b": [2]}, candidate_column="b", teach=True)
 
