@@ -169,10 +169,8 @@ def stand_ins(rows: Floats, members: list[Integers]) -> Floats:
     lengths = np.linalg.norm(rows - middle, axis=1)
     means = np.array([rows[own].mean(axis=0) for own in members]) - middle
     reach = np.array([lengths[own].mean() for own in members])
-    return (
-        middle
-        + means * (reach / np.maximum(np.linalg.norm(means, axis=1), reach / 4 + 1e-300))[:, None]
-    )
+    now = np.maximum(np.linalg.norm(means, axis=1), reach / 4)  # a short mean has no direction
+    return middle + means * np.divide(reach, now, out=np.ones(len(now)), where=now > 0)[:, None]
 
 
 def _averageable(rows: Floats, codes: Integers | None) -> tuple[Integers, Integers | None]:

@@ -115,9 +115,8 @@ def _ridge(gram: Floats, classes: Integers, count: int, *, flat: bool) -> _Fit:
         intercept = plain.sum() / pull.sum() if flat else 0.0
         weights = plain - intercept * pull
         scores = gram @ weights
-        left_out = np.where(
-            active, targets - intercept - weights / np.where(active, precision, 1), scores
-        )
+        misses = weights / np.where(active, precision, 1)
+        left_out = np.where(active, targets - intercept - misses, scores)
         short = (scores + intercept - targets) * (2 * targets - 1) < 0
         if np.array_equal(short, active) or not (short & (targets > 0)).any(axis=0).all():
             break

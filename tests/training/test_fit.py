@@ -58,7 +58,7 @@ def test_the_check_that_fit_suggests_for_a_stack_runs(run, tmp_path, rng, monkey
     said = run(
         "fit", *PLAIN_FLAGS, "--support", "b.npy", *common, "--after", "a.npz", "-o", "b.npz"
     ).stdout
-    suggested = said.split("certify check")[1].replace("HELD_OUT_ROWS", "held.npy")
+    suggested = said.split("certify check")[1].splitlines()[0].replace("HELD_OUT_ROWS", "held.npy")
     assert run("check", *suggested.split()).exit_code == 1  # b does not catch a's rows
 
 

@@ -142,7 +142,7 @@ def test_the_rest_of_the_log_has_no_say_and_is_all_that_the_audit_counts(world, 
     found[-1].model.save(tmp_path / "taught.npz")
     taught = certify.load(tmp_path / "taught.npz")
     later = world.answered(taught, 1000)
-    audit = certify.audit(taught, log=world.log, answers=later)
+    audit = certify.audit(taught, log=world.log, answers=later, min_retention=0.9)
     assert (audit.verdict, audit.observed.rows) == ("certified", 3000)
 
     other = World()
@@ -197,7 +197,7 @@ def test_an_audit_sheet_teaches_too_and_its_prefix_is_left_out(world, sheet):
     assert world.net(taught) > world.net(world.fit())
     later = world.answered(taught)
     assert not {*rows_of(sheet)} & {*rows_of(later)}
-    audit = certify.audit(taught, log=world.log, answers=later)
+    audit = certify.audit(taught, log=world.log, answers=later, min_retention=0.9)
     assert audit.verdict == "certified"
     # The sheet showed 40 of about 240 changed rows, so about a sixth of the log goes.
     assert 4400 < audit.observed.rows < 5500

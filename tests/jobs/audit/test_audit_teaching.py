@@ -32,7 +32,7 @@ def test_the_whole_prefix_is_left_out_however_the_log_comes_back(lesson):
     salt = lines[0]["tie"].split("-")[2][:8]
     order = open_log(LOG, Columns()).order.salted(salt).first(len(LOG)).tolist()
     after = set(LOG.id[order[order.index(lines[-1]["row"]) + 1 :]])
-    after -= set(LOG.id[open_log(LOG, Columns()).first(1_000)])  # these gave the prevalence
+    after -= set(LOG.id[open_log(LOG, Columns()).order.first(1_000)])  # these gave the prevalence
     noisy = LOG.assign(embedding=[np.float16(row) for row in LOG.embedding])
     coarse = LOG.assign(embedding=[(2 * row).round() / 2 for row in LOG.embedding])
     for log in (LOG, LOG.sample(frac=1, random_state=0), noisy, coarse):
@@ -135,7 +135,7 @@ def test_suspects_are_a_sheet_that_teaches_and_shows_no_recall(run, tmp_path, mo
     assert "would be lost" in run(*arguments, "--suspects", "s.csv").stderr
     teaching = {"log": "log.parquet", "answers": "s.csv"}
     second = plain_fit(EXAMPLES, LEGACY, target="c", **teaching)
-    assert second.corrector.shots > 10
+    assert second.provenance.record.taught.confirmed
     with pytest.raises(InputError, match="no row is left"):
         certify.audit(second, log="log.parquet")
     with pytest.raises(InputError, match="picked by its score"):
