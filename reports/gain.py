@@ -13,18 +13,26 @@ import numpy as np
 from common import hardware, load_embeddings, table, write_report
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from spaces import CREDITS, timed
+from spaces import timed
 
 import certify
 
-SHOTS, PREVALENCE, RARE, LABELS = 10, 0.01, 0.003, 40
-TRAINING_SHARE, MOST_TRAINING = 0.62, 12_000
+SHOTS, PREVALENCE, RARE = 10, 0.01, 0.003
+TRAINING_SHARE, MOST_TRAINING = 0.62, 8_000
 EPISODES, OTHER_EPISODES = 30, 10  # at most; each retrains the heads
 TIMED_EPISODES, TIMED_ROWS = 3, 2_000
-HEADS = {"head, balanced": {"C": 10, "class_weight": "balanced"}, "head, plain": {"C": 100}}
-PATCH, PEERS = "patch", (*HEADS, "nearest prototype", "1-NN")
+# For the many intents, and for the ten digits.
+HEADS = {"C": 10, "class_weight": "balanced"}, {"C": 100}
+PATCH, HEAD = "patch", "retrained head"
+PEERS = (HEAD, "nearest prototype", "1-NN")
 CALIBRATED = "patch at its calibrated θ"
-ERROR_TRAINING, FEWEST_MISTAKES, ERROR_CLASSIFIERS = 10, 15, 3
+ERROR_TRAINING, FEWEST_MISTAKES, ERROR_CLASSIFIERS = 10, 15, 2
+CREDITS = (
+    "Data: all-MiniLM-L6-v2 embeddings of Banking77 (Casanueva et al., 2020, CC BY 4.0; collected "
+    "and labelled by PolyAI) and of the in-scope queries of CLINC150 (Larson et al., 2019, CC BY "
+    "3.0; written and labelled by that study's crowd workers); and dinov2-small embeddings, from "
+    "[encoders.py](encoders.py), of 5,000 images of MNIST (LeCun, Cortes and Burges)."
+)
 
 
 class Data:
@@ -67,9 +75,10 @@ class Episode:
         rows, labels = self.data.rows, self.data.labels[self.legacy]
         return certify.fit(rows[self.support], rows[self.legacy], legacy_labels=labels, **options)
 
-    def head(self, name):
+    def head(self):
+        settings = HEADS[int(self.data.labels.max() < 10)]
         at = np.concatenate([self.support, self.legacy])
-        head = LogisticRegression(max_iter=300, **HEADS[name])
+        head = LogisticRegression(max_iter=300, warm_start=True, **settings)
         return head.fit(self.data.unit[at], self.data.labels[at])
 
     def nearest(self, anchors, to_others):
@@ -79,28 +88,18 @@ class Episode:
         """As a share of the prevalence."""
         return fires[self.new].mean() - (1 - prevalence) / prevalence * fires[self.unseen].mean()
 
-    def answered(self, model, log):
-        sheet = certify.sample(model, log=self.data.rows[log], rows=LABELS)
-        for line in sheet:
-            line["correct"] = "yes" if self.data.labels[log[line["row"]]] == self.label else "no"
-        return sheet
-
-    def log(self, new, unseen, share):
-        """Rows that nothing has seen, each once, with the new class at this share."""
-        count = min(len(new), round(share / (1 - share) * len(unseen)))
-        return np.sort(np.r_[new[:count], unseen[: round(count * (1 - share) / share)]])
-
 
 def play(episode, found, *, clock):
     data, rows = episode.data, episode.data.rows
     model, seconds = timed(episode.patch)
-    scores, record = model.score(rows), model.provenance.record
+    scores, record = np.zeros(len(rows)), model.provenance.record
+    tested = np.r_[episode.new, episode.unseen]
+    scores[tested] = model.score(rows[tested])
     fires = {PATCH: scores >= model.theta}
     found["fit seconds"].append(seconds)
-    for name in HEADS:
-        head, seconds = timed(episode.head, name)
-        fires[name] = head.predict(data.unit) == episode.label
-        found[name, "seconds"].append(seconds)
+    head, seconds = timed(episode.head)
+    fires[HEAD] = head.predict(data.unit) == episode.label
+    found["head seconds"].append(seconds)
     fires["nearest prototype"] = episode.nearest(rows[episode.support].mean(0)[None], data.to_means)
     fires["1-NN"] = episode.nearest(rows[episode.support], data.to_rows)
     fires[CALIBRATED] = scores >= record.calibrated_theta
@@ -109,15 +108,6 @@ def play(episode, found, *, clock):
         found[name, RARE].append(episode.gain(flags, RARE))
     found["expected"].append(record.expected.gain / record.prevalence)
     found["assumed"].append(episode.gain(fires[PATCH], record.prevalence))
-    found["recall"].append((scores[episode.new] >= record.calibrated_theta).mean())
-    found["retention"].append((scores[episode.unseen] < record.calibrated_theta).mean())
-    found["exact"].append((scores[episode.new] > np.quantile(scores[episode.unseen], 0.99)).mean())
-
-    log = episode.log(episode.new, episode.unseen, PREVALENCE)
-    audit = certify.audit(model, log=rows[log], answers=episode.answered(model, log))
-    found["certified"].append(audit.verdict == "certified")
-    found["log"].append(len(log))
-    found["labels"].append(audit.labels)
     if clock:
         at, batch = np.r_[episode.support, episode.legacy], rows[episode.unseen[:TIMED_ROWS]]
         neighbours = KNeighborsClassifier(1, n_jobs=1).fit(rows[at], data.labels[at])
@@ -199,7 +189,7 @@ def main(paths):
             errors[data.name] = mend_errors(data)
         print(data.name, lead(found, PREVALENCE), f"{time.process_time():.0f} s", file=sys.stderr)
     times = {"`fit`, seconds": lambda f: mean(f["fit seconds"], 2)}
-    times |= {f"{name}, seconds": lambda f, n=name: mean(f[n, "seconds"], 2) for name in HEADS}
+    times["retraining the head, seconds"] = lambda f: mean(f["head seconds"], 2)
     times["`fires`, rows a second"] = lambda f: f"{np.median(f['fires rate']):,.0f}"
     times["1-NN, rows a second"] = lambda f: f"{np.median(f['1-NN rate']):,.0f}"
     write_report(
@@ -210,10 +200,11 @@ def main(paths):
         "are labelled training rows, and the rest are unseen. In an episode one odd-numbered class "
         f"is taken out of both and plays the new class, with {SHOTS} random examples. Every method "
         "gets those examples and all the training rows. The patch is `fit` with no optional "
-        "flag, on the labelled rows. The heads are scikit-learn's logistic regression, retrained "
-        "on all classes: with C = 10 and balanced class weights, and with C = 100 and none. Of "
-        "four such settings, these did best on even-numbered intents of Banking77 and of CLINC150. "
-        "The peers give their own answers, with no threshold.",
+        "flag, on the labelled rows. The head is scikit-learn's logistic regression, retrained on "
+        "all classes: with C = 10 and balanced class weights on the texts, and with C = 100 and "
+        "none on the images. On the intents, that is the best of four settings. "
+        "The peers give their own answers, with no threshold. The calibrated θ is the least that "
+        "keeps 99% retention, which `fit --min-retention 0.99` gives.",
         "## Gain",
         f"The gain is recall − {(1 - PREVALENCE) / PREVALENCE:.0f} × the share of unseen legacy "
         "rows that are given the new class: the net gain at 1% prevalence, as a share of that 1%. "
@@ -228,29 +219,6 @@ def main(paths):
             {
                 "gain": lambda f: mean(f["assumed"]),
                 "gain that `fit` expected": lambda f: mean(f["expected"]),
-            },
-        ),
-        "## Recall at 99% retention",
-        "The calibrated θ is the one that `fit` certifies, before it is raised for gain. It keeps "
-        "more than 99%, to be sure of that. The exact θ is the unseen rows' own 99th percentile.",
-        columns(
-            results,
-            {
-                "recall at the calibrated θ": lambda f: mean(f["recall"]),
-                "its retention": lambda f: mean(f["retention"], 4),
-                "recall at the exact θ": lambda f: mean(f["exact"]),
-            },
-        ),
-        "## The whole job",
-        f"`fit`, `sample --rows {LABELS}`, yes or no from the data's labels, and one `audit`. The "
-        "log is the unseen legacy rows, with 1% of new ones; no row is in it twice. Where the "
-        f"patch changes fewer than {LABELS} rows of it, the audit has only those.",
-        columns(
-            results,
-            {
-                "rows in the log": lambda f: f"{np.median(f['log']):,.0f}",
-                "labels, mean": lambda f: mean(f["labels"], 0),
-                "certified": lambda f: share(f["certified"]),
             },
         ),
         "## Error patches from training rows",

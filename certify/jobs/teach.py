@@ -22,7 +22,7 @@ from certify.jobs.fit import Fitting, fit
 from certify.jobs.settings import with_project_columns
 from certify.models.model import Model
 from certify.training.calibrate import answers_after
-from certify.training.lesson import teaching_part
+from certify.training.lesson import are_to_teach, teaching_part
 from certify.training.teaching import asking_order
 
 ROUND_ROWS = 10
@@ -35,6 +35,7 @@ class Questions:
 
     models: Sequence[Model]
     log: Log
+    scored: Floats | None = None  # the whole part's scores, if they are at hand
 
     def __post_init__(self) -> None:
         model = self.models[-1]
@@ -60,6 +61,8 @@ class Questions:
 
     @cached_property
     def _scores(self) -> Floats:
+        if self.scored is not None and self.models[-1].when_predicted is None:
+            return self.scored
         with naming_zero_rows(self.log.rows):
             return self.models[-1].corrector.enclose(self._part[1])[0]
 
@@ -138,6 +141,7 @@ class Teacher:
         call = signature.bind(support, legacy, log=log, **options)
         call.apply_defaults()
         self._fitting = Fitting(SimpleNamespace(**call.arguments), show)
+        self.log = self._fitting.log
         self._questions: Questions | None = None
         self._sheets: list[Any] = []
         self._moves: list[bool] = []  # for each round, whether it changed much
@@ -145,9 +149,10 @@ class Teacher:
     def learn(self, answers: Any = None) -> Round:
         """The model that `fit` gives from these sheets, which are all of them so far."""
         self._sheets, before = as_sheets(answers), self._questions
-        answered = any(line.answered or line.label for line in raw_lines(self._sheets))
-        model = self._fitting.model(self._sheets if answered else [])
-        self._questions = Questions([*self._fitting.trainer.earlier, model], self._fitting.log)
+        lines, trainer = list(raw_lines(self._sheets)), self._fitting.trainer
+        model = self._fitting.model(self._sheets * any(a.answered or a.label for a in lines))
+        scored = trainer.weighed.served if trainer.weighed and are_to_teach(lines) else None
+        self._questions = Questions([*trainer.earlier, model], self.log, scored)
         decisions, changed = self._questions.decisions, None
         fires = int(np.sum(decisions >= 0))
         if before is not None:

@@ -25,7 +25,7 @@ from certify.training.lesson import Lesson
 from certify.training.naming import known_class_warnings
 from certify.training.space import Learned, SpaceOptions, learn_space
 from certify.training.split import Needs, Part, Split, compact, split_legacy, too_few_groups
-from certify.training.teaching import weigh
+from certify.training.teaching import Weighed, weigh
 from certify.training.threshold import Placing
 
 _FEWEST_TO_HALVE = 20  # rows of the confused class, to both shape a space and place θ
@@ -54,6 +54,7 @@ class Trainer:
     options: SpaceOptions
     aims: Aims
     picked: bool = False
+    weighed: Weighed | None = None  # of the last model
     _kept: tuple[object, _Ground] | None = None
 
     def train(self, lesson: Lesson | None = None) -> Model:
@@ -72,7 +73,7 @@ class Trainer:
             keys = keys | {"taught_rows": anchors, "taught_weights": weighed.weights}
         elif learned.origin:
             keys = keys | _origin_keys(space, split)
-        model = load(keys | learned.arrays, custom=learned.custom)
+        self.weighed, model = weighed, load(keys | learned.arrays, custom=learned.custom)
 
         placing = Placing(model, split, self.earlier, self.aims, lesson, weighed)
         found: dict[str, Any] = {"theta": placing.place(), "calibration": None}

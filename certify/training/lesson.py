@@ -49,6 +49,11 @@ def teaching_part(log: Log) -> Integers:
     return rows
 
 
+def are_to_teach(lines: Sequence[Line]) -> bool:
+    """Whether some came from `sample --teach`, so that a lesson's sample is the teaching part."""
+    return any(Mark.read(line.change).digest == TEACH for line in lines)
+
+
 def _start(log: Log, size: int) -> Integers:
     """The ascending numbers of at most so many first rows, in whole groups."""
     assert log.rows is not None
@@ -76,7 +81,7 @@ def read_lesson(
     if kept.any():
         _require_apart(rows[kept], legacy)
 
-    if any(Mark.read(line.change).digest == TEACH for line in raw):
+    if are_to_teach(raw):
         start = teaching_part(log)
     else:
         start = _start(log, -(-log.count // 4) * sampled)

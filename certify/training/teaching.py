@@ -36,6 +36,7 @@ class Weighed(NamedTuple):
     wanted: Floats  # the scores of the examples and of each yes
     rejected: Floats  # of each no
     sample: Floats  # of the lesson's sample
+    served: Floats  # the sample's scores for each class, with no row left out
 
 
 def weigh(
@@ -61,9 +62,7 @@ def weigh(
         fit = _ridge(space.inner.gram(anchors, anchors), own, count, flat=space.explicit)
         blocks = np.split(log, range(_BLOCK_ROWS, len(log), _BLOCK_ROWS)) if len(log) else []
         sums = (space.inner.gram(block, anchors) @ fit.weights for block in blocks)
-        scores = np.vstack([fit.weights[:0], *sums])
-        scores[guessed] = fit.left_out[known:]
-        return fit, scores
+        return fit, np.vstack([fit.weights[:0], *sums])
 
     guessed = np.empty(0, np.int64)
     fit, scores = regress(guessed, guessed)
@@ -71,6 +70,8 @@ def weigh(
     clear = np.flatnonzero((scores.max(axis=1) > bar) & lesson.unasked)
     if guess and len(guessed := thinned(clear, _MOST_GUESSED)):
         fit, scores = regress(guessed, scores[guessed].argmax(axis=1))
+    sample = scores.max(axis=1)
+    sample[guessed] = fit.left_out[known:].max(axis=1)
     found, left_out = fit.weights, fit.left_out[:known].max(axis=1)
     weights = np.zeros((len(support), count))
     weights[examples] = found[: len(examples)]
@@ -83,7 +84,8 @@ def weigh(
         np.concatenate([weights, found[len(examples) :]]),
         left_out[classes != NO],
         left_out[classes == NO],
-        scores.max(axis=1),
+        sample,
+        scores,
     )
 
 
