@@ -81,10 +81,8 @@ def read_lesson(
     if kept.any():
         _require_apart(rows[kept], legacy)
 
-    if are_to_teach(raw):
-        start = teaching_part(log)
-    else:
-        start = _start(log, -(-log.count // 4) * sampled)
+    quarter = -(-log.count // 4)  # enough to gauge the prevalence
+    start = teaching_part(log) if are_to_teach(raw) else _start(log, quarter * sampled)
     prefixes, early, spanned = _prefixes(log, raw, start, numbers)
     return Lesson(
         rows[kept],
