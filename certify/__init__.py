@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from certify.files.columns import Columns
     from certify.jobs.audit.audit import audit, sample
     from certify.jobs.check.check import check
+    from certify.jobs.discover import discover
     from certify.jobs.export import export
     from certify.jobs.fit import fit
     from certify.jobs.verify.verification import verify
@@ -34,6 +35,7 @@ __all__ = [
     "Workers",
     "audit",
     "check",
+    "discover",
     "export",
     "fit",
     "load",
@@ -51,6 +53,7 @@ _HOMES = {
     "Workers": "base.workers",
     "audit": "jobs.audit.audit",
     "check": "jobs.check.check",
+    "discover": "jobs.discover",
     "export": "jobs.export",
     "fit": "jobs.fit",
     "load": "models.model",

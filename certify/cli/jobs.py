@@ -24,6 +24,43 @@ _CERTIFICATE = {
 
 
 @command(
+    "List the classes that a log holds and the classifier lacks.",
+    "log! legacy! output",
+    "legacy_labels legacy_groups confidence format seed text_column show independent_rows "
+    + TABLES,
+    output=Option("FILE", "A .csv to edit for `fit`, .html or .json.", many=True, written=True),
+    confidence=OPTIONS["confidence"]._replace(help="That nothing stands out by chance."),
+)
+def discover(format: str, output: tuple[str, ...] = (), **options: Any) -> None:
+    """List the candidates for missing classes, best first, and say which stand out beyond chance.
+
+    A known class that has only grown more common does not. In the CSV file, delete a candidate's
+    wrong lines and name its class under `label`. It is then a --support for `certify fit`.
+    """
+    from certify.files.atomic import write_all
+    from certify.files.found import require_unedited
+    from certify.render import discover, terminal
+
+    kinds = {path: Path(path).suffix.lower() for path in output}
+    for path, kind in kinds.items():
+        if kind == ".csv":
+            require_unedited(path)
+        elif kind not in discover.FORMATS:
+            raise certify.InputError(f"{path} names no format. End it in .csv, .html or .json.")
+    found = certify.discover(**options)
+    for path, kind in kinds.items():
+        if kind == ".csv":
+            found.save(path)
+        else:
+            write_all({Path(path): discover.FORMATS[kind](found).encode()})
+    warn(found.notes)
+    if format == "json":
+        click.echo(discover.as_json(found), nl=False)
+    else:
+        terminal.show(discover.screen(found, output))
+
+
+@command(
     "Certify a patch's recall and retention, from held-out rows.",
     "MODEL... legacy new min_recall min_retention prevalence output",
     f"{_BESIDE_ROWS} independent_rows min_class_retention confidence accept monitor reading domain "
@@ -196,4 +233,4 @@ def _deliver(certificate: "Certificate | Audit", format: str, files: Mapping[Pat
 
 
 # In the order of the job: discover, patch, check, fit, sample, audit, export, apply, embed, verify.
-COMMANDS = (check, fit, sample, audit, export, verify)
+COMMANDS = (discover, check, fit, sample, audit, export, verify)

@@ -13,9 +13,10 @@ from typing import BinaryIO
 
 from certify.base.errors import InputError
 
-# A sheet's header, a cell that is a tie, or a workbook, whatever else was done to the file.
+# A sheet's header, a tie, the seal of `discover`, or a workbook, whatever else was done to it.
 _SHEET = re.compile(
     rb'\b(proposed"?[,;\t|]"?correct|(correct|label)"?[,;\t|]"?tie|tie"?[,;\t|]"?correct)\b'
+    rb"|\bfound-[0-9a-f]{12}\b"
     rb'|(^|[,;\t|])"?r\d+-[0-9a-f]{10}-[0-9a-z]{5,24}"?([,;\t|]|\r?$)',
     re.IGNORECASE | re.MULTILINE,
 )

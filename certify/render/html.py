@@ -40,10 +40,12 @@ def document(certificate: Certificate) -> str:
 
 def page(content: Page, plots: Sequence[Plot] = (), detail_plots: Sequence[Plot] = ()) -> str:
     """`detail_plots` are folded away with the page's details."""
+    return framed(f"{content.title}: {content.verdict}", _body(content, plots, detail_plots))
+
+
+def framed(title: str, body: Iterable[str]) -> str:
     style = files("certify.render").joinpath("report.css").read_text(encoding="utf-8")
-    title = escape(printable(f"{content.title}: {content.verdict}"))
-    body = "\n".join(_body(content, plots, detail_plots))
-    return _PAGE.format(title=title, style=style, body=body)
+    return _PAGE.format(title=escape(printable(title)), style=style, body="\n".join(body))
 
 
 def _body(content: Page, plots: Sequence[Plot], detail_plots: Sequence[Plot]) -> Iterator[str]:

@@ -1,0 +1,150 @@
+"""Candidates for the classes that a log holds and the legacy rows lack.
+
+The list comes from a search of all the rows, up to a limit. Whether a candidate stands out comes
+from a second search, of a part of them, whose finds are counted on the rest.
+docs/proofs/discover.md says what that proves, and reports/discover.md measures it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from certify.base.arrays import Flags, Floats, Integers
+from certify.files.copies import copy_radius, originals, sketches
+from certify.files.keys import MISSING
+from certify.files.rows import Rows
+from certify.training.regions import Region, Search, squared_distances
+
+_LISTED, _FINDING_SHARE = 10, 0.4
+_MOST_ROWS, _MOST_NUMBERS = 20_000, 2**23  # of each sample, in a search
+_MOST_COUNTED, _ALIKE = 2_000, 0.25  # a share of the distance between neighbouring legacy rows
+
+
+class Find(NamedTuple):
+    rows: Integers  # positions in the log, the most typical first; repeats come last
+    distinct: int  # how many come before the repeats
+    nearest_class: str | None
+    p_value: float  # allows for all the regions that were tested
+
+
+class _Draws(NamedTuple):
+    """Rows of a sample in random order, with their positions in it."""
+
+    at: Integers
+    rows: Floats
+    codes: Integers | None
+
+    def part(self, chosen: Flags | slice) -> "_Draws":
+        codes = None if self.codes is None else self.codes[chosen]
+        return _Draws(self.at[chosen], self.rows[chosen], codes)
+
+
+def find_candidates(log: Rows, legacy: Rows, seed: int = 0) -> list[Find]:
+    """Best first. The log's labels play no part."""
+    rng = np.random.default_rng(seed)
+    (new, new_alone, distinct), (old, old_alone, _) = _draw(log, rng), _draw(legacy, rng)
+    search = Search(new.rows, old.rows, old.codes, rng)
+    if not (regions := search.regions(_LISTED)):
+        return []
+    depths = (search.place(block).beyond(regions) for block in log.blocks())
+    owner, depth = map(np.concatenate, zip(*map(_first_owner, depths), strict=True))
+    order = np.lexsort((depth, ~distinct))
+    members = [order[owner[order] == each] for each in range(len(regions))]
+    p_values = np.ones(len(regions))
+    for held, p_value in _tested(new.part(new_alone), old.part(old_alone), rng):
+        # Its p-value goes to the listed candidate that is mostly the same rows, if there is one.
+        counted = new.at[new_alone][_finders(new_alone.sum()) :]
+        shared, sizes = (
+            np.bincount(owner[rows] + 1, minlength=len(regions) + 1)[1:] for rows in (held, counted)
+        )
+        if 2 * shared[match := shared.argmax()] > min(len(held), sizes[match]):
+            p_values[match] = min(p_values[match], p_value)
+    codes = search.classes[search.nearest(np.array([each.centre for each in regions]))[:, 0]]
+    return [
+        Find(rows, int(distinct[rows].sum()), legacy.labels and legacy.labels.names[code], float(p))
+        for rows, code, p in zip(members, codes, p_values, strict=True)
+        if distinct[rows].sum() > 1
+    ]
+
+
+def region_p_value(inside: Integers, outside: Integers) -> float:
+    """The largest one-sided p-value of Fisher's exact test, of a region against each suspect.
+
+    `inside` counts the (log, legacy) rows in it, and each line of `outside` a suspect's other rows.
+    """
+    held, logged = inside.sum(), inside[0] + outside[:, 0]
+    tails = hypergeom.sf(inside[0] - 1, held + outside.sum(axis=1), logged, held)
+    return float(tails.max()) if inside[0] else 1.0
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's adjusted p-values, with the weight 1/(j(j + 1)) on the j-th best region."""
+    weights = 1 / np.cumsum(np.arange(1, len(p_values) + 1))
+    order, adjusted = np.argsort(p_values / weights), np.empty(len(p_values))
+    left = np.cumsum(weights[order][::-1])[::-1]
+    adjusted[order] = np.maximum.accumulate((p_values / weights)[order] * left)
+    return adjusted.clip(max=1)
+
+
+def _draw(sample: Rows, rng: np.random.Generator) -> tuple[_Draws, Flags, Flags]:
+    """The rows to search, which of those stand alone for a group, and the sample's distinct rows.
+
+    No group gives the search more rows than most groups have.
+    """
+    points = np.concatenate([sketches(block) for block in sample.blocks()])
+    distinct = originals(points, copy_radius(points)) == np.arange(sample.count)
+    at = rng.permutation(np.flatnonzero(distinct))
+    turns = np.zeros(len(at), int)
+    if sample.groups is not None:
+        order = np.argsort(keys := sample.groups[at], kind="stable")
+        turns[order] = np.arange(len(at)) - np.searchsorted(keys[order], keys[order])
+        turns[keys == MISSING] = 0
+    givers = np.bincount(turns)
+    kept = rng.permutation(np.flatnonzero(10 * givers[turns] > givers[0]))
+    kept = kept[np.argsort(turns[kept] > 0, kind="stable")]
+    kept = rng.permutation(kept[: min(_MOST_ROWS, _MOST_NUMBERS // sample.width)])
+    codes = sample.labels.codes[at[kept]] if sample.labels else None
+    return _Draws(at[kept], sample.take(at[kept]), codes), turns[kept] == 0, distinct
+
+
+def _first_owner(beyond: Floats) -> tuple[Integers, Floats]:
+    """The best region that holds each row, or −1, and how far outside that the row lies."""
+    owner = (beyond <= 0).argmax(axis=0)
+    depth = beyond[owner, np.arange(len(owner))]
+    return np.where(depth <= 0, owner, -1), depth
+
+
+def _finders(count: int) -> int:
+    return int(np.ceil(_FINDING_SHARE * count))
+
+
+def _tested(log: _Draws, legacy: _Draws, rng: np.random.Generator) -> list[tuple[Integers, float]]:
+    """Regions that one part of the rows finds: the other log rows in each, and its p-value."""
+    new, old = (each.part(slice(_finders(len(each.at)))) for each in (log, legacy))
+    log, legacy = log.part(slice(len(new.at), None)), legacy.part(slice(len(old.at), None))
+    search = Search(new.rows, old.rows, old.codes, rng)
+    if not len(legacy.at) or not (regions := search.regions(_LISTED)):
+        return []
+    placed = search.place(log.rows), search.place(legacy.rows, legacy.codes)
+    unseen = legacy.codes is not None and ~np.isin(legacy.codes, search.classes)
+    gaps = _gaps(old.rows[:256], old.rows)
+    spacing = np.median(np.sort(gaps)[:, :2].max(axis=1))
+
+    def test(region: Region, logged: Flags, known: Flags) -> float:
+        if (known & unseen).any():  # a class that the search never met is no suspect of its own
+            return 1.0
+        rows = log.rows[logged][:_MOST_COUNTED]
+        apart = ~np.tril(_gaps(rows, rows) < _ALIKE**2 * spacing, -1).any(axis=1)
+        cells = (each.cells[~within] for each, within in zip(placed, (logged, known), strict=True))
+        outside = np.array([np.bincount(each, minlength=len(search.means) + 1) for each in cells])
+        return region_p_value(np.array([apart.sum(), known.sum()]), outside.T[:-1][region.suspects])
+
+    logged, known = (each.beyond(regions) <= 0 for each in placed)
+    p_values = holm(np.array(list(map(test, regions, logged, known))))
+    return [(log.at[rows], p) for rows, p in zip(logged, p_values, strict=True)]
+
+
+def _gaps(rows: Floats, others: Floats) -> Floats:
+    origin = others[:1].astype(np.float64)
+    return squared_distances(rows - origin, others - origin)
