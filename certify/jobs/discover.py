@@ -10,10 +10,9 @@ import numpy as np
 
 from certify.base.errors import InputError
 from certify.files.atomic import replacing
-from certify.files.columns import Columns
+from certify.files.columns import Columns, as_words
 from certify.files.found import found_content, found_lines, require_unedited
 from certify.files.log import Log, open_log
-from certify.files.obvious import as_words
 from certify.files.opening import open_rows, read_column, require_same_columns
 from certify.files.rows import Rows
 from certify.jobs.settings import require_count, resolve

@@ -60,7 +60,8 @@ def find_candidates(log: Rows, legacy: Rows, seed: int = 0) -> list[Find]:
         )
         if 2 * shared[match := shared.argmax()] > min(len(held), sizes[match]):
             p_values[match] = min(p_values[match], p_value)
-    codes = search.classes[search.nearest(np.array([each.centre for each in regions]))[:, 0]]
+    centres = np.array([each.centre for each in regions])
+    codes = search.classes[squared_distances(centres, search.means).argmin(axis=1)]
     return [
         Find(rows, int(distinct[rows].sum()), legacy.labels and legacy.labels.names[code], float(p))
         for rows, code, p in zip(members, codes, p_values, strict=True)

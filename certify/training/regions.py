@@ -14,7 +14,7 @@ _MOST_AXES, _FRAME_ROWS, _SHRINKAGE, _LIFT = 384, 5_000, 0.3, 4.0
 _ROWS_PER_CLUSTER, _MOST_CLUSTERS, _CLUSTER_ROUNDS = 10, 400, 3
 _FEWEST_PROBES, _ROWS_PER_PROBE, _AT_ONCE, _CORE, _GROWN = 800, 8, 128, 8, 30
 _SIZES = np.unique((5 * 1.2 ** np.arange(50)).astype(int))
-_NEAREST_SUSPECTS, _SUSPECT_SHARE = 3, 0.1
+_NEAREST_SUSPECTS, _SUSPECT_SHARE, _SOLID = 3, 0.1, 6
 _PULL, _NOVELTY = 0.6, 6.0  # how far being unlike every known class draws a row in, and ranks
 
 
@@ -135,8 +135,11 @@ class Search:
                 kept.append(region)
         return kept[:most]
 
-    def nearest(self, centres: Floats) -> Integers:
-        return squared_distances(centres, self.means).argsort(axis=-1)[..., :_NEAREST_SUSPECTS]
+    def _nearest(self, centres: Floats) -> Integers:
+        """A class of very few rows is a suspect only where a region draws on its cell."""
+        sizes = self._totals[:-1, 1]
+        solid = np.flatnonzero(sizes >= min(_SOLID, sizes.max()))
+        return solid[squared_distances(centres, self.means[solid]).argsort()[:, :_NEAREST_SUSPECTS]]
 
     def _placed(self, rows: Floats, distances: Floats, codes: Integers | None) -> Placed:
         cells = distances.argmin(axis=1)
@@ -160,7 +163,7 @@ class Search:
         kinds = self._kinds[np.take_along_axis(near, np.take_along_axis(far, near, 1).argsort(), 1)]
         held = (kinds[..., None] % 2 == [0, 1]).cumsum(axis=1)[:, sizes - 1]
         least = _log_ratio(held, self._totals.sum(axis=0) - held)
-        for cells in self.nearest(centres).T[..., None]:
+        for cells in self._nearest(centres).T[..., None]:
             own = ((kinds - 2 * cells)[..., None] == [0, 1]).cumsum(axis=1)[:, sizes - 1]
             least = np.minimum(least, _log_ratio(held, self._totals[cells] - own + self._prior))
         return cores, least.max(axis=1) + self._bonus[cores].mean(axis=1)
@@ -174,7 +177,7 @@ class Search:
         inside = rings.reshape(len(sizes), -1, 2).cumsum(axis=0)
         held = inside.sum(axis=1)
         suspects = inside[:, :-1, 0] > _SUSPECT_SHARE * held[:, :1]
-        suspects[:, self.nearest(centre[None])[0]] = True
+        suspects[:, self._nearest(centre[None])[0]] = True
         size, cell = np.nonzero(suspects)
         least = _log_ratio(held, self._totals.sum(axis=0) - held)
         outside = self._totals[cell] - inside[size, cell] + self._prior
