@@ -79,8 +79,12 @@ def open_found(source: Any, columns: Columns) -> Table | None:
         with suppress(InputError):
             table = open_cells(source, "support", dialect)
             if {"candidate", "discovery"} <= set(map(column_name, table.names)):
-                return table
-    return None
+                break
+    else:
+        return None
+    if len(table.parts) > 1:
+        raise InputError("The support is several files from `discover`. Give one.")
+    return table.parts[0]
 
 
 def picked_examples(table: Table, target: object) -> Picked:

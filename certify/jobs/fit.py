@@ -11,6 +11,7 @@ import numpy as np
 from certify.base import limits
 from certify.base.errors import InputError, require_probability
 from certify.files.columns import Columns
+from certify.files.found import Picked, open_found, picked_examples
 from certify.files.log import Log, open_log
 from certify.files.opening import (
     for_several_reads,
@@ -116,7 +117,10 @@ class Fitting:
         aims, columns = _aims(call, settings), call.columns or Columns()
         self._call, self._show = call, show
         self._columns = replace(columns, independent=columns.independent or call.independent_rows)
-        examples, traffic, held_out = self._samples = _open_samples(call, self._columns)
+        call.support = for_several_reads(call.support, "support")
+        found = open_found(call.support, columns)
+        self._picked = picked = found and picked_examples(found, call.target)
+        examples, traffic, held_out = self._samples = _open_samples(call, self._columns, picked)
         earlier = load_stack(call.after)
         require_stackable(earlier, examples.width)
         keys = {
@@ -130,7 +134,7 @@ class Fitting:
         keys |= naming_keys(call.when_predicted, call.target, examples, traffic, columns.classes)
         if len(set(names := traffic.features or examples.features) - {""}) == examples.width:
             keys["feature_names"] = np.array(names)
-        self.trainer = Trainer(keys, traffic, earlier, options, aims)
+        self.trainer = Trainer(keys, traffic, earlier, options, aims, picked=bool(picked))
 
     @cached_property
     def log(self) -> Log:
@@ -158,6 +162,7 @@ class Fitting:
             samples.append(self.log.rows)
         elif self._call.log is not None and self._call.prevalence is None:
             notes.append("The log was not read, since [tool.certify] gives the prevalence.")
+        notes += [self._picked.note] if self._picked else []
         if columns.group and traffic.groups is None:
             notes.append(
                 f"The legacy rows have no {columns.group!r}, so they count as independent."
@@ -198,16 +203,22 @@ def _left_out(*samples: Rows | None) -> list[str]:
     ]
 
 
-def _open_samples(call: SimpleNamespace, columns: Columns) -> tuple[Rows, Rows, Rows | None]:
+def _open_samples(
+    call: SimpleNamespace, columns: Columns, picked: Picked | None
+) -> tuple[Rows, Rows, Rows | None]:
     legacy, new = for_several_reads(call.legacy, "legacy"), for_several_reads(call.new, "new")
     if call.log is not None:
         columns = _lacking_dropped(columns, legacy, "legacy", _THE_LOGS)
 
     def opened(source: Any, role: str, **more: Any) -> Rows:
         beside = {name: vars(call)[f"{role}_{name}"] for name in ("labels", "groups")}
-        return open_rows(source, role, columns=columns, **beside, **more)
+        return open_rows(source, role, **{"columns": columns} | beside | more)
 
-    examples = opened(call.support, "support")
+    if picked is None:
+        examples = opened(call.support, "support")
+    else:
+        own = replace(columns, features=None)
+        examples = opened(picked.examples, "support", labels=picked.labels, columns=own)
     limits.require_at_most(
         "The number of support rows", examples.count, limits.SUPPORT_ROWS, "Hold the rest out."
     )

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from pyarrow import parquet
 
 import certify
-from certify.cli import main
+from certify.cli import cli
 from certify.files.found import open_found, picked_examples
 
 FAST = {"kernel": "linear", "min_retention": 0.9}
@@ -74,7 +74,7 @@ def test_the_command_writes_each_format_and_keeps_text_as_text(world, tmp_path, 
     parquet.write_table(world[1], "legacy.parquet")
 
     def run(flags):
-        return CliRunner().invoke(main, f"discover --legacy legacy.parquet {flags}")
+        return CliRunner().invoke(cli, f"discover --legacy legacy.parquet {flags}")
 
     shown = run("--log log.parquet -o a.csv -o a.html -o a.json").stdout
     assert "2 candidates stand out" in shown
@@ -126,7 +126,7 @@ def test_the_lines_that_were_chosen_are_the_examples(
     [
         (naming({}), "none is named"),
         (naming({0: "a", 1: "x"}), "names no class"),
-        (lambda lines: [lines[0] | {"embedding": "[0.1, 0."}], "was changed"),
+        (lambda lines: [*lines[1:20], lines[0] | {"embedding": "0.1, 0."}], "was changed"),
     ],
 )
 def test_an_unclear_edit_is_refused(world, edited, change, message):
@@ -138,12 +138,13 @@ def test_picked_examples_give_no_bound_that_needs_random_ones(found, world, edit
     fresh = world[2][:60] + np.random.default_rng(1).normal(size=(60, 12))
     chosen = world[2][[int(line["row"]) for line in found.candidates[0].lines]]
 
-    def bases(support):
-        model = certify.fit(support, world[1], **FAST)
-        return str(certify.check(model, new=fresh, episodes=50).to_dict())
+    def reasons(support):
+        model = certify.fit(support, world[1], legacy_labels=np.arange(600) % 30, **FAST)
+        bounds = certify.check(model, new=fresh, episodes=50).to_dict()["recall"]["bounds"]
+        return [bounds[name].get("reason", "") for name in ("theorem", "transfer")]
 
-    assert "'sharp'" in bases(chosen)
-    assert "'sharp'" not in bases(found.candidates[0].support())
+    assert not any("picked" in reason for reason in reasons(chosen))
+    assert all("picked" in reason for reason in reasons(found.candidates[0].support()))
     with pytest.raises(certify.InputError, match="picked"):
         certify.fit(chosen, world[1], new=edited(naming({}, slice(20))), **FAST)
 
@@ -154,7 +155,7 @@ def test_the_examples_never_vouch_in_an_audit(found, world, edited):
     truth = ["a"] * 60 + ["other"] * 640
     log = world[0].drop(["user_id"]).append_column("gold", [truth])
     audit = certify.audit(model, log=log, columns=certify.Columns(label="gold"))
-    assert 0 < audit.to_dict()["counts"]["fixed"] <= 60 - len(used)
+    assert audit.to_dict()["observed"]["seen_changed"] == len(used) == 20
 
 
 def test_wide_rows_fit_a_spreadsheets_cells(tmp_path):

@@ -47,6 +47,11 @@ def require_not_picked(source: Any, columns: Columns) -> None:
         return  # reading its rows says what is wrong with it
     if cells is not None:
         names = {column_name(name): name for name in cells.names}
+        if names.keys() >= {"candidate", "discovery"}:
+            raise InputError(
+                "The new rows come from `discover`, which picked them for being alike, so they are "
+                "no sample of their class. Give them as --support, and run `certify audit`."
+            )
         head = next(cells.texts([names["tie"]]), None) if "tie" in names else None
         tied = head is not None and any(map(TIE.fullmatch, head[0][:100].to_pylist()))
         if not tied and not names.keys() >= {"row", "proposed"}:
