@@ -178,16 +178,18 @@ def error_line(data_name, name, found):
     return [data_name, name, *counts, share(fixed < broken)]
 
 
-def main(paths):
-    results, errors = {}, {}
-    for position, data in enumerate(map(Data, paths)):
-        found = results[data.name] = defaultdict(list)
-        episodes = data.episodes(EPISODES if position < 2 else OTHER_EPISODES)
-        for at, episode in enumerate(episodes):
-            play(episode, found, clock=at < TIMED_EPISODES)
-        if position < 2:
-            errors[data.name] = mend_errors(data)
-        print(data.name, lead(found, PREVALENCE), f"{time.process_time():.0f} s", file=sys.stderr)
+def study(path):
+    data, found = Data(path), defaultdict(list)
+    intents = data.labels.max() >= 10
+    for at, episode in enumerate(data.episodes(EPISODES if intents else OTHER_EPISODES)):
+        play(episode, found, clock=at < TIMED_EPISODES)
+    found["errors"] = mend_errors(data) if intents else None
+    print(data.name, lead(found, PREVALENCE), f"{time.process_time():.0f} s", file=sys.stderr)
+    return found
+
+
+def main(paths, results):
+    errors = {name: found["errors"] for name, found in results.items() if found["errors"]}
     times = {"`fit`, seconds": lambda f: mean(f["fit seconds"], 2)}
     times["retraining the head, seconds"] = lambda f: mean(f["head seconds"], 2)
     times["`fires`, rows a second"] = lambda f: f"{np.median(f['fires rate']):,.0f}"
@@ -239,4 +241,4 @@ def main(paths):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:], {Path(path).stem: study(path) for path in sys.argv[1:]})

@@ -103,6 +103,7 @@ def check(
     f"text_column {TABLES}",
     output=Option("MODEL", "The model.npz to write.", written=True),
     prevalence=OPTIONS["prevalence"]._replace(unset="the log's, or else 0.005"),
+    kernel=OPTIONS["kernel"]._replace(default=None, unset="auto"),
 )
 def fit(output: str, **options: Any) -> None:
     """Build a patch, with its threshold where the expected gain is greatest.

@@ -89,7 +89,7 @@ class Questions:
         lines = [
             sheet_line(
                 entry,
-                current and current.names[current.codes[at]],
+                None if current is None else current.names[current.codes[at]],
                 names[self._scores[at].argmax()] or UNNAMED,
                 mark,
             )

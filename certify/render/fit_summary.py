@@ -91,7 +91,8 @@ def _next(
     words += [word for role, name in named if name for word in (f"--{role}-column", name)]
     words += ["--independent-rows"] * ("independent_rows" in given)
     sample = shlex.join(["certify", "sample", *stack, *words])
-    commands = [f"{sample} -o SHEET.csv", f"{sample} --teach -o TEACH.csv"]
+    asked = "".join(f" --answers {shlex.quote(sheet)}" for sheet in given.get("answers", ()))
+    commands = [f"{sample} -o SHEET.csv", f"{sample} --teach{asked} -o TEACH.csv"]
     if model.legacy is not None:
         needs_rows = model.new is None and model.when_predicted is None
         check = (

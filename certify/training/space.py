@@ -166,7 +166,8 @@ def learn_space(
     """
     width, raw = support.shape[1], reference.astype(np.float64)
     groups = np.zeros(len(support), np.int32) if groups is None else groups
-    examples, rows = support.astype(np.float64), raw
+    examples: Floats = support.astype(np.float64)
+    rows: Floats = raw
     learned, narrowing, members = _from_user(options, examples, origin), 1.0, None
     if options.map_name == "custom":
         embed = space_of(learned.arrays | {"kernel": "linear"}, width, options.map).embed
@@ -185,7 +186,9 @@ def learn_space(
         )
     if options.map_name != "fitted":
         name, kind = options.kernel_name, KERNELS.get(options.kernel_name, Kernel)
-        arrays = preparation_arrays(rows, scale=options.scale, whiten=options.whiten)
+        arrays: dict[str, Any] = preparation_arrays(
+            rows, scale=options.scale, whiten=options.whiten
+        )
         prepare = space_of(arrays | {"kernel": "linear"}, examples.shape[1]).embed
         if name in rivals.KERNELS:
             found, members = legacy_centres(

@@ -129,10 +129,10 @@ def too_few_groups(legacy: Rows, needs: Needs) -> str | None:
     if count >= max(1, needed):
         return None
     return (
-        f"The legacy rows come from {count:,} groups that gave no example, and proving a retention "
-        f"of {needs.retention} takes {needed:,}. So they all shaped the patch, and none is kept "
-        "for `check`. Prove it with `certify audit` on a log, or give --independent-rows if each "
-        "row is a draw of its own."
+        f"The legacy rows come from {count:,} groups that gave no example or answer, and proving a "
+        f"retention of {needs.retention} takes {needed:,}. So they all shaped the patch, and none "
+        "is kept for `check`. Prove it with `certify audit` on a log, or give --independent-rows "
+        "if each row is a draw of its own."
     )
 
 

@@ -189,7 +189,7 @@ class Placing:
         breakable = np.concatenate([scores[right[own]], others])
         fixable = self.weighed.wanted if self.weighed else support_left_out(corrector)
         fixable = np.concatenate([fixable, corrector.score(self._unreported(rows[errors]))])
-        rejected = self.weighed.rejected if self.weighed else []
+        rejected = self.weighed.rejected if self.weighed else scores[:0]
         breakable = np.concatenate([breakable if len(breakable) else scores, rejected])
         return gain.error_curve(corrector.straighten(fixable), corrector.straighten(breakable))
 
