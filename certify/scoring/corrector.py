@@ -274,7 +274,8 @@ class KernelProjection:
         self.mean_norm = np.sqrt(np.maximum(sums.sum(axis=0), underflow(sums)))
         self.mean_norm_error = (errors.sum(axis=0) + underflow(sums)) / self.mean_norm
         self.mean_norm_error += roundoff(sums, 2) * self.mean_norm
-        _require_direction(self.mean_norm, self.mean_norm_error)
+        # A taught score is not divided by D, so D may be as rough as it likes.
+        _require_direction(self.mean_norm, self.mean_norm_error * (taught is None))
         self.divisor, self.divisor_error = self.mean_norm, self.mean_norm_error
         if taught is not None:
             self.divisor, self.divisor_error = np.ones_like(self.offset), np.zeros_like(self.offset)

@@ -84,6 +84,20 @@ def test_forty_answers_part_a_class_from_a_neighbour_that_the_legacy_rows_lack(w
     assert world.net(last.model) > max(world.net(first.model) + 10, 0.6 * (world.kind == 1).sum())
 
 
+@pytest.mark.parametrize(
+    ("legacy", "options"),
+    [
+        (299, {}),
+        (299, {"kernel": "linear"}),
+        (900, {"kernel": lambda rows, others: rows @ others.T}),
+    ],
+)
+def test_few_legacy_rows_and_a_callable_kernel_are_taught(legacy, options):
+    small = World(rows=1500)
+    small.legacy, small.kind[small.kind == 2] = small.legacy[:legacy], 1
+    assert small.net(small.taught(2, **options)[0][-1].model) > 0.7 * small.kind.sum()
+
+
 def test_rows_far_from_zero_are_taught_as_well(world):
     moved = World()
     for rows in (moved.support, moved.legacy, moved.log):
