@@ -19,6 +19,7 @@ from certify.training.regions import Region, Search, squared_distances
 _LISTED, _FINDING_SHARE = 10, 0.4
 _MOST_ROWS, _MOST_NUMBERS = 20_000, 2**23  # of each sample, in a search
 _MOST_COUNTED, _ALIKE = 2_000, 0.25  # a share of the distance between neighbouring legacy rows
+_MARGIN = 5  # without labels, a grown class's core can outdo the mixed clusters at its rim
 
 
 class Find(NamedTuple):
@@ -139,7 +140,9 @@ def _tested(log: _Draws, legacy: _Draws, rng: np.random.Generator) -> list[tuple
         apart = ~np.tril(_gaps(rows, rows) < _ALIKE**2 * spacing, -1).any(axis=1)
         cells = (each.cells[~within] for each, within in zip(placed, (logged, known), strict=True))
         outside = np.array([np.bincount(each, minlength=len(search.means) + 1) for each in cells])
-        return region_p_value(np.array([apart.sum(), known.sum()]), outside.T[:-1][region.suspects])
+        inside, others = np.array([apart.sum(), known.sum()]), outside.T[:-1][region.suspects]
+        is_slight = (inside[0] * others[:, 1] < _MARGIN * inside[1] * others[:, 0]).any()
+        return 1.0 if is_slight and legacy.codes is None else region_p_value(inside, others)
 
     logged, known = (each.beyond(regions) <= 0 for each in placed)
     p_values = holm(np.array(list(map(test, regions, logged, known))))
