@@ -119,7 +119,7 @@ class Fitting:
         self._columns = replace(columns, independent=columns.independent or call.independent_rows)
         call.support = for_several_reads(call.support, "support")
         found = open_found(call.support, columns)
-        self._picked = picked = found and picked_examples(found, call.target)
+        self._picked = picked = None if found is None else picked_examples(found, call.target)
         examples, traffic, held_out = self._samples = _open_samples(call, self._columns, picked)
         earlier = load_stack(call.after)
         require_stackable(earlier, examples.width)
@@ -212,7 +212,8 @@ def _open_samples(
 
     def opened(source: Any, role: str, **more: Any) -> Rows:
         beside = {name: vars(call)[f"{role}_{name}"] for name in ("labels", "groups")}
-        return open_rows(source, role, **{"columns": columns} | beside | more)
+        given: dict[str, Any] = {"columns": columns, **beside, **more}
+        return open_rows(source, role, **given)
 
     if picked is None:
         examples = opened(call.support, "support")
