@@ -30,9 +30,10 @@ an error that names the cause. An audit gets 40 true labels on each sheet.
 
 {table}
 
-Two columns of predictions on a growing log cannot be caught. Their order must change whenever a
+Tries with two columns on a growing log cannot be caught. Their order must change whenever a
 changed row does, or a mended change would meet its own audit's rows again, and a new day's rows
-look the same as a mend. So each new sheet is a new try with an error rate of its own.
+look the same as a mend. So each new sheet is a new try with an error rate of its own. The count
+above is for one look a day, and a look after every label would raise it.
 
 New rows that a patch found are not always caught either, if they are as few as 14: their scores
 then say too little of whether they stop short at θ. [The doubts of `check`](doubts.md) has rows
