@@ -229,7 +229,7 @@ def may_be_part(old_copies: ArrayLike, copies: Integers) -> bool:
     Fresh traffic that repeats itself has some of them more often.
     """
     here = copies > 0
-    return bool(here.mean() > 0.05 and np.mean((copies > old_copies)[here]) < 0.1)
+    return bool(here.mean() > 0.05 and np.mean((copies > np.asarray(old_copies))[here]) < 0.1)
 
 
 def _copies_in_block(witnesses: Witnesses, start: int, rows: Floats) -> Integers:
