@@ -91,6 +91,18 @@ def originals(points: Floats, radius: float) -> Integers:
     return np.where((found >= 0) & (found < own), found, own)
 
 
+def copied_share(points: Floats) -> float:
+    """The share of these sketches that copy an earlier one, less what chance accounts for.
+
+    Rows on a line or a plane come near one another by chance, and more so at a wider radius.
+    """
+    radius, own = copy_radius(points), np.arange(len(points))
+    if (distinct := float((originals(points, radius) == own).mean())) == 1:
+        return 0.0
+    by_chance = float((originals(points, 3 * radius) == own).mean()) / distinct
+    return max(0.0, 1 - distinct / by_chance)
+
+
 def copies_of(rows: Floats, known: Floats) -> Flags:
     """Whether each row is a copy of a `known` one of the same class."""
     points, theirs = sketches(rows), sketches(known)

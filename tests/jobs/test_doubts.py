@@ -137,6 +137,13 @@ def test_features_with_few_values_repeat_by_chance(rng):
     assert copied.doubts == ("copies",)
 
 
+@pytest.mark.parametrize("count", [400, 6_000])
+def test_rows_on_a_line_are_near_one_another_by_chance(rng, count):
+    legacy = np.c_[rng.choice([0, 2], count), rng.normal(size=count), np.zeros((count, 4))]
+    found = check(axis_model(), legacy=legacy, min_recall=0)
+    assert (found.verdict, found.warnings) == ("certified", ())
+
+
 def test_rows_that_the_patch_found_say_nothing_of_recall(rng):
     support, pool = np.split(traffic(rng, 400, axis=0, shift=3.3), [10])
     model = certify.load({"support": support, "kernel": "linear", "theta": 3.0})

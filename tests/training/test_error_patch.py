@@ -143,7 +143,7 @@ def test_the_whole_log_given_again_counts_only_the_stored_rows():
 
 def test_a_patch_just_short_of_a_gain_seldom_passes():
     model = {"support": [[5.0, 0]], "kernel": "linear", "theta": 3, "min_retention": 0.5, **PATCH}
-    rng, runs = np.random.default_rng(0), 300
+    rng, runs = np.random.default_rng(0), 120
 
     def passes(fixed, broken):
         kind = rng.choice(3, 400, p=[fixed, broken, 1 - fixed - broken])

@@ -220,7 +220,9 @@ def _renamed(model: Model, about: Mapping[str, str], key: str) -> str | None:
 def _picked(case: Case) -> Found:
     for model, new in zip(case.models, case.news, strict=True):
         straighten = model.corrector.straighten
-        for code in range(model.corrector.classes) if model.theta is not None else ():
+        if model.theta is None:
+            continue
+        for code in range(model.corrector.classes):
             scores = new.scores[(new.classes == code) & ~new.repeats]
             if not len(scores) or scores.min() < model.theta:
                 continue

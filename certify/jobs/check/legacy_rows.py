@@ -11,7 +11,7 @@ from certify.base.errors import error_budget
 from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
-from certify.files.copies import copy_radius, originals
+from certify.files.copies import copied_share
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
 from certify.gate.ledger import Ledger, Role
@@ -135,15 +135,15 @@ def _seen(stack: Stack, sample: Rows, scanned: Scan, at: Integers, wanted: Integ
     spared, repairs = every.spared, every.repairs
     return Seen(
         found_group=sample.found_group,
-        by_rows=spared and spared.successes / spared.trials,
-        gain_by_rows=repairs and (repairs.fixed - repairs.broken) / repairs.rows,
+        by_rows=spared.successes / spared.trials if spared else None,
+        gain_by_rows=(repairs.fixed - repairs.broken) / repairs.rows if repairs else None,
     )
 
 
 def _copied_share(ledger: Ledger, scanned: Scan, sampled: Floats) -> float:
     shares, last = [repeated_share(sampled)], ledger.lineages[-1]
     if len(points := scanned.lookalikes) and ledger.groups is None:
-        shares.append((originals(points, copy_radius(points)) < np.arange(len(points))).mean())
+        shares.append(copied_share(points))
     if ledger.calibration and len(last.stored) and ledger.groups is None:
         # A stored row may also copy one that was set aside.
         copies = repeats_earlier(last.stored) | occurs_in(last.stored, last.set_aside)
