@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from certify.jobs.fit import fit
     from certify.jobs.verify.verification import verify
     from certify.models.model import Model, load
-    from certify.record.audit import Audit
-    from certify.record.certificate import Certificate
+    from certify.report.certificate import Audit, Certificate
 
 __version__ = "0.3.0"
 __all__ = [
@@ -45,8 +44,8 @@ __all__ = [
 
 # Imported on first use, so that `certify --help` does not wait for numpy.
 _HOMES = {
-    "Audit": "record.audit",
-    "Certificate": "record.certificate",
+    "Audit": "report.certificate",
+    "Certificate": "report.certificate",
     "Columns": "files.columns",
     "Model": "models.model",
     "PatchedClassifier": "estimator",

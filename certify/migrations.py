@@ -99,24 +99,6 @@ def _model(arrays: dict[str, Any], custom: Any, about: dict[str, Any]) -> Any:
     return replace(_public("load")(arrays, custom=custom), **about)
 
 
-class PickledAsJson:
-    """A certificate of either kind."""
-
-    __slots__ = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import msgspec
-
-        return restore_certificate, (type(self).__name__, msgspec.json.encode(self))
-
-    def __post_init__(self: Any) -> None:
-        """An old pickle may have put stand-ins among the fields, so they are read anew."""
-        from msgspec import structs
-
-        for field in structs.fields(self) if self.format < 3 else ():
-            structs.force_setattr(self, field.name, _read(field.type, getattr(self, field.name)))
-
-
 def _read(kind: Any, old: Any) -> Any:
     import msgspec
 

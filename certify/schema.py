@@ -5,8 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from certify.record.audit import Audit
-from certify.record.certificate import Certificate
+from certify.report.certificate import Audit, Certificate
 
 FILES = {"certificate.schema.json": Certificate, "audit.schema.json": Audit}
 

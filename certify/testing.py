@@ -6,9 +6,8 @@ from typing import Any
 from certify.jobs.audit.audit import Models, audit
 from certify.jobs.check.check import check
 from certify.models.model import ModelSource
-from certify.record.audit import Audit
-from certify.record.certificate import Certificate
-from certify.render.formats import render
+from certify.report.certificate import Audit, Certificate
+from certify.report.formats import render
 
 __all__ = ["assert_audited", "assert_certified"]
 

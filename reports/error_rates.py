@@ -12,7 +12,7 @@ import certify
 from certify.files.copies import KnownRows, copy_radius, originals, sketches
 from certify.gate.alarms import alarm, worst_window
 from certify.gate.designs import Independent, Monitored
-from certify.record.observed import Tally
+from certify.record.check import Tally
 
 RUNS, STREAMS, LOOKS, ROWS_PER_LOOK = 400, 1_000, 100, 500
 ETA = Fraction(1, 20)

@@ -248,9 +248,9 @@ def prepare() -> None:
     sys.path.insert(0, str(ROOT))
     os.environ["PYTHONPATH"] = str(ROOT)
     sys.dont_write_bytecode = False
-    for library in "flint", "mpmath", "scipy.stats", "certify.record.claims":
+    for library in "flint", "mpmath", "scipy.stats":
         importlib.import_module(library)
-    for name in "observed", "settings", "audit":
+    for name in "check", "audit":
         importlib.import_module(f"certify.record.{name}")
     importlib.import_module("threadpoolctl").threadpool_limits(1)
     profile = {"derandomize": True, "deadline": None, "database": None, "max_examples": 50}

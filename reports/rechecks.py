@@ -10,7 +10,7 @@ from msgspec.structs import replace
 import certify
 from certify.gate.judge import judge
 from certify.jobs.check.theory import stated_evidence
-from certify.record.observed import Tally
+from certify.record.check import Tally
 
 SHOTS, FRESH = 10, 5_000
 LOOKS, ROWS_PER_LOOK, RUNS = 100, 500, 20_000

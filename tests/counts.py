@@ -9,9 +9,8 @@ import pytest
 from scipy.special import betaincinv
 
 from certify.gate.evidence import Evidence
-from certify.record.observed import Observed, Tally
+from certify.record.check import Observed, Settings, Tally
 from certify.record.parts import ClaimBound, ModelSummary
-from certify.record.settings import Settings
 
 ETA = Fraction(1, 20)
 

@@ -10,7 +10,7 @@ from certificate_kinds import classes, plain, rows
 from plain import plain_fit
 
 import certify
-from certify.record.certificate import checksum
+from certify.record.parts import checksum
 
 SPACES = {
     "linear": {},

@@ -38,17 +38,18 @@ def _shown(value: Decimal, places: int, direction: str) -> str:
     return f"{value.quantize(Decimal(1).scaleb(-places), direction, _EXACT):f}"
 
 
-def percent_down(share: float) -> str:
-    """A lower bound as a percentage, with enough digits to tell it from 0 and 100."""
-    return _percent(share, ROUND_FLOOR)
+def percent_down(share: float, places: int = 0) -> str:
+    """A lower bound as a percentage, to `places` or more: two digits tell it from 0 and 100."""
+    return _percent(share, places, ROUND_FLOOR)
 
 
-def percent_up(share: float) -> str:
-    return _percent(share, ROUND_CEILING)
+def percent_up(share: float, places: int = 0) -> str:
+    return _percent(share, places, ROUND_CEILING)
 
 
-def _percent(share: float, direction: str) -> str:
+def _percent(share: float, places: int, direction: str) -> str:
     percent = Decimal(repr(float(share))).scaleb(2, _EXACT)
     gap = min(percent.copy_abs(), _EXACT.subtract(100, percent).copy_abs())
-    places = min(8, max(2, 1 - gap.adjusted())) if gap else 2
-    return f"{_shown(percent, places, direction)}%"
+    most = 4 if percent > 50 else 8  # more nines would mean nothing, but a gain must show its sign
+    shown = _shown(percent, max(places, 1, min(most, 1 - gap.adjusted())), direction)
+    return f"{int(Decimal(shown)) if Decimal(shown) in (0, 100) else shown}%"

@@ -20,6 +20,7 @@ _OF_A_LOG = f"text_column show independent_rows {TABLES} {WORKERS}"
 _CERTIFICATE = {
     "format": OPTIONS["format"]._replace(type=("text", "json", "markdown", "junit", "html")),
     "output": Option("FILE", "Also as .json, .md, .xml, .html or .txt.", many=True, written=True),
+    "verbose": Option("", "Print every bound and table, and not only the main ones."),
 }
 
 
@@ -39,7 +40,8 @@ def discover(format: str, output: tuple[str, ...] = (), **options: Any) -> None:
     """
     from certify.files.atomic import write_all
     from certify.files.found import require_unedited
-    from certify.render import discover, terminal
+    from certify.render import discover
+    from certify.report import terminal
 
     kinds = {path: Path(path).suffix.lower() for path in output}
     for path, kind in kinds.items():
@@ -65,7 +67,7 @@ def discover(format: str, output: tuple[str, ...] = (), **options: Any) -> None:
     "MODEL... legacy new min_recall min_retention prevalence output",
     f"{_BESIDE_ROWS} independent_rows min_class_retention confidence accept monitor reading domain "
     "same_encoder random_new unseen_by_map "
-    f"episodes format since suspects seed {' '.join(RECORD)} {TABLES} {WORKERS}",
+    f"episodes format verbose since suspects seed {' '.join(RECORD)} {TABLES} {WORKERS}",
     **_CERTIFICATE,
 )
 def check(
@@ -73,6 +75,7 @@ def check(
     format: str,
     output: tuple[str, ...] = (),
     suspects: str | None = None,
+    verbose: bool = False,
     **options: Any,
 ) -> int:
     """Bound how much of the new class MODEL catches, and how much legacy traffic it leaves alone.
@@ -92,7 +95,7 @@ def check(
     if suspects:
         rows = options.get("legacy"), certificate.suspects, options["columns"]
         suspects_sheet(certify.load(model[-1]), *rows).save(suspects)
-    return _deliver(certificate, format, formats)
+    return _deliver(certificate, format, formats, verbose)
 
 
 @command(
@@ -111,7 +114,8 @@ def fit(output: str, **options: Any) -> None:
     The threshold always keeps --min-retention. With that flag or --min-recall, and no prevalence
     or log, it is the lowest one that does. The --answers to a sheet of the log teach the patch.
     """
-    from certify.render import fit_summary, terminal
+    from certify.render import fit_summary
+    from certify.report import terminal
 
     model = certify.fit(**options)
     model.save(output)
@@ -151,11 +155,11 @@ def sample(output: str, **options: Any) -> None:
 @command(
     "Certify that a change helps, from a log and a few labels.",
     "[MODEL]... log! prediction_column candidate_column answers ask min_gain output",
-    f"min_precision min_retention confidence same_encoder format {_OF_A_LOG}",
+    f"min_precision min_retention confidence same_encoder format verbose {_OF_A_LOG}",
     min_retention=Option("P", "The share of traffic to fix or leave alone.", float),
     **_CERTIFICATE,
 )
-def audit(format: str, output: tuple[str, ...] = (), **options: Any) -> int:
+def audit(format: str, output: tuple[str, ...] = (), verbose: bool = False, **options: Any) -> int:
     """Bound the net gain of a change on traffic like the log, from the sheets of `certify sample`.
 
     The bounds hold however often you look, so label until it is decided. Without --answers, the
@@ -166,7 +170,7 @@ def audit(format: str, output: tuple[str, ...] = (), **options: Any) -> int:
     formats, sheets = _formats(output), options.get("answers", ())
     if "ask" in options:
         require_not_inputs(sheets[-1:], [*options.get("model", ()), *options["log"], *sheets[:-1]])
-    return _deliver(certify.audit(**options), format, formats)
+    return _deliver(certify.audit(**options), format, formats, verbose)
 
 
 @command(
@@ -183,7 +187,8 @@ def export(model: tuple[str, ...], output: str) -> None:
     Exit codes: 0 written; 2 bad input, or refused; 4 internal fault.
     """
     from certify.jobs.export import write_export
-    from certify.render import export, terminal
+    from certify.render import export
+    from certify.report import terminal
 
     terminal.show(export.screen(write_export(model, output), model))
 
@@ -201,7 +206,8 @@ def verify(format: str, **options: Any) -> int:
 
     Exit codes: 0 authentic, whatever its verdict; 1 not authentic; 2 bad input; 4 internal fault.
     """
-    from certify.render import terminal, verification
+    from certify.render import verification
+    from certify.report import terminal
 
     result = certify.verify(**options)
     if format == "json":
@@ -212,22 +218,23 @@ def verify(format: str, **options: Any) -> int:
 
 
 def _formats(outputs: tuple[str, ...]) -> dict[Path, str]:
-    from certify.render.formats import format_of
+    from certify.report.formats import format_of
 
     return {path: format_of(path) for path in map(Path, outputs)}
 
 
-def _deliver(certificate: "Certificate | Audit", format: str, files: Mapping[Path, str]) -> int:
+def _deliver(
+    certificate: "Certificate | Audit", format: str, files: Mapping[Path, str], verbose: bool
+) -> int:
     """Write each file in its format, and print. The verdict is the exit code."""
     from certify.files.atomic import write_all
-    from certify.render.formats import render
+    from certify.report import terminal
+    from certify.report.formats import page_of, render
 
-    write_all({path: render(certificate, name).encode() for path, name in files.items()})
+    write_all({path: render(certificate, name, verbose).encode() for path, name in files.items()})
     warn(certificate.warnings)
     if format == "text":
-        from certify.render import terminal
-
-        terminal.show(terminal.screen(certificate))
+        terminal.show(terminal.screen(page_of(certificate), verbose))
     else:
         click.echo(render(certificate, format).encode(), nl=False)
     return certificate.exit_code

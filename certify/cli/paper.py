@@ -77,7 +77,7 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
     from certify.jobs.samples import Given, open_samples
     from certify.jobs.settings import require_count, resolve
     from certify.models.model import load
-    from certify.record.settings import Settings
+    from certify.record.check import Settings
     from certify.render.plan import screen
 
     old, new = (Given(given.get(role), given.get(f"{role}_labels")) for role in ("legacy", "new"))
@@ -111,7 +111,7 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
 def _print(result: Any, format: str, screen: Callable[[Any], Any]) -> None:
     import msgspec
 
-    from certify.render.terminal import show
+    from certify.report.terminal import show
 
     if format == "json":
         click.echo(msgspec.json.format(msgspec.json.encode(result)))

@@ -10,8 +10,7 @@ import numpy as np
 
 from certify.base.arrays import Flags
 from certify.rates import sequential
-from certify.record.claims import Alarm
-from certify.record.observed import Window
+from certify.record.check import Alarm, Window
 
 STEP = 32
 _HORIZON = 1_024  # half of η goes to the first this many starts

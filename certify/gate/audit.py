@@ -1,16 +1,17 @@
 """From an audit's outcomes to its verdict. Proof: docs/proofs/audit.md.
 
-A `Claim` says what is averaged over the changed rows. A design, `_OnTraffic` or `_InLog`, says how
-the rows were drawn, and so what their mean proves.
+A claim is a `Mean`, which says what is averaged over the changed rows. A design, `_OnTraffic` or
+`_InLog`, says how the rows were drawn, and so what their mean proves.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import takewhile
 from typing import NamedTuple
 
 from certify.base.errors import error_budget
+from certify.gate.verdict import together, verdict_of
 from certify.rates import betting, binomial
 from certify.rates.rounding import exact, float_above, float_below, precision
 from certify.record import audit as letters
@@ -23,6 +24,7 @@ from certify.record.audit import (
     AuditSettings,
     LogGain,
 )
+from certify.record.claim import STRICT
 from certify.record.parts import Verdict
 
 _RATE_SHARE = Fraction(1, 10)  # of η, for how often rows change, which takes no labels
@@ -57,7 +59,7 @@ class Traffic(NamedTuple):
         return dict(zip(self._fields[:4], self[:4], strict=True))
 
 
-class Claim(NamedTuple):
+class Mean(NamedTuple):
     """The mean of a score, which is `worst` on a broken row and `best` on a fixed one."""
 
     name: str
@@ -66,14 +68,13 @@ class Claim(NamedTuple):
     best: int
     neither: int  # a row that is wrong before and after scores as this outcome: 0 or −1
     unchanged: int | None  # the score of every other row, or None if they have no part
-    strict: bool = False  # it is always required, and must exceed its requirement
 
 
-NET_GAIN = Claim("net_gain", "min_gain", -1, 1, neither=0, unchanged=0, strict=True)
+NET_GAIN = Mean("net_gain", "min_gain", -1, 1, neither=0, unchanged=0)
 CLAIMS = (
     NET_GAIN,
-    Claim("precision", "min_precision", 0, 1, neither=-1, unchanged=None),
-    Claim("retention", "min_retention", 0, 1, neither=-1, unchanged=1),
+    Mean("precision", "min_precision", 0, 1, neither=-1, unchanged=None),
+    Mean("retention", "min_retention", 0, 1, neither=-1, unchanged=1),
 )
 
 
@@ -91,7 +92,7 @@ class _OnTraffic(NamedTuple):
             Fraction(binomial.rate_upper(changed, rows - (seen_rows - seen_changed), eta)),
         )
 
-    def mean(self, claim: Claim, eta: Fraction) -> Interval:
+    def mean(self, claim: Mean, eta: Fraction) -> Interval:
         low, high = Counter[int](), Counter[int]()
         for letter, count in Counter(self.outcomes).items():
             least, most = (x or claim.neither for x in _RANGE[letter.lower()])
@@ -117,7 +118,7 @@ class _InLog(NamedTuple):
         share = Fraction(self.traffic.changed, self.traffic.rows)
         return share, share
 
-    def mean(self, claim: Claim, eta: Fraction) -> Interval:
+    def mean(self, claim: Mean, eta: Fraction) -> Interval:
         if not (size := self.traffic.changed):
             return Fraction(-1), Fraction(1)
         ranges = _RANGE | {a.upper(): (min(low, 0), high) for a, (low, high) in _RANGE.items()}
@@ -146,12 +147,8 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
     required = sum(claim.verdict is not None for claim in claims.values())
     kinds = Counter(outcomes.lower())
     return AuditJudgement(
-        verdict=verdict_of(claims.values(), doubts),
+        verdict=together((claim.verdict for claim in claims.values()), doubts),
         confidence=settings.confidence,
-        net_gain=claims["net_gain"],
-        precision=claims["precision"],
-        retention=claims["retention"],
-        typical_group=claims.get("typical_group"),
         log_gain=_log_gain(_in_log(traffic, outcomes), eta),
         observed=AuditCounts(
             **traffic.counts,
@@ -162,14 +159,15 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
         ),
         doubts=doubts,
         error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * required))},
+        **claims,  # type: ignore[arg-type]
     )
 
 
 def audit_verdict(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Verdict:
     """That of the judgement, without the bounds that have no say in it."""
-    required = [each for each in CLAIMS if each.strict or getattr(settings, each.setting)]
+    required = [each for each in CLAIMS if each.name in STRICT or getattr(settings, each.setting)]
     claims, doubts = _judged(required, traffic, outcomes, settings)
-    return verdict_of(claims.values(), doubts)
+    return together((claim.verdict for claim in claims.values()), doubts)
 
 
 def gain_bounds(traffic: Traffic, outcomes: str, eta: Fraction) -> tuple[float, float]:
@@ -177,18 +175,8 @@ def gain_bounds(traffic: Traffic, outcomes: str, eta: Fraction) -> tuple[float, 
     return _bounds(NET_GAIN, _design(traffic, outcomes), eta)
 
 
-def verdict_of(claims: Iterable[AuditClaim], doubts: Sequence[str] = ()) -> Verdict:
-    """A pass needs every requirement to be met, and no doubt."""
-    verdicts = {claim.verdict for claim in claims if claim.verdict}
-    return _verdict(verdicts == {"certified"} and not doubts, "refuted" in verdicts)
-
-
-def judged_claim(claim: Claim, lower: float, upper: float, required: float) -> AuditClaim:
-    verdict: Verdict | None = None
-    if claim.strict:
-        verdict = _verdict(lower > required, upper <= required)
-    elif required:
-        verdict = _verdict(lower >= required, upper < required)
+def _claim(name: str, lower: float, upper: float, required: float) -> AuditClaim:
+    verdict = verdict_of(name, lower, upper, required) if name in STRICT or required else None
     return AuditClaim(verdict=verdict, required=required, lower=lower, upper=upper)
 
 
@@ -207,23 +195,23 @@ def _labelled_start(outcomes: str, order: Sequence[int]) -> str:
 
 
 def _judged(
-    wanted: Sequence[Claim], traffic: Traffic, outcomes: str, settings: AuditSettings
+    wanted: Sequence[Mean], traffic: Traffic, outcomes: str, settings: AuditSettings
 ) -> tuple[dict[str, AuditClaim], tuple[AuditDoubt, ...]]:
     eta, design = error_budget(settings.confidence), _design(traffic, outcomes)
     claims = {
-        each.name: judged_claim(each, *_bounds(each, design, eta), getattr(settings, each.setting))
+        each.name: _claim(each.name, *_bounds(each, design, eta), getattr(settings, each.setting))
         for each in wanted
     }
     if groups := traffic.groups:
         picked = _labelled_start(outcomes, groups.by_group)
         claims["typical_group"] = _typical_group(traffic, groups, picked, settings.min_gain, eta)
-    passes = verdict_of(claims.values()) == "certified"
+    passes = together(claim.verdict for claim in claims.values()) == "certified"
     if passes and _leans_on_repeats(traffic, outcomes, settings):
         return claims, (*traffic.doubts, "repeats")
     return claims, traffic.doubts
 
 
-def _bounds(claim: Claim, design: _OnTraffic | _InLog, eta: Fraction) -> tuple[float, float]:
+def _bounds(claim: Mean, design: _OnTraffic | _InLog, eta: Fraction) -> tuple[float, float]:
     """A claim about all rows is u + f·(mean − u), where f of them change and the rest score u."""
     share = 0 if claim.unchanged is None else design.rate_share
     low, high = (
@@ -252,12 +240,12 @@ def _typical_group(
     """The mean outcome over groups must be above 0, or above a negative `min_gain` at its scale."""
     design = _OnTraffic(traffic, outcomes)
     if min_gain >= 0:
-        return judged_claim(NET_GAIN, *_rounded(*design.mean(NET_GAIN, eta)), 0.0)
+        return _claim("typical_group", *_rounded(*design.mean(NET_GAIN, eta)), 0.0)
     scale = Fraction(betting.share_upper(groups.weight, groups.count, eta * _RATE_SHARE))
     lower, upper = _rounded(*design.mean(NET_GAIN, eta * (1 - _RATE_SHARE)))
     _, required = _rounded(Fraction(0), Fraction(min_gain) / scale)
     # The scale is only bounded from above, so this requirement can be met but not shown missed.
-    verdict = _verdict(lower > required, False)
+    verdict = verdict_of("typical_group", lower, None, required)
     return AuditClaim(verdict=verdict, required=required, lower=lower, upper=upper)
 
 
@@ -275,7 +263,3 @@ def _leans_on_repeats(traffic: Traffic, outcomes: str, settings: AuditSettings) 
 def _rounded(lower: Fraction, upper: Fraction) -> tuple[float, float]:
     with precision(256):
         return float_below(exact(lower)), float_above(exact(upper))
-
-
-def _verdict(met: bool, missed: bool) -> Verdict:
-    return "refuted" if missed else "certified" if met else "undecided"

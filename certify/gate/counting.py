@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from certify.base.arrays import Flags, Integers
-from certify.record.observed import Repairs, Tally
+from certify.record.check import Repairs, Tally
 
 
 def tally(sure: Flags, possible: Flags, repeats: Flags) -> Tally:

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from certify.rates import binomial, sequential
 from certify.rates.retention import retention_lower, retention_upper
+from certify.record.check import Tally
 from certify.record.fit import Calibration
-from certify.record.observed import Tally
 
 
 class RateBounds(NamedTuple):

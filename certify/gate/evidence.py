@@ -9,9 +9,8 @@ from certify.base.errors import error_budget
 from certify.gate.designs import Calibrated, Design, Independent, Monitored, Raised, Tuned
 from certify.gate.shares import TENTHS, Basis
 from certify.rates.retention import retention_lower
-from certify.record.observed import Observed
+from certify.record.check import Observed, Settings
 from certify.record.parts import Doubt, ModelSummary
-from certify.record.settings import Settings
 
 
 @dataclass(frozen=True)

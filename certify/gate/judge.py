@@ -1,6 +1,5 @@
 """From evidence to a verdict. `verify` repeats this on a certificate's own counts."""
 
-from collections.abc import Iterable
 from fractions import Fraction
 from typing import TypeVar
 
@@ -10,17 +9,19 @@ from certify.base.errors import error_budget
 from certify.gate.alarms import alarm
 from certify.gate.evidence import Evidence, claim_shares
 from certify.gate.shares import Counted, shared_bounds
+from certify.gate.verdict import together, verdict_of
 from certify.rates import binomial, gain
-from certify.record.claims import (
+from certify.record.check import (
     Approximation,
-    Claim,
     ClassRetention,
     Judgement,
     NetGain,
+    RateClaim,
+    Tally,
+    Window,
     WorstClass,
 )
-from certify.record.observed import Tally, Window
-from certify.record.parts import BasisName, Doubt, Verdict
+from certify.record.parts import BasisName, Doubt
 
 WORST_HIT_SHOWN = 5
 _NO_ROWS = {"recall": "no held-out rows of the new class", "retention": "no legacy rows"}
@@ -30,7 +31,7 @@ _BEARS_ON: dict[Doubt, tuple[str, ...]] = {  # any other doubt bears on every cl
     "copies": ("retention", "net_gain", "worst_class"),
     "uncovered": ("worst_class",),
 }
-Judged = TypeVar("Judged", Claim, NetGain, WorstClass)
+Judged = TypeVar("Judged", RateClaim, NetGain, WorstClass)
 
 
 def judge(evidence: Evidence) -> Judgement:
@@ -51,8 +52,8 @@ def judge(evidence: Evidence) -> Judgement:
     classes = _legacy_classes(evidence, shares.classes)
     worst_class = _worst_class(evidence, classes, shares.classes)
     claims = (recall, retention, net_gain, worst_class)
-    verdict = together(claim.verdict for claim in claims if claim)
-    if not evidence.model.deployed or (evidence.doubts and verdict == "certified"):
+    verdict = together((claim.verdict for claim in claims if claim), evidence.doubts)
+    if not evidence.model.deployed:
         verdict = "undecided"
     conditions = _conditions(used)
     error_rate = shares.wrong_refutation if verdict == "refuted" else shares.wrong_pass
@@ -86,8 +87,8 @@ def _claims(
     evidence: Evidence,
     for_recall: Fraction,
     for_retention: Fraction,
-    like: tuple[Claim, Claim] | None = None,
-) -> tuple[Claim, Claim]:
+    like: tuple[RateClaim, RateClaim] | None = None,
+) -> tuple[RateClaim, RateClaim]:
     """Recall and retention. A bound that is withdrawn in `like` stays withdrawn."""
     observed, eta = evidence.observed, error_budget(evidence.settings.confidence)
     # If their groups set θ, the rows had a say in which class is the worst.
@@ -109,14 +110,14 @@ def _claims(
     return recall, retention
 
 
-def _watched(claim: Claim, window: Window, eta: Fraction) -> Claim:
+def _watched(claim: RateClaim, window: Window, eta: Fraction) -> RateClaim:
     found = alarm(window, claim.required, eta)
     return replace(claim, alarm=found, verdict="refuted" if found.raised else claim.verdict)
 
 
 def _claim(
-    evidence: Evidence, name: str, counts: Tally | None, eta: Fraction, like: Claim | None
-) -> Claim:
+    evidence: Evidence, name: str, counts: Tally | None, eta: Fraction, like: RateClaim | None
+) -> RateClaim:
     # The rank says nothing of how far θ was raised, which is what a gain comes from.
     at_rank = not (like and evidence.observed.theta_raised)
     bases = {"measured": _measured(evidence, name, counts, at_rank), **evidence.bases[name]}
@@ -131,8 +132,8 @@ def _claim(
     best = max(accepted, key=lambda key: (bounds[key].lower, key == "measured"), default=None)
     lower = bounds[best].lower if best else 0.0
     required = getattr(evidence.settings, f"min_{name}")
-    verdict = verdict_of(lower >= required, _upper(bounds["measured"].upper) < required)
-    return Claim(verdict=verdict, required=required, lower=lower, evidence=best, bounds=bounds)
+    verdict = verdict_of(name, lower, bounds["measured"].upper, required)
+    return RateClaim(verdict=verdict, required=required, lower=lower, evidence=best, bounds=bounds)
 
 
 def _measured(evidence: Evidence, name: str, counts: Tally | None, at_rank: bool) -> Counted:
@@ -146,12 +147,12 @@ def _measured(evidence: Evidence, name: str, counts: Tally | None, at_rank: bool
     return Counted(counts, design, required, _NO_ROWS[name])
 
 
-def _net_gain(prevalence: float, recall: Claim, retention: Claim) -> NetGain:
+def _net_gain(prevalence: float, recall: RateClaim, retention: RateClaim) -> NetGain:
     """With several new classes, the prevalence is their total, in any mixture."""
     best_recall = max(_upper(claim.bounds["measured"].upper) for claim in _each(recall))
     lower = gain.net_gain_lower(prevalence, recall.lower, retention.lower)
     upper = gain.net_gain_upper(prevalence, best_recall, _upper(retention.bounds["measured"].upper))
-    verdict = verdict_of(lower > 0, upper <= 0)
+    verdict = verdict_of("net_gain", lower, upper, 0)
     return NetGain(verdict=verdict, lower=lower, upper=upper, prevalence=prevalence)
 
 
@@ -168,7 +169,7 @@ def _repair_gain(evidence: Evidence, eta: Fraction) -> NetGain:
         gain.repair_gain_upper(seen.upper_fixed, seen.upper_broken, trials, eta)
         for trials in (seen.upper_trials, seen.rows)
     )
-    return NetGain(verdict=verdict_of(lower > 0, upper <= 0), lower=lower, upper=upper)
+    return NetGain(verdict=verdict_of("net_gain", lower, upper, 0), lower=lower, upper=upper)
 
 
 def _legacy_classes(evidence: Evidence, eta: Fraction) -> list[ClassRetention]:
@@ -200,7 +201,7 @@ def _worst_class(
             name: design.interval(observed.legacy_classes[name], eta).lower for name in lowers
         }
     label = min(lowers, key=lowers.__getitem__)
-    verdict = verdict_of(lowers[label] >= required, any(each.upper < required for each in classes))
+    verdict = verdict_of("worst_class", lowers[label], min(c.upper for c in classes), required)
     return WorstClass(verdict=verdict, required=required, lower=lowers[label], label=label)
 
 
@@ -215,23 +216,14 @@ def _approximation(evidence: Evidence, side: str, eta: Fraction) -> Approximatio
     return Approximation(rows=seen.rows, trials=seen.trials, upper=upper)
 
 
-def _conditions(claims: list[Claim]) -> tuple[BasisName, ...]:
+def _conditions(claims: list[RateClaim]) -> tuple[BasisName, ...]:
     bases = {c.bounds[c.evidence].basis for claim in claims for c in _each(claim) if c.evidence}
     return tuple(sorted(bases - {"iid"}))
 
 
-def _each(claim: Claim) -> list[Claim]:
+def _each(claim: RateClaim) -> list[RateClaim]:
     return list(claim.by_class.values()) or [claim]
 
 
 def _upper(measured: float | None) -> float:
     return 1.0 if measured is None else measured
-
-
-def verdict_of(met: bool, missed: bool) -> Verdict:
-    return "refuted" if missed else "certified" if met else "undecided"
-
-
-def together(verdicts: Iterable[Verdict]) -> Verdict:
-    found = set(verdicts)
-    return verdict_of(found == {"certified"}, "refuted" in found)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.base.arrays import Flags, Integers, occurs_in, repeats_earlier, same_members, scrambled
+from certify.record.check import Grouping
 from certify.record.fit import Calibration
-from certify.record.observed import Grouping
 
 MOST_REUSED = 0.25  # with a greater share, a bound that holds at any θ is the cheaper
 NO_KEYS: Integers = np.empty(0, np.uint64)

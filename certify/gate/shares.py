@@ -11,7 +11,7 @@ from certify.base.text import rounded_down, rounded_up
 from certify.gate.designs import Design
 from certify.rates.binomial import rows_needed
 from certify.rates.retention import joint_rank
-from certify.record.observed import Tally
+from certify.record.check import Tally
 from certify.record.parts import BasisName, ClaimBound
 
 # The parts of η that a calibration may spend, and still leave at least half for the other claims.

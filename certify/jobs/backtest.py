@@ -23,9 +23,9 @@ from certify.jobs.settings import resolve
 from certify.jobs.views import quick_to_read, view
 from certify.models.model import Model
 from certify.rates.binomial import rate_upper
-from certify.record.certificate import Certificate
-from certify.record.claims import Claim
+from certify.record.check import RateClaim
 from certify.record.parts import BasisName, Record
+from certify.report.certificate import Certificate
 
 UNSEEN_ROWS = 20  # the fewest that a class must have left over
 _UNSEEN_SHARE, _MOST_UNSEEN = 10, 10_000  # a tenth of the legacy rows judges retention
@@ -274,7 +274,7 @@ def _without_a_copy(model: Model, rows: Rows, given: Integers) -> Model:
     )
 
 
-def _outcome(claim: Claim, successes: Flags) -> Measured:
+def _outcome(claim: RateClaim, successes: Flags) -> Measured:
     count, unseen = int(successes.sum()), len(successes)
     return Measured(
         rate=count / unseen if unseen else 1.0,  # every row was a copy of an example, and fired

@@ -16,7 +16,7 @@ from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.views import view
 from certify.models.model import Model
 from certify.rates.binomial import calibration_rank, rows_needed
-from certify.record.settings import Settings
+from certify.record.check import Settings
 from certify.scoring.corrector import Corrector
 from certify.scoring.episodes import Cast, Stage
 

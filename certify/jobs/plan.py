@@ -20,10 +20,9 @@ from certify.jobs.learning_curve import Curve, learning_curve
 from certify.models.model import Model
 from certify.paper.study import no_study
 from certify.rates.binomial import rate_lower, rows_needed
+from certify.record.check import Observed, Settings, Tally
 from certify.record.fit import Calibration
-from certify.record.observed import Observed, Tally
 from certify.record.parts import Record, TradePoint
-from certify.record.settings import Settings
 from certify.training import sample_size
 from certify.training.history import Memory
 

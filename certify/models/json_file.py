@@ -15,7 +15,7 @@ import numpy as np
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.models.model import Model
-from certify.record.certificate import checksum, without_repeats
+from certify.record.parts import checksum, without_repeats
 from certify.scoring.corrector import Corrector, ExplicitProjection
 from certify.scoring.roundoff import norms_above, roundoff
 from certify.scoring.space import Scale, UnitLength

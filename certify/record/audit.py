@@ -1,15 +1,13 @@
 """The certificate of an audit. Its fields are its JSON."""
 
 import json
-from typing import Any, Final, Literal
+from typing import Any, Literal
 
 import msgspec
 
-from certify.migrations import PickledAsJson
-from certify.record.certificate import EXIT_CODES
+from certify.record.claim import Claim
 from certify.record.parts import Record, Verdict
 
-FORMAT: Final = 3
 # One letter for each counted row. It is a capital where the row helped to make the change.
 FIXED, BROKEN, NEITHER, BARE_NO, SKIPPED, UNSETTLED = "f", "b", "n", "w", "s", "u"
 DOUBTED = "d"  # the proposed answer is right, and the current one may be another spelling of it
@@ -114,14 +112,18 @@ class AuditJudgement(Record, frozen=True, kw_only=True):
     error_rates: dict[str, float]
 
     @property
-    def claims(self) -> dict[str, AuditClaim]:
-        names = ("net_gain", "precision", "retention", "typical_group")
-        return {name: claim for name in names if (claim := getattr(self, name))}
+    def claims(self) -> tuple[Claim, ...]:
+        """Each field that is an `AuditClaim`."""
+        return tuple(
+            Claim(name, each.verdict, each.required, each.lower, each.upper)
+            for name, each in msgspec.structs.asdict(self).items()
+            if isinstance(each, AuditClaim)
+        )
 
     @property
     def held_back(self) -> bool:
         """Whether it would pass, but for a doubt that no label can lift."""
-        met = all(claim.verdict in (None, "certified") for claim in self.claims.values())
+        met = all(claim.verdict in (None, "certified") for claim in self.claims)
         return met and bool(set(self.doubts) - {"repeats"})
 
 
@@ -191,9 +193,7 @@ class LabelsNeeded(Record, frozen=True, kw_only=True):
     fewest: int | None
 
 
-class Audit(PickledAsJson, AuditJudgement, frozen=True, kw_only=True):
-    """What `audit` returns. Its attributes are the JSON's fields, listed in docs/formats.md."""
-
+class AuditRecord(AuditJudgement, frozen=True, kw_only=True):
     format: Literal[2, 3]
     kind: Literal["audit"]
     outcomes: str
@@ -212,10 +212,6 @@ class Audit(PickledAsJson, AuditJudgement, frozen=True, kw_only=True):
     checksum: str = ""
 
     @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
-
-    @property
     def settings(self) -> AuditSettings:
         return AuditSettings(
             min_gain=self.net_gain.required,
@@ -227,11 +223,3 @@ class Audit(PickledAsJson, AuditJudgement, frozen=True, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
         return {"format": self.format, "kind": self.kind} | json.loads(msgspec.json.encode(self))
-
-    def __str__(self) -> str:
-        from certify.render.terminal import as_plain_text
-
-        return as_plain_text(self)
-
-    def __repr__(self) -> str:
-        return f"<Audit: {self.verdict}, net gain ≥ {self.net_gain.lower}>"

@@ -1,9 +1,14 @@
-"""What a certificate stores of the paper's assumptions."""
+"""What a certificate stores of the paper's assumptions, and of the transfer bound."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from certify.record.parts import Parameter, Reading, Record
+
+ASSUMES = (
+    "The new class is like a random large legacy class and absent from their rows; its examples "
+    "are random; no one class sways the space or θ. Confidence is over classes, not for this one."
+)
 
 
 class Direction(Record, frozen=True, kw_only=True):
@@ -113,3 +118,19 @@ class Declared:
     new: DeclaredSet | None = None
     offset: float = 0.0  # b_X
     reading: Reading = "volume"
+
+
+class Transfer(Record, frozen=True, kw_only=True):
+    """The legacy classes' episodes, in brief. `prediction` and `errors` are in probits."""
+
+    shots: int  # different rows in the support
+    classes: int  # legacy classes that took part
+    large_classes: int  # those with enough rows, read or not
+    class_limit: int  # the most that are read at this width and size of support
+    episodes: int = 0  # for each class
+    thresholds: Literal["calibrated", "any"] | None = None  # those that the bound holds for
+    prediction: float | None = None
+    errors: tuple[float, ...] = ()  # the largest, in falling order
+    reason: str | None = None  # why no number of classes would do
+    warning: str | None = None
+    contaminated: bool = False  # whether some legacy rows look like the new class

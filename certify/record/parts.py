@@ -1,9 +1,13 @@
 """The parts of a certificate that several stages share. Their fields are its JSON."""
 
-from typing import Literal
+import hashlib
+import json
+from typing import Any, Final, Literal
 
 import msgspec
 
+FORMAT: Final = 3  # of both kinds of certificate
+FORMATS = (1, 2, 3)
 Verdict = Literal["certified", "refuted", "undecided"]
 BasisName = Literal["iid", "declared", "transfer", "estimated"]
 Reading = Literal["mass", "volume"]
@@ -113,3 +117,25 @@ class Source(Record, frozen=True, kw_only=True):
     ids: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
+
+
+def checksum(document: dict[str, Any]) -> str:
+    """SHA-256 of a certificate's other fields. It shows an edit; it is not a signature."""
+    content = _canonical({key: value for key, value in document.items() if key != "checksum"})
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _canonical(value: Any) -> Any:
+    """Tools such as jq write 1.0 as 1, which is no edit."""
+    if isinstance(value, dict):
+        return {key: _canonical(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Readers differ on which of two equal keys wins, so one could hide behind the checksum."""
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return fields

@@ -1,1 +1,1 @@
-"""Showing results. Nothing here computes a bound."""
+"""What each job other than `check` and `audit` prints."""

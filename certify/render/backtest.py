@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import RenderableType
-from rich.text import Text
-
 from certify.base.text import rounded_down
 from certify.jobs.backtest import Backtest, BoundRecord
 from certify.render.simulation import save_plot
-from certify.render.tables import TextTable
-from certify.render.terminal import grid
+from certify.report.page import TextTable
+from certify.report.terminal import Part, styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,12 +22,12 @@ _KEY = (
 _RIGHT, _CLOSE, _WRONG = "#0072b2", "#e69f00", "#b2182b"
 
 
-def screen(result: Backtest) -> Iterator[RenderableType]:
-    yield Text(_title(result), "bold")
+def screen(result: Backtest) -> Iterator[Part]:
+    yield styled(_title(result), "bold")
     if result.grouped:
-        yield Text("Counts are of groups: each has equal weight, and one role in a trial.", "dim")
+        yield styled("Counts are of groups: each has equal weight, and one role in a trial.", "dim")
     if result.small_classes:
-        yield Text(f"Too small to play the new class: {result.small_classes:,} more.", "dim")
+        yield styled(f"Too small to play the new class: {result.small_classes:,} more.", "dim")
     for claim in ("recall", "retention"):
         required, median = (getattr(result, f"{key}_{claim}") for key in ("min", "median"))
         summaries = [each for each in result.bounds if each.claim == claim]
@@ -39,8 +36,8 @@ def screen(result: Backtest) -> Iterator[RenderableType]:
             *(f"{each.bound} was unavailable: {each.reason}" for each in summaries if each.reason),
         )
         header = (f"{claim.capitalize()} ≥ {required}", "rests on", "trials", "median", *_COLUMNS)
-        yield from ("", *grid(TextTable(header, [_row(each) for each in summaries], notes)))
-    yield from ("", Text(_KEY, "dim"))
+        yield from ("", TextTable(header, [_row(each) for each in summaries], notes))
+    yield from ("", styled(_KEY, "dim"))
 
 
 def draw(result: Backtest, path: Path) -> None:

@@ -4,14 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from rich.console import RenderableType
-from rich.text import Text
-
 from certify.base.text import printable
 from certify.jobs.discover import Candidate, Discovery
-from certify.render.html import framed
-from certify.render.sections import as_percent
-from certify.render.terminal import titled
+from certify.report.html import framed
+from certify.report.page import as_percent
+from certify.report.terminal import Part, titled
 
 _ON_SCREEN, _MESSAGES, _TYPICAL = 5, 3, 5
 _EDIT = (
@@ -20,20 +17,18 @@ _EDIT = (
 )
 
 
-def screen(found: Discovery, files: Sequence[str]) -> Iterator[RenderableType]:
+def screen(found: Discovery, files: Sequence[str]) -> Iterator[Part]:
     standing = sum(each.stands_out for each in found.candidates)
-    mark = Text(" FOUND " if standing else " NONE ", f"bold reverse {_colour(standing > 0)}")
-    yield titled(mark, Text(_headline(found), "bold"))
-    yield titled("", Text(printable(_basis(found)), "dim"))
+    mark, colour = " FOUND " if standing else " NONE ", f"reverse {_colour(standing > 0)}"
+    yield titled(mark, _headline(found), "bold", colour)
+    yield titled("", _basis(found), "dim")
     shown = found.candidates[: max(_ON_SCREEN, standing)]
     for number, each in enumerate(shown, 1):
-        summary = Text.assemble((_status(each), _colour(each.stands_out)), ": ")
-        yield ""
-        yield titled(f"{number:>2}", summary.append(printable(_summary(each))))
+        summary = f"{_status(each)}: {_summary(each)}"
+        yield from ("", titled(f"{number:>2}", summary, colour=_colour(each.stands_out)))
         for message in each.messages[:_MESSAGES]:
-            line = Text(" " * 14 + printable(" ".join(message.split())))
-            line.no_wrap, line.overflow = True, "ellipsis"
-            yield line
+            line = " ".join(message.split())
+            yield titled("", line[:85] + "…" * (len(line) > 85), indent=14)
     yield ""
     if more := len(found.candidates) - len(shown):
         yield titled("More", f"{more} weaker: see {' or '.join(files) or '-o found.html'}.")

@@ -3,14 +3,11 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from rich.console import RenderableType
-from rich.text import Text
-
 from certify.jobs.export import Export
-from certify.render.terminal import titled
+from certify.report.terminal import Part, titled
 
 
-def screen(result: Export, models: Sequence[str]) -> Iterator[RenderableType]:
+def screen(result: Export, models: Sequence[str]) -> Iterator[Part]:
     digests = " ".join(digest[:12] for digest in result.correctors)
     yield titled("Wrote", f"{result.path}: {result.size / 1000:,.1f} kB, corrector {digests}")
     if result.format == "onnx":
@@ -32,6 +29,6 @@ def screen(result: Export, models: Sequence[str]) -> Iterator[RenderableType]:
         f"on {result.stored_rows:,} stored rows and {result.near_rows:,} points beside θ: no "
         f"certain decision differs, and no score by more than {result.largest_gap:.2g}",
     )
-    yield titled(Text("Privacy", "bold yellow" if result.rows_held else "bold"), result.privacy)
+    yield titled("Privacy", result.privacy, colour="yellow" * bool(result.rows_held))
     command = ["certify", "verify", "CERTIFICATE", *models, "--export", result.path]
     yield titled("Next", shlex.join(command))

@@ -4,17 +4,15 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rich.console import RenderableType
-
 from certify.models.model import Model
 from certify.models.provenance import Provenance
 from certify.record.fit import FitRecord
-from certify.render.tables import candidate_table
-from certify.render.terminal import grid, titled
-from certify.render.wording import as_percent
+from certify.report.page import as_percent
+from certify.report.paper import candidate_table
+from certify.report.terminal import Part, titled
 
 
-def screen(model: Model, path: str, given: Mapping[str, Any]) -> Iterator[RenderableType]:
+def screen(model: Model, path: str, given: Mapping[str, Any]) -> Iterator[Part]:
     """`given` are the options of the command."""
     assert model.provenance is not None
     record, space = model.provenance.record, model.corrector.space
@@ -39,7 +37,7 @@ def screen(model: Model, path: str, given: Mapping[str, Any]) -> Iterator[Render
     kernel = ", ".join([space.kernel.name, *space.notes])
     yield titled("Kernel", f"{kernel}; θ = {record.theta:.4g}")
     if record.candidates and "kernel" in given:  # whoever asks for `auto` wants the comparison
-        yield from ("", *grid(candidate_table(record.candidates)))
+        yield from ("", candidate_table(record.candidates))
     yield from ("", *_next(model, record, [*given.get("after", ()), path], given))
 
 
@@ -80,7 +78,7 @@ def _legacy_rows(model: Model, source: Provenance) -> str:
 
 def _next(
     model: Model, record: FitRecord, stack: list[str], given: Mapping[str, Any]
-) -> Iterator[RenderableType]:
+) -> Iterator[Part]:
     """The commands repeat the flags that decide how the log is ordered."""
     words = [word for file in given.get("log", ["LOG"]) for word in ("--log", file)]
     columns = given["columns"]

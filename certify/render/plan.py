@@ -2,26 +2,24 @@
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-from rich.text import Text
-
-from certify.base.text import printable, rounded_down
+from certify.base.text import rounded_down
 from certify.jobs.plan import HoldOut, Outlook, Plan, RowPlan, Shots
-from certify.render.sections import as_percent
-from certify.render.tables import TextTable
-from certify.render.terminal import grid
+from certify.report.page import TextTable, as_percent
+from certify.report.terminal import Part, styled
 
 
-def screen(plan: Plan) -> Iterator[RenderableType]:
+def screen(plan: Plan) -> Iterator[Part]:
     chance, confidence = as_percent(plan.chance), as_percent(plan.confidence)
-    yield Text(f"For a {chance} chance of certifying each claim at {confidence} confidence", "bold")
+    yield styled(
+        f"For a {chance} chance of certifying each claim at {confidence} confidence", "bold"
+    )
     if plan.grouped:
         yield (
             "The rows come in groups, and one random row stands for each. So every count below is "
             "of groups: more rows from the same groups add nothing, and a split takes whole groups."
         )
     recall, retention = plan.recall, plan.retention
-    weakest = f" (for each class; {printable(recall.label)} is the weakest)" if recall.label else ""
+    weakest = f" (for each class; {recall.label} is the weakest)" if recall.label else ""
     sections = {
         f"Held-out rows, for recall ≥ {recall.required}{weakest}": _rows("recall", recall),
         f"Legacy rows, for retention ≥ {retention.required}": _rows("retention", retention),
@@ -31,10 +29,10 @@ def screen(plan: Plan) -> Iterator[RenderableType]:
     }
     for title, section in sections.items():
         if parts := list(section):
-            yield from ("", Text(title, "bold cyan"), *parts)
+            yield from ("", styled(title, "bold cyan"), *parts)
 
 
-def _rows(claim: str, rows: RowPlan) -> Iterator[RenderableType]:
+def _rows(claim: str, rows: RowPlan) -> Iterator[Part]:
     if not rows.required:
         yield "Nothing is required."
         return
@@ -50,10 +48,10 @@ def _rows(claim: str, rows: RowPlan) -> Iterator[RenderableType]:
     header = (f"if true {claim} is", *(f"{each.rate:.12g}" for each in rows.scenarios))
     fresh = ("fresh rows", *(_count(each.rows) for each in rows.scenarios))
     misses = ("misses allowed", *(_count(each.misses, "-") for each in rows.scenarios))
-    yield from grid(TextTable(header, [fresh, misses]))
+    yield TextTable(header, [fresh, misses])
 
 
-def _outlook(claim: str, outlook: Outlook, required: float, subject: str) -> Text:
+def _outlook(claim: str, outlook: Outlook, required: float, subject: str) -> str:
     places = max(3, len(f"{required:f}".rstrip("0")))
     start = {
         "given": f"You expect a {claim} of {outlook.rate}.",
@@ -71,10 +69,10 @@ def _outlook(claim: str, outlook: Outlook, required: float, subject: str) -> Tex
             f"With a {outlook.chance_short:.0%} chance that it falls short, no number of rows "
             "passes often enough."
         )
-    return Text.assemble(start, " ", (end, "bold"))
+    return f"{start} {end}"
 
 
-def _split(split: HoldOut) -> Iterator[RenderableType]:
+def _split(split: HoldOut) -> Iterator[Part]:
     if split.held_out is None:
         yield (
             f"A split takes at least {split.fewest_examples:,} examples, and there are "
@@ -90,7 +88,7 @@ def _split(split: HoldOut) -> Iterator[RenderableType]:
         yield f"At the recall above, that passes with a chance of {split.chance:.0%}."
 
 
-def _shots(plan: Plan, shots: Shots) -> Iterator[RenderableType]:
+def _shots(plan: Plan, shots: Shots) -> Iterator[Part]:
     if shots.reason:
         yield shots.reason
         return
@@ -100,7 +98,7 @@ def _shots(plan: Plan, shots: Shots) -> Iterator[RenderableType]:
         else f"{shots.classes} legacy classes playing the new one, which may be harder or easier"
     )
     yield f"From {source}, with θ placed anew for each."
-    yield Text(_shots_advice(shots), "bold")
+    yield styled(_shots_advice(shots), "bold")
     header = ("shots", "median recall", f"{as_percent(plan.chance)} reach", "held-out rows")
     lines: list[tuple[str, ...]] = [
         (
@@ -111,7 +109,7 @@ def _shots(plan: Plan, shots: Shots) -> Iterator[RenderableType]:
         )
         for point in shots.curve
     ]
-    yield from grid(TextTable(header, lines))
+    yield TextTable(header, lines)
     if shots.source == "examples":
         yield "If you change the corrector because of this, certify it on fresh held-out rows."
 
@@ -131,7 +129,7 @@ def _shots_advice(shots: Shots) -> str:
     return f"The fewest labels that pass: {shots.needed} to fit on, and {held_out:,} to hold out."
 
 
-def _trade_off(plan: Plan) -> Iterator[RenderableType]:
+def _trade_off(plan: Plan) -> Iterator[Part]:
     yield (
         f"All these bounds hold together at {as_percent(plan.confidence)}, so you may pick θ from "
         "them. That makes them lower than the bounds of `check` for one θ."
@@ -147,7 +145,7 @@ def _trade_off(plan: Plan) -> Iterator[RenderableType]:
         )
         for point in plan.trade_off
     ]
-    yield from grid(TextTable(("θ", "recall ≥", "retention ≥", ""), lines))
+    yield TextTable(("θ", "recall ≥", "retention ≥", ""), lines)
     if plan.theta is not None:
         yield f"The counts above are at θ = {plan.theta:.6g}."
     for claim, rows in ("recall", "held-out"), ("retention", "legacy"):

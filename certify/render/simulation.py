@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from rich.console import RenderableType
-from rich.text import Text
 
 from certify.base.errors import InputError
 from certify.base.text import rounded_down, rounded_up
 from certify.base.workers import SHARED_STATE
 from certify.files.atomic import replacing
 from certify.paper.simulation import Finding, Run, WorldFindings
-from certify.render.tables import TextTable
-from certify.render.terminal import grid
+from certify.report.page import TextTable
+from certify.report.terminal import Part, styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,24 +49,24 @@ def _figures(comparison: Finding) -> tuple[str, str, str]:
     return f"{comparison.bound:.3f}", f"{comparison.rate:.3f}", interval
 
 
-def screen(run: Run) -> Iterator[RenderableType]:
-    yield Text(
+def screen(run: Run) -> Iterator[Part]:
+    yield styled(
         f"{len(run.outcomes):,} configurations × {run.episodes:,} episodes, seed {run.seed}. "
         f"The intervals are exact, and all hold together at {run.confidence:.1%}. "
         "Each row's bound and rate are those of its closest call."
     )
     rows = summary(run, lambda outcome, comparison: comparison.statement)
     rows += summary(run, lambda outcome, comparison: f"{outcome.configuration.kernel} kernel")
-    yield from ("", *grid(TextTable(("Statement", *COLUMNS), rows)), "")
+    yield from ("", TextTable(("Statement", *COLUMNS), rows), "")
     violations = [(o, c) for o in run.outcomes for c in o.comparisons if c.status == "violated"]
     violations.sort(key=lambda pair: pair[1].high - pair[1].bound)
     for outcome, comparison in violations[:_SHOWN_VIOLATIONS]:
         bound, rate, _ = _figures(comparison)
-        yield Text(f"{comparison.statement} claims {bound}, got {rate}: {outcome.configuration}")
+        yield styled(f"{comparison.statement} claims {bound}, got {rate}: {outcome.configuration}")
     if len(violations) > _SHOWN_VIOLATIONS:
-        yield Text(f"and {len(violations) - _SHOWN_VIOLATIONS:,} more; --format json has all.")
+        yield styled(f"and {len(violations) - _SHOWN_VIOLATIONS:,} more; --format json has all.")
     verdict = f"{run.violated:,} violated" if run.violated else "No violation"
-    yield Text(
+    yield styled(
         f"{verdict}; {run.respected:,} respected; {run.vacuous:,} vacuous, and so not tested.",
         style="bold red" if run.violated else "bold green",
     )

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 import msgspec
-from rich.console import RenderableType
-from rich.text import Text
 
 from certify.jobs.verify.verification import Verification
-from certify.render.terminal import titled
+from certify.report.terminal import Part, titled
 
 _DIFFERENCES_SHOWN = 40
 
@@ -16,16 +14,16 @@ def as_json(result: Verification) -> str:
     return msgspec.json.format(msgspec.json.encode(result)).decode()
 
 
-def screen(result: Verification) -> Iterator[RenderableType]:
+def screen(result: Verification) -> Iterator[Part]:
     if result.authentic:
         extent = ", as far as it was checked" if result.unchecked else ""
-        mark = Text(" AUTHENTIC ", "bold reverse green")
-        yield titled(mark, f"Nothing differs{extent}. The certificate's verdict: {result.verdict}.")
+        said = f"Nothing differs{extent}. The certificate's verdict: {result.verdict}."
+        yield titled(" AUTHENTIC ", said, colour="reverse green")
     else:
         problem = "The certificate is not authentic."
         if all(each.field.startswith("export.") for each in result.differences):
             problem = "The exported file is not this model's own export."
-        yield titled(Text(" FAILED ", "bold reverse red"), problem)
+        yield titled(" FAILED ", problem, colour="reverse red")
     found = [f"{each.field} {each.problem}" for each in result.differences]
     if (hidden := len(found) - _DIFFERENCES_SHOWN) > 0:
         found[_DIFFERENCES_SHOWN:] = [f"and {hidden:,} more; see --format json"]

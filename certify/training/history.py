@@ -19,8 +19,8 @@ from certify.gate.ledger import NO_KEYS, Ledger, Lineage, Role
 from certify.models import provenance
 from certify.models.model import Model
 from certify.record.audit import AuditDoubt, Prefix
+from certify.record.check import Grouping
 from certify.record.fit import Calibration
-from certify.record.observed import Grouping
 from certify.scoring.kernels import Cosine
 from certify.scoring.space import Space
 

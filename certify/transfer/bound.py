@@ -13,8 +13,8 @@ from flint import arb
 
 from certify.base.arrays import Floats, Integers
 from certify.rates.rounding import exact, float_below, precision
+from certify.record.paper import Transfer
 from certify.record.parts import ClaimBound
-from certify.record.transfer import Transfer
 
 FLOOR = 0.25  # nothing at or below this is claimed, so errors down there cost nothing
 _SLACK = 1e-9  # far above the error of scipy's betainc and ndtri at these sizes

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from certify.base.arrays import Floats, Integers
 from certify.base.labels import Labels
 from certify.files.copies import copy_radius, originals, sketches
-from certify.record.transfer import Transfer
+from certify.record.paper import Transfer
 from certify.scoring.corrector import Corrector
 from certify.scoring.episodes import Cast, Played, Stage
 from certify.scoring.kernels import Laplacian

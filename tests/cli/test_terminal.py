@@ -20,18 +20,19 @@ def test_each_example_fits_one_screen_with_its_verdict_first(run, name, verdict,
     lines = result.stdout.splitlines()
     assert (result.exit_code, lines[0].split()[0]) == (code, verdict)
     assert max(map(len, lines)) <= 100
-    assert len(lines) <= 45
+    assert len(lines) <= 25
     assert "\x1b" not in result.stdout
-    titles = ["Recall", "Retention", "Break-even", "Worst", "Parameters", "Monte", "Next"]
-    assert [line.split()[0] for line in lines if line[:1].isalpha()] == titles
+    titles = ["Recall", "Retention", "Break-even", "Worst", "Next", "The"]
+    assert [line.split()[0] for line in lines if line[:1].isalpha()][:6] == titles
     assert (EXAMPLES / f"{name}.npz").stat().st_size < 10**6
 
 
 def test_printed_digits_round_against_the_claim():
     assert (rounded_down(0.99996), rounded_up(0.00001)) == ("0.9999", "0.0001")
-    assert (percent_down(0.93199), percent_up(0.93191)) == ("93.19%", "93.20%")
-    assert (percent_down(0.999996), percent_down(-0.012341)) == ("99.99960%", "-1.24%")
-    assert percent_down(1 - 2**-53) == "99.99999999%"
+    assert (percent_down(0.93199), percent_up(0.93101)) == ("93.1%", "93.2%")
+    assert (percent_down(0.99099), percent_down(-0.012341)) == ("99.09%", "-1.3%")
+    assert (percent_down(1 - 2**-53), percent_up(1 - 2**-53)) == ("99.9999%", "100%")
+    assert (percent_down(4e-7), percent_up(1e-15)) == ("0.000040%", "0.00000001%")
 
 
 def test_an_internal_fault_is_not_a_verdict(run, monkeypatch):
@@ -55,7 +56,10 @@ def test_an_interrupt_leaves_no_output(run, monkeypatch, tmp_path):
     ("arguments", "unneeded"),
     [
         (["--help"], {"numpy", "rich"}),
-        (["check", EXAMPLES / "model.npz"], {"sklearn", "scipy.stats", "matplotlib", "pyarrow"}),
+        (
+            ["check", EXAMPLES / "model.npz"],
+            {"sklearn", "scipy.stats", "matplotlib", "pyarrow", "rich"},
+        ),
     ],
 )
 def test_heavy_libraries_are_imported_only_where_they_are_used(arguments, unneeded):

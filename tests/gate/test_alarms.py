@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from certify.gate.alarms import alarm, window_share, worst_window
-from certify.record.observed import Window
+from certify.record.check import Window
 
 
 def share(start):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certify.gate.counting import repairs, tally, tally_by
-from certify.record.observed import Repairs, Tally
+from certify.record.check import Repairs, Tally
 
 # Sure, possible, repeats; and what the row adds to each pair of successes and trials.
 WORTH = {

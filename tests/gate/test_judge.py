@@ -25,8 +25,8 @@ from scipy import stats
 from certify.gate.alarms import window_share
 from certify.gate.evidence import claim_shares
 from certify.gate.judge import judge
+from certify.record.check import Disagreements, Window
 from certify.record.fit import Calibration
-from certify.record.observed import Disagreements, Window
 
 NEW = {"certified": tally(48, 50), "undecided": tally(40, 50), "refuted": tally(30, 50)}
 LEGACY = {"certified": tally(999, 1000), "undecided": tally(99, 100), "refuted": tally(90, 100)}

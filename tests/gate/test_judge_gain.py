@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from certify.gate.judge import judge
+from certify.record.check import Repairs
 from certify.record.fit import Calibration
-from certify.record.observed import Repairs
 
 NEW, LEGACY = tally(48, 50), tally(997, 1000)
 FREE = {"min_recall": 0, "min_retention": 0}

@@ -14,7 +14,7 @@ import certify
 from certify import InputError
 from certify.gate.judge import judge
 from certify.jobs.check.theory import stated_evidence
-from certify.record.observed import Tally
+from certify.record.check import Tally
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from worlds import axis_model, rows_scoring, traffic, users
 import certify
 from certify.jobs.check.new_rows import observe_patch
 from certify.jobs.samples import Given, open_samples
-from certify.render.summary import sentences
+from certify.report.summary import sentences
 from certify.training.history import Memory
 
 

@@ -6,7 +6,7 @@ from plain import plain_fit
 from worlds import WIDTH, axis_model, rows_scoring, traffic
 
 import certify
-from certify.record.certificate import checksum
+from certify.record.parts import checksum
 
 
 @pytest.fixture

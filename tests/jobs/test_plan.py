@@ -10,7 +10,7 @@ from certify.jobs.plan import Plan
 from certify.models.model import load
 from certify.rates.binomial import rate_lower, rate_lower_any_threshold, rows_needed
 from certify.render.plan import screen
-from certify.render.terminal import show
+from certify.report.terminal import show
 
 WIDTH = 24
 

@@ -15,7 +15,8 @@ from certify import verify
 from certify.gate.judge import judge
 from certify.jobs.check.theory import stated_evidence
 from certify.jobs.verify.differences import field_name, leaves
-from certify.record.certificate import Certificate, checksum
+from certify.record.parts import checksum
+from certify.report.certificate import Certificate
 
 ALL_NEW_CAUGHT = {"successes": 90, "trials": 90, "upper_successes": 90, "upper_trials": 90}
 

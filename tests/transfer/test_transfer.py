@@ -14,7 +14,7 @@ import certify
 from certify.base.labels import Labels
 from certify.models.provenance import FIT_KEYS
 from certify.record.fit import Taught
-from certify.record.transfer import ASSUMES, Transfer
+from certify.record.paper import ASSUMES, Transfer
 from certify.scoring.episodes import Played
 from certify.transfer import bound
 from certify.transfer.bound import has_inputs, transfer_bound

@@ -20,8 +20,6 @@ from certify.record.audit import (
     BARE_NO,
     BROKEN,
     FIXED,
-    FORMAT,
-    Audit,
     AuditedPatch,
     AuditGroups,
     AuditSettings,
@@ -31,7 +29,8 @@ from certify.record.audit import (
     Look,
     WrongRow,
 )
-from certify.record.certificate import checksum
+from certify.record.parts import FORMAT
+from certify.report.certificate import Audit
 
 _BROKEN_SHOWN, _CELL_SHOWN = 50, 300
 _LOOKS = 40
@@ -81,7 +80,7 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
             "python-flint": flint.__version__,
         },
     )
-    return replace(certificate, checksum=checksum(certificate.to_dict()))
+    return certificate.sealed()
 
 
 def groups_within(groups: AuditGroups, end: int) -> AuditGroups:

@@ -21,7 +21,7 @@ from certify.jobs.settings import require_count, resolve_audit
 from certify.jobs.teach import ROUND_ROWS, Questions
 from certify.models.model import Model, ModelSource
 from certify.models.stack import load_stack
-from certify.record.audit import Audit
+from certify.report.certificate import Audit
 
 Models = ModelSource | Sequence[ModelSource] | None
 Names = str | Sequence[str]

@@ -7,10 +7,8 @@ from certify.base.errors import error_budget
 from certify.base.text import percent_down, percent_up
 from certify.gate.evidence import Evidence
 from certify.rates import binomial
-from certify.record.claims import Claim, Judgement
-from certify.record.observed import Repairs
+from certify.record.check import Judgement, RateClaim, Repairs, Settings
 from certify.record.parts import ClaimBound
-from certify.record.settings import Settings
 from certify.training import sample_size
 
 _PROBABLY = 0.8
@@ -51,11 +49,11 @@ def _lacks_labels(judgement: Judgement) -> bool:
     return repairs or "undecided" in (judgement.recall.verdict, judgement.retention.verdict)
 
 
-def _claims(judgement: Judgement) -> dict[str, Claim]:
+def _claims(judgement: Judgement) -> dict[str, RateClaim]:
     return {"recall": judgement.recall, "retention": judgement.retention}
 
 
-def _rows_to_settle(claim: Claim, eta: Fraction) -> int | None:
+def _rows_to_settle(claim: RateClaim, eta: Fraction) -> int | None:
     measured = claim.bounds["measured"]
     if not measured.trials:
         return binomial.rows_needed(claim.required, eta)
@@ -146,7 +144,7 @@ def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int])
         yield from _without_new_rows(judgement.recall, evidence)
 
 
-def _without_new_rows(recall: Claim, evidence: Evidence) -> Iterator[str]:
+def _without_new_rows(recall: RateClaim, evidence: Evidence) -> Iterator[str]:
     shots, eta = evidence.model.k, error_budget(evidence.settings.confidence)
     if not recall.by_class and (rows := sample_size.advise_holdout(shots, recall.required, eta)):
         yield f"Or split the {shots} examples at random: fit on {shots - rows}, hold out {rows}."

@@ -27,10 +27,9 @@ from certify.jobs.check.theory import (
 from certify.jobs.samples import Samples
 from certify.models.model import Model
 from certify.paper.study import Study, no_study
-from certify.record.certificate import FORMAT, Certificate
-from certify.record.observed import Disagreements, Observed, Tally
-from certify.record.parts import ModelSummary
-from certify.record.settings import Settings
+from certify.record.check import Disagreements, Observed, Settings, Tally
+from certify.record.parts import FORMAT, ModelSummary
+from certify.report.certificate import Certificate
 from certify.scoring.corrector import exact_twin
 from certify.training.contamination import contamination_warning
 from certify.training.history import Memory

@@ -21,9 +21,8 @@ from certify.models.model import Model, ModelSource, read_about
 from certify.models.stack import load_stack
 from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES
-from certify.record.certificate import Certificate, Change, checksum, read_certificate
-from certify.record.claims import Claim
-from certify.record.settings import Settings
+from certify.record.check import Change, RateClaim, Settings
+from certify.report.certificate import Certificate, read_certificate
 
 
 def check(
@@ -110,13 +109,12 @@ def check(
         certificate = certify_stack(models, samples, settings, about, workers, stale=stale)
     if new is not None:
         require_not_suspects(models[-1], samples.new[-1], samples.legacy, certificate.suspects)
-    certificate = msgspec.structs.replace(
+    return msgspec.structs.replace(
         certificate,
         replaced=replaced_keys(models, *given),
         sources=sources_read(samples, *given),
         changes=None if since is None else changes_since(since, certificate),
-    )
-    return msgspec.structs.replace(certificate, checksum=checksum(certificate.to_dict()))
+    ).sealed()
 
 
 def _require_coherent(models: Sequence[Model], legacy: Rows | None, settings: Settings) -> None:
@@ -161,10 +159,9 @@ def changes_since(earlier: Certificate, current: Certificate) -> tuple[Change, .
 
 
 def _facts(certificate: Certificate) -> dict[str, str]:
-    patches = (*certificate.earlier_patches, certificate.model)
     facts = {
         "verdict": certificate.verdict,
-        "corrector": " ".join(str(patch.digests["corrector"])[:8] for patch in patches),
+        "corrector": " ".join(str(patch.digests["corrector"])[:8] for patch in certificate.patches),
         "confidence": str(certificate.confidence),
         **_claim_facts("recall", certificate.recall),
         **_claim_facts("retention", certificate.retention),
@@ -178,7 +175,7 @@ def _facts(certificate: Certificate) -> dict[str, str]:
     return facts
 
 
-def _claim_facts(name: str, claim: Claim) -> dict[str, str]:
+def _claim_facts(name: str, claim: RateClaim) -> dict[str, str]:
     text, measured = f"≥ {rounded_down(claim.lower)}", claim.bounds["measured"]
     if measured.upper is not None:
         text = f"{rounded_down(claim.lower)} to {rounded_up(measured.upper)}"

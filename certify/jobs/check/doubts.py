@@ -19,7 +19,7 @@ from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.jobs.samples import Samples
 from certify.models.model import Model
-from certify.record.claims import Judgement
+from certify.record.check import Judgement
 from certify.record.fit import Calibration, Seen
 from certify.record.parts import Doubt
 from certify.scoring.corrector import Corrector

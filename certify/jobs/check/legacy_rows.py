@@ -19,9 +19,8 @@ from certify.jobs.check.scan import IN_DOUBT, LegacyCounts, Scan, Scanner, count
 from certify.jobs.samples import column_digests
 from certify.models.stack import stack_at
 from certify.rates.binomial import calibration_rank
+from certify.record.check import Grouping, Settings, Window
 from certify.record.fit import Calibration, Seen
-from certify.record.observed import Grouping, Window
-from certify.record.settings import Settings
 from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Stack, clear_above
 from certify.training.calibrate import clearances, threshold_sparing

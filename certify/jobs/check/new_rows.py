@@ -15,8 +15,7 @@ from certify.gate.counting import tally_by
 from certify.gate.ledger import Ledger
 from certify.jobs.samples import column_digests
 from certify.models.model import Model
-from certify.record.observed import Grouping, Tally, Window
-from certify.record.settings import Settings
+from certify.record.check import Grouping, Settings, Tally, Window
 from certify.scoring.decider import Batch, Patch, Stack
 from certify.training.history import Memory, enter_new
 

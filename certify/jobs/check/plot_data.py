@@ -13,9 +13,8 @@ from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.paper.study import Study
 from certify.rates.binomial import rate_lower_any_threshold
-from certify.record.certificate import Histogram, Plots
+from certify.record.check import Histogram, Plots, Settings
 from certify.record.parts import TradePoint
-from certify.record.settings import Settings
 
 _BINS = 40
 _POINTS = 20

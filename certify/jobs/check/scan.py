@@ -15,7 +15,7 @@ from certify.files.rows import Rows
 from certify.gate.counting import repairs, tally, tally_by
 from certify.gate.judge import WORST_HIT_SHOWN
 from certify.gate.ledger import NO_KEYS
-from certify.record.observed import Repairs, Tally
+from certify.record.check import Repairs, Tally
 from certify.scoring.decider import Batch, Stack
 from certify.training.history import Known
 

@@ -17,12 +17,10 @@ from certify.models.model import Model
 from certify.paper import assumed_bounds
 from certify.paper.domain import parse_domain
 from certify.paper.study import Study, study
-from certify.record.certificate import Certificate
-from certify.record.observed import Observed
-from certify.record.paper import Assumptions
+from certify.record.check import Observed, Settings
+from certify.record.paper import Assumptions, Transfer
 from certify.record.parts import ClaimBound, Doubt, ModelSummary, Parameters
-from certify.record.settings import Settings
-from certify.record.transfer import Transfer
+from certify.report.certificate import Certificate
 from certify.training.contamination import find_suspects
 from certify.transfer.bound import has_inputs, transfer_bound
 from certify.transfer.calibration import replay
@@ -123,9 +121,8 @@ def evidence_of(
 
 
 def stated_evidence(certificate: Certificate) -> Evidence:
-    patches = (*certificate.earlier_patches, certificate.model)
     counts = certificate.observed, certificate.parameters
-    return evidence_of(certificate.settings, patches, *counts, certificate.doubts)
+    return evidence_of(certificate.settings, certificate.patches, *counts, certificate.doubts)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
-"""Where two JSON documents differ."""
+"""Where two JSON documents differ, and what `verify` has found so far."""
 
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from certify.record.parts import Record
 
@@ -18,6 +21,13 @@ class Difference(Record, frozen=True, kw_only=True):
 
     field: str
     problem: str
+
+
+@dataclass
+class Findings:
+    differences: list[Difference]
+    checked: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
 
 
 def differences(
@@ -39,6 +49,11 @@ def differences(
     elif not _same(stated, expected, tolerance):
         problem = f"is {_shown(stated)}, but {source} {_shown(expected)}"
         yield Difference(field=field_name(place), problem=problem)
+
+
+def as_json(value: Any) -> Any:
+    """A record, as its JSON would read."""
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def value_at(document: Any, place: Place) -> Any:

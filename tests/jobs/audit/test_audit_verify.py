@@ -4,7 +4,7 @@ import pytest
 from audit_logs import embedded, labelled, patch, write
 
 import certify
-from certify.record.certificate import checksum
+from certify.record.parts import checksum
 
 LOG, TRUTH = embedded()
 MODEL = patch(theta=2.2)

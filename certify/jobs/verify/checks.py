@@ -1,21 +1,37 @@
-"""A certificate against its model: the digests, then the same check again on the rows at hand."""
+"""A check's certificate against its own counts, and against its models and the rows at hand."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
+import msgspec
+
+from certify.base import limits
 from certify.base.arrays import Floats
 from certify.base.errors import InputError, as_typed
 from certify.base.workers import Workers
 from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns
 from certify.files.rows import Rows, naming_zero_rows
+from certify.gate.judge import judge
 from certify.jobs.check.assemble import certify_stack
+from certify.jobs.check.theory import stated_evidence
 from certify.jobs.samples import Given, Samples, column_digests, open_samples
-from certify.jobs.verify.differences import ABSENT, Difference, Place, differences, value_at
+from certify.jobs.verify.differences import (
+    ABSENT,
+    Difference,
+    Findings,
+    Place,
+    differences,
+    field_name,
+    leaves,
+    value_at,
+)
 from certify.models.model import Model
-from certify.record.certificate import FORMAT, Certificate
+from certify.record.parts import FORMAT
+from certify.report.certificate import Certificate
 from certify.transfer.bound import transfer_bound
 
 # D and the estimates come from BLAS, whose last digits depend on the machine.
@@ -40,24 +56,41 @@ _FROM_LEGACY = (
 )
 
 
-@dataclass
-class Findings:
-    differences: list[Difference]
-    checked: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
+def impossible(certificate: Certificate) -> Iterator[Difference]:
+    """No check gives such numbers, and a bound on them could take for ever."""
+    most: dict[Place, float] = {
+        ("observed", "thresholds_chosen"): limits.STACK,
+        ("model", "k"): limits.SUPPORT_ROWS,
+        ("settings", "episodes"): limits.CHECK_EPISODES,
+    }
+    for place, value in leaves(msgspec.to_builtins(certificate)):
+        limit = most.get(place, limits.SAMPLE_ROWS if place[0] == "observed" else math.inf)
+        if (isinstance(value, float) and not math.isfinite(value)) or (
+            isinstance(value, int) and not 0 <= value <= limit
+        ):
+            yield Difference(field=field_name(place), problem="is out of range")
+    if not 0.5 <= certificate.settings.confidence <= 1 - 1e-12:
+        yield Difference(field="settings.confidence", problem="is out of range")
 
 
-def against_models(
+def judged_again(stated: Certificate) -> dict[str, Any]:
+    """The fields that follow from its own counts and parameters."""
+    return msgspec.structs.asdict(judge(stated_evidence(stated)))
+
+
+def recount(
     findings: Findings,
     stated: Certificate,
     models: list[Model],
     legacy: Given,
     new: Given,
     columns: Columns,
-    workers: Workers | None,
+    workers: Workers,
 ) -> None:
     """Add to `findings` what the models and their rows show of the certificate."""
-    workers = workers or Workers()
+    if not models:
+        findings.unchecked.append("The model and the counts: give MODEL.")
+        return
     if swapped := list(_swapped(stated, models)):
         findings.differences += swapped
         return
@@ -79,8 +112,7 @@ def against_models(
 
 
 def _counted(stated: Certificate, roles: set[str]) -> list[str]:
-    summaries = (*stated.earlier_patches, stated.model)
-    return [role for role in sorted(roles) if any(role in each.digests for each in summaries)]
+    return [role for role in sorted(roles) if any(role in each.digests for each in stated.patches)]
 
 
 def _recount(
@@ -139,10 +171,9 @@ def _recount(
 def _patches(certificate: Certificate) -> list[tuple[Place, dict[str, Any]]]:
     """Where each patch's digests stand, and what they are."""
     places: list[Place] = [("earlier_patches", i) for i in range(len(certificate.earlier_patches))]
-    summaries = (*certificate.earlier_patches, certificate.model)
     return [
         ((*place, "digests"), summary.digests)
-        for place, summary in zip([*places, ("model",)], summaries, strict=True)
+        for place, summary in zip([*places, ("model",)], certificate.patches, strict=True)
     ]
 
 

@@ -1,17 +1,14 @@
 """A certificate as one HTML page, with no scripts and nothing to fetch."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
 
 from certify.base.text import printable
-from certify.record.certificate import Certificate
-from certify.render import report_plots, wording
-from certify.render.markdown import COMMAND
-from certify.render.report_page import Page, check_page
-from certify.render.report_plots import Plot
-from certify.render.tables import TextTable
+from certify.report.markdown import COMMAND
+from certify.report.page import MARKS, Page, Plot, Section, TextTable
+from certify.report.plots import svg
 
 _PAGE = """\
 <!DOCTYPE html>
@@ -33,22 +30,16 @@ _PAGE = """\
 """
 
 
-def document(certificate: Certificate) -> str:
-    plots = report_plots.measured(certificate), report_plots.of_the_paper(certificate)
-    return page(check_page(certificate), *plots)
-
-
-def page(content: Page, plots: Sequence[Plot] = (), detail_plots: Sequence[Plot] = ()) -> str:
-    """`detail_plots` are folded away with the page's details."""
-    return framed(f"{content.title}: {content.verdict}", _body(content, plots, detail_plots))
+def document(page: Page) -> str:
+    return framed(f"{page.title}: {page.verdict}", _body(page))
 
 
 def framed(title: str, body: Iterable[str]) -> str:
-    style = files("certify.render").joinpath("report.css").read_text(encoding="utf-8")
+    style = files("certify.report").joinpath("report.css").read_text(encoding="utf-8")
     return _PAGE.format(title=escape(printable(title)), style=style, body="\n".join(body))
 
 
-def _body(content: Page, plots: Sequence[Plot], detail_plots: Sequence[Plot]) -> Iterator[str]:
+def _body(content: Page) -> Iterator[str]:
     yield f'<header class="{content.verdict}">'
     mark = f'<span class="mark">{content.verdict.capitalize()}</span>'
     yield f'<p class="kind">{_text(content.kind)} {mark}</p>'
@@ -61,10 +52,10 @@ def _body(content: Page, plots: Sequence[Plot], detail_plots: Sequence[Plot]) ->
     yield from (f'<p class="quiet">{_text(line)}</p>' for line in content.description)
     yield from _titled("Warnings", _list(content.warnings, "warnings"))
     yield from _titled("Next", _list(content.next_steps, "next"))
-    yield from _titled("Plots", _figures(plots))
+    yield from _titled("Plots", _figures(content.plots))
     yield from (_table(table, "wrapped") for table in content.tables)
-    details = "\n".join(_table(table, "grid") for table in content.details)
-    yield from _folded(content.details_title, details + _figures(detail_plots))
+    details = "\n".join(_table(table, "grid") for table in content.paper)
+    yield from _folded("The paper's parameters and checks", details + _figures(content.paper_plots))
     yield from _folded("Terms", _definitions(content.terms.items(), "terms"))
     yield from _folded("Digests", _definitions(content.digests, "digests"))
     yield (
@@ -73,13 +64,14 @@ def _body(content: Page, plots: Sequence[Plot], detail_plots: Sequence[Plot]) ->
     )
 
 
-def _section(section: wording.Section) -> Iterator[str]:
-    mark = f'<span class="mark">{wording.MARKS[section.verdict]}</span>' if section.verdict else ""
+def _section(section: Section) -> Iterator[str]:
+    mark = f'<span class="mark">{MARKS[section.verdict]}</span>' if section.verdict else ""
     yield f'<section class="card {section.verdict or "informs"}">'
     yield f"<h2>{_text(section.title)}</h2><p>{_text(section.summary)}</p>{mark}"
-    if section.rows:
-        yield '<details><summary>Details</summary><table class="bounds">'
-        for row in section.rows:
+    yield _list(section.notes, "notes")
+    if section.bounds:
+        yield '<details><summary>Every bound</summary><table class="bounds">'
+        for row in section.bounds:
             used = " <small>used</small>" * row.decisive
             yield (
                 f'<tr class="{"decisive" if row.decisive else "other"}">'
@@ -117,7 +109,7 @@ def _figures(plots: Iterable[Plot]) -> str:
 
 def _figure(plot: Plot) -> str:
     caption = f"<figcaption>{_text(plot.caption)}</figcaption>"
-    return f'<figure class="card"><h3>{_text(plot.title)}</h3>\n{plot.svg}{caption}</figure>'
+    return f'<figure class="card"><h3>{_text(plot.title)}</h3>\n{svg(plot)}{caption}</figure>'
 
 
 def _table(table: TextTable, kind: str) -> str:

@@ -3,23 +3,14 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from certify.base.text import printable
-from certify.record.audit import Audit
-from certify.record.certificate import Certificate
-from certify.render import wording
-from certify.render.audit import page_of
-from certify.render.formats import render
-from certify.render.report_page import Page
-from certify.render.wording import Section
+from certify.report import terminal
+from certify.report.page import MARKS, Page, Section
 
 _ALWAYS_CLAIMED = ("Recall", "Retention")
 
 
-def document(certificate: Certificate | Audit) -> str:
-    page = page_of(certificate)
+def document(page: Page) -> str:
     claims = [each for each in page.sections if each.verdict or each.title in _ALWAYS_CLAIMED]
-    if isinstance(certificate, Certificate) and not certificate.model.deployed:
-        # A trial θ may meet every requirement.
-        claims.append(Section("Threshold", "is missing, so nothing is deployed", "undecided"))
     totals = {
         "name": "certify",
         "tests": str(len(claims)),
@@ -33,7 +24,8 @@ def document(certificate: Certificate | Audit) -> str:
     for name, value in (("verdict", page.verdict), *page.digests):
         SubElement(properties, "property", name=name, value=printable(value))
     suite.extend([_case(page, claim) for claim in claims])
-    SubElement(suite, "system-out").text = render(certificate, "text")
+    warnings = "".join(f"Warning: {printable(warning)}\n" for warning in page.warnings)
+    SubElement(suite, "system-out").text = terminal.document(page, verbose=True) + warnings
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -46,8 +38,8 @@ def _case(page: Page, claim: Section) -> Element:
     case = Element("testcase", classname="certify", name=claim.title.lower(), time="0")
     summary = f"{claim.title}: {claim.summary}"
     if claim.verdict:
-        summary += f": {wording.MARKS[claim.verdict]}"
-    lines = [summary, *(f"  {' '.join(filter(None, row[:3]))}" for row in claim.rows)]
+        summary += f": {MARKS[claim.verdict]}"
+    lines = [summary, *(f"  {note}" for note in claim.notes)]
     lines += ["", f"{page.verdict.upper()}: {page.headline}"]
     if _fails(claim):
         # Many servers show nothing of a report but its failures.

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import certify
-from certify.render import summary
-from certify.render.formats import render
+from certify.report import summary
+from certify.report.formats import page_of, render
 
 
 def number(text):
@@ -78,7 +78,7 @@ def test_a_prevalence_gives_counts_of_all_messages():
     ],
 )
 def test_the_opening_says_what_is_known_and_what_is_not(kind, title, expected):
-    assert summary.title(build(kind).certificate) == title
+    assert page_of(build(kind).certificate).title == title
     assert expected in opening(kind)
 
 

@@ -1,40 +1,79 @@
-"""A certificate's parameters and Monte-Carlo results, as tables of plain text."""
+"""The paper's part of a check: its parameters, its bounds and their Monte-Carlo results."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from certify.base.text import percent_down
-from certify.record.certificate import Certificate
+from certify.record.check import CheckRecord
 from certify.record.fit import Candidate
 from certify.record.paper import VolumeReading
-from certify.record.parts import ClassParameters, Parameter, Simulation
+from certify.record.parts import ClaimBound, ClassParameters, Parameter, Simulation
+from certify.report.page import TextTable
 
 _CANDIDATES_SHOWN = 8
+_BASES = {
+    "declared": "Figures with ≥ rest on the parameters that you declared",
+    "estimated": "Figures with ≈ rest on estimates, so they have no error rate",
+}
 _LEGEND = (
     "A class is taken as an α-dimensional ball of radius r, with tails up to C·A times as heavy."
 )
 
 
-class TextTable(NamedTuple):
-    """The header's first cell is the title."""
-
-    header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    notes: tuple[str, ...] = ()
-
-
-def tables(certificate: Certificate) -> list[TextTable]:
+def paper_tables(certificate: CheckRecord) -> list[TextTable]:
+    """The first has all of it in brief."""
     candidates = certificate.fit.candidates if certificate.fit else ()
     found = (
         parameter_table(certificate),
         monte_carlo_table(certificate),
         candidate_table(candidates),
     )
-    return [table for table in found if table.rows]
+    return [_brief(certificate), *(table for table in found if table.rows)]
 
 
-def parameter_table(certificate: Certificate) -> TextTable:
+def bound_value(bound: ClaimBound) -> str:
+    if bound.status != "ok":
+        return bound.status
+    if bound.basis == "estimated":  # it extrapolates, so more nines would mean nothing
+        return f"≈ {percent_down(min(bound.lower, 0.9999))}"
+    return f"≥ {percent_down(bound.lower)}"
+
+
+def why_none(bound: ClaimBound) -> str:
+    reason = bound.reason or ""
+    return f"{reason[:1].upper()}{reason[1:].rstrip('.')}."
+
+
+def _brief(certificate: CheckRecord) -> TextTable:
+    rows: list[tuple[str, ...]] = []
+    notes, bases = [], set()
+    for side, name in (("new", "recall"), ("legacy", "retention")):
+        values = _in_order(getattr(certificate.parameters, side))
+        bounds = [getattr(certificate, name).bounds[kind] for kind in ("theorem", "sharp")]
+        notes += [why_none(b) for b in bounds if b.status in ("unavailable", "withdrawn")][:1]
+        bases |= {bound.basis for bound in bounds if bound.status == "ok"}
+        if any(each.value is not None for each in values):
+            basis = getattr(certificate.observed.assumptions, side).basis
+            cells = (*map(_short, values), name, *map(bound_value, bounds))
+            rows.append((f"{side}, {basis}", *cells))
+    if statuses := Counter(each.status for each in certificate.monte_carlo):
+        found = [f"{statuses[s] or 'none'} {s}" for s in ("respected", "violated", "vacuous")]
+        notes.insert(0, f"Monte Carlo, on {statuses.total()} of its bounds: {', '.join(found)}.")
+    for basis in sorted(bases):
+        needs = f", and need --accept {basis}" * (basis not in certificate.settings.accept)
+        notes.append(f"{_BASES[basis]}{needs}.")
+    header = ("The paper", "C", "α", "A", "r", "c", "bound on", "Theorem 2", "its sharp form")
+    return TextTable(header if rows else header[:1], rows, tuple(dict.fromkeys(notes)))
+
+
+def _short(parameter: Parameter) -> str:
+    if parameter.value is None:
+        return "?"
+    return _number(parameter.value, 2 if parameter.source == "estimated" else 4)
+
+
+def parameter_table(certificate: CheckRecord) -> TextTable:
     header = (
         "Parameters",
         "C, tails",
@@ -64,7 +103,7 @@ def parameter_table(certificate: Certificate) -> TextTable:
     return TextTable(header, rows, tuple(dict.fromkeys(notes)))
 
 
-def monte_carlo_table(certificate: Certificate) -> TextTable:
+def monte_carlo_table(certificate: CheckRecord) -> TextTable:
     rows: list[tuple[str, ...]] = [
         (
             each.statement,

@@ -4,10 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from certify.base.text import printable
-from certify.record.certificate import Certificate
-from certify.render import wording
-from certify.render.report_page import Page, check_page
-from certify.render.tables import TextTable
+from certify.report.page import MARKS, Page, Section, TextTable
 
 COMMAND = r"`((?:certify|check|fit|plan|sample|audit|export|--)[\w .=-]*)`"  # as advice quotes one
 _ICONS = {"certified": "✅", "refuted": "❌", "undecided": "⚠️"}
@@ -17,11 +14,7 @@ _WORD = re.compile(rf"{COMMAND}([.,;:]*)(?!\S)|(\S+?)([.,;:]?)(?!\S)")
 _ACTIVE = re.compile(r"[\\`*\[\]<>&|~$@#{}]|\b_|_\b|:.|\.[^\W\d]|www\.|^--|^[-+]$", re.IGNORECASE)
 
 
-def document(certificate: Certificate) -> str:
-    return page(check_page(certificate))
-
-
-def page(content: Page) -> str:
+def document(content: Page) -> str:
     return "\n\n".join(block for block in _blocks(content) if block) + "\n"
 
 
@@ -29,28 +22,28 @@ def _blocks(content: Page) -> Iterator[str]:
     yield f"## {_text(content.title)}: {content.verdict.capitalize()} {_ICONS[content.verdict]}"
     yield _text(" ".join(content.summary))
     yield f"**{_text(content.headline)}**"
-    yield _table(("Claim", "Result", "Finding"), map(_finding, content.sections))
+    yield _table(("Claim", "Result", "Finding", "Detail"), map(_finding, content.sections))
     yield _list(content.description)
     for title, lines in (("Warnings", content.warnings), ("Next", content.next_steps)):
         if lines:
             yield from (f"### {title}", _list(lines))
     yield from _with_notes(content.tables)
     yield from _folded("What each finding rests on", _evidence(content.sections))
-    yield from _folded(content.details_title, _with_notes(content.details))
+    yield from _folded("The paper's parameters and checks", _with_notes(content.paper))
     digests = (f"- {_text(name)}: {_code(printable(digest))}" for name, digest in content.digests)
     yield from _folded("Digests", ["\n".join(digests)])
 
 
-def _finding(section: wording.Section) -> tuple[str, str, str]:
+def _finding(section: Section) -> tuple[str, ...]:
     verdict = section.verdict
-    result = f"{_ICONS[verdict]} {wording.MARKS[verdict]}" if verdict else ""
-    return section.title, result, section.summary
+    result = f"{_ICONS[verdict]} {MARKS[verdict]}" if verdict else ""
+    return section.title, result, section.summary, " ".join(section.first_notes)
 
 
-def _evidence(sections: Sequence[wording.Section]) -> Iterator[str]:
+def _evidence(sections: Sequence[Section]) -> Iterator[str]:
     for section in sections:
-        if section.rows:
-            rows = ((r.name + " (used)" * r.decisive, r.value, r.note) for r in section.rows)
+        if section.bounds:
+            rows = ((r.name + " (used)" * r.decisive, r.value, r.note) for r in section.bounds)
             yield _table((section.title, "", ""), rows)
 
 

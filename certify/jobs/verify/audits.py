@@ -11,38 +11,23 @@ from certify.base.workers import Workers
 from certify.files.columns import Columns
 from certify.files.sheet import TIE
 from certify.files.sheet_answers import as_sheets, raw_lines
-from certify.gate.audit import CLAIMS, LETTERS, Traffic, judge_audit, judged_claim, verdict_of
+from certify.gate.audit import LETTERS, Traffic, judge_audit
 from certify.jobs.audit.answers import from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers, groups_within, looks
 from certify.jobs.audit.queue import COUNTED_ROWS, open_queue, within
-from certify.jobs.verify.differences import Difference, differences
-from certify.jobs.verify.recount import Findings
+from certify.jobs.verify.differences import Difference, Findings, as_json, differences
 from certify.models.model import Model
-from certify.record.audit import FORMAT, Audit, AuditJudgement
+from certify.record.parts import FORMAT
+from certify.report.certificate import Audit
 
 _TOLERANCE = 1e-9  # each bound starts from a proposal in floats, which depends on the machine
-_JUDGED = AuditJudgement.__struct_fields__
 
 
-def recomputed(stated: Audit) -> list[Difference]:
-    """Where the bounds, the counts and the verdict do not follow from the outcomes."""
+def judged_again(stated: Audit) -> dict[str, Any]:
+    """The fields that follow from its own outcomes."""
     traffic = _traffic(stated)
-    expected = msgspec.to_builtins(judge_audit(traffic, stated.outcomes, stated.settings))
-    expected["looks"] = looks(traffic, stated.outcomes, stated.confidence)
-    expected, document = msgspec.json.decode(msgspec.json.encode(expected)), stated.to_dict()
-    claims = {key: document[key] for key in document.keys() & {*_JUDGED, "looks"}}
-    return list(differences(claims, expected, "its outcomes give", _TOLERANCE))
-
-
-def restated(stated: Audit) -> list[Difference]:
-    """The verdicts of an earlier format, from the bounds that it states."""
-    claims = {}
-    for claim in CLAIMS:
-        said = stated.claims[claim.name]
-        claims[claim.name] = judged_claim(claim, said.lower, said.upper, said.required)
-    expected = msgspec.to_builtins(claims) | {"verdict": verdict_of(claims.values())}
-    document = {key: stated.to_dict()[key] for key in expected}
-    return list(differences(document, expected, "its bounds give"))
+    judged = msgspec.structs.asdict(judge_audit(traffic, stated.outcomes, stated.settings))
+    return judged | {"looks": looks(traffic, stated.outcomes, stated.confidence)}
 
 
 def _traffic(stated: Audit) -> Traffic:
@@ -79,12 +64,12 @@ def recount(
     roles = stated.log.columns
     named = {role: getattr(roles, role) for role in ("prediction", "label", "group")}
     named = {role: name for role, name in named.items() if name and role not in roles.found}
-    stated_columns = {"classes": roles.classes, "independent": roles.independent}
+    named |= {"classes": roles.classes, "independent": roles.independent}
     tie = TIE.fullmatch(stated.log.first_tie)
     queue = open_queue(
         models,
         log,
-        replace(columns, **named, **stated_columns, ids=(*roles.ids, *columns.ids)),
+        replace(columns, **named, ids=(*roles.ids, *columns.ids)),
         workers,
         candidate=roles.candidate,
         texts=() if "texts" in roles.found else roles.texts,
@@ -103,7 +88,8 @@ def recount(
     if stated.labels and not (roles.label or as_sheets(answers)):
         findings.unchecked.append("The outcomes: give the sheets as --answers.")
         for each, traffic in ((again, queue.traffic), (document, _traffic(stated))):
-            each["observed"], each["groups"] = traffic.counts, _unlabelled(traffic, stated)
+            groups = traffic.groups and groups_within(traffic.groups, len(stated.outcomes))
+            each["observed"], each["groups"] = traffic.counts, as_json(groups)
             each["repeats"] = list(within(traffic.repeats, len(stated.outcomes)))
             each["doubts"] = list(traffic.doubts)
         keys = ["observed", "groups", "repeats", "doubts", "log", "patches"]
@@ -113,11 +99,6 @@ def recount(
         keys = [key for key in again | document if key not in ("versions", "checksum", *prose)]
     said, found = ({key: each.get(key) for key in keys} for each in (document, again))
     findings.differences += differences(said, found, "the files give", _TOLERANCE)
-
-
-def _unlabelled(traffic: Traffic, stated: Audit) -> Any:
-    groups = traffic.groups and groups_within(traffic.groups, len(stated.outcomes))
-    return msgspec.json.decode(msgspec.json.encode(groups))
 
 
 def impossible(stated: Audit) -> Iterator[Difference]:

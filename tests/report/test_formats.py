@@ -17,8 +17,7 @@ from markdown_it import MarkdownIt
 
 import certify
 from certify.base.text import printable
-from certify.render import wording
-from certify.render.formats import SUFFIXES, render
+from certify.report.formats import SUFFIXES, page_of, render
 from certify.schema import schema
 from certify.testing import assert_certified
 
@@ -52,7 +51,7 @@ class Page(HTMLParser):
 
 @cache
 def rendered(kind, name):
-    return render(build(kind).certificate, name)
+    return render(build(kind).certificate, name, verbose=True)
 
 
 def as_read(text, name):
@@ -78,9 +77,10 @@ def named(label):
 def test_every_format_says_the_same(kind, name):
     certificate = build(kind).certificate
     seen = squeezed(as_read(rendered(kind, name), name))
-    said = [wording.headline(certificate), *certificate.warnings, *certificate.next_steps]
-    for section in wording.sections(certificate):
-        said += [section.summary, *(row.note for row in section.rows[:8])]
+    page = page_of(certificate)
+    said = [page.headline, *certificate.warnings, *certificate.next_steps]
+    for section in page.sections:
+        said += [section.summary, *section.notes, *(row.note for row in section.bounds)]
     assert [line for line in said if squeezed(line) not in seen] == []
     assert certificate.verdict in seen.lower()
 

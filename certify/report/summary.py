@@ -1,16 +1,18 @@
 """A page's opening, for a reader who knows no statistics. Counts are rounded against the claim."""
 
 import math
-from collections.abc import Sequence
 from fractions import Fraction
 
 from certify.base.errors import as_typed
-from certify.record.certificate import Certificate
-from certify.record.claims import Claim
-from certify.render.wording import CONDITIONS, DOUBTS, alarmed, as_percent
+from certify.record.check import CheckRecord, RateClaim
+from certify.report.page import as_percent, doubted
 
 MESSAGES = 10_000
-_NAMES_SHOWN = 4
+CONDITIONS = {
+    "declared": "the parameters that you declared are true",
+    "transfer": "the new class is like the legacy classes",
+    "estimated": "the estimated parameters are right, for which there is no error rate at all",
+}
 _GAIN = {
     "certified": "so it does more good than harm",
     "undecided": "which does not yet show that it does more good than harm",
@@ -58,37 +60,14 @@ def net_effect(lower: float, upper: float) -> str:
     return f"may break up to {at_most(-lower)} more than it fixes"
 
 
-def change_name(when_predicted: str | None, target: str) -> str:
-    return target if when_predicted is None else f"{when_predicted} → {target}"
-
-
-def listed(names: Sequence[str]) -> str:
-    """Classes or changes as a title."""
-    if len(names) > _NAMES_SHOWN + 1:
-        names = [*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def title(certificate: Certificate) -> str:
-    patches = (*certificate.earlier_patches, certificate.model)
-    names = [
-        change_name(patch.when_predicted, name)
-        for patch in patches
-        for name in ([patch.target] if patch.target else patch.classes)
-    ]
-    if unnamed := sum(not (patch.target or patch.classes) for patch in patches):
-        names.append(f"{unnamed} unnamed class{'es' * (unnamed > 1)}")
-    return "An unnamed class" if unnamed == len(patches) == 1 else listed(names)
-
-
-def sentences(certificate: Certificate) -> list[str]:
+def sentences(certificate: CheckRecord) -> list[str]:
     """How many of 10,000 messages the patch fixes and breaks, and what that rests on."""
     if not certificate.model.deployed:
         return [
             "This patch has no threshold yet, so it fixes no message and breaks none.",
             "The figures below rest on a trial threshold, and promise nothing of a later one.",
         ]
-    effect = (_of_error_patch if _mends_only(certificate) else _of_new_class)(certificate)
+    effect = (_of_error_patch if mends_only(certificate) else _of_new_class)(certificate)
     if grouped := _grouped(certificate):
         taking = _FIRST_EACH if certificate.settings.monitor else _ONE_EACH
         effect[0] = f"{taking}: {_continued(effect[0])} {_BUSY_GROUPS}"
@@ -101,7 +80,7 @@ def sentences(certificate: Certificate) -> list[str]:
     return [*effect, _rests_on(certificate)]
 
 
-def _grouped(certificate: Certificate) -> bool:
+def _grouped(certificate: CheckRecord) -> bool:
     """Whether the bounds are on a random group's random message, and not on a random message."""
     return bool(certificate.observed.legacy_groups or certificate.observed.new_groups)
 
@@ -120,15 +99,20 @@ def _margin(share: float) -> str:
     return "more" if count == "0" else f"at least {count} more"
 
 
-def _mends_only(certificate: Certificate) -> bool:
-    return all(patch.when_predicted for patch in (*certificate.earlier_patches, certificate.model))
+def mends_only(certificate: CheckRecord) -> bool:
+    return all(patch.when_predicted for patch in certificate.patches)
 
 
-def _subject(certificate: Certificate) -> str:
+def alarmed(certificate: CheckRecord) -> bool:
+    claims = (certificate.retention, certificate.recall, *certificate.recall.by_class.values())
+    return any(claim.alarm and claim.alarm.raised for claim in claims)
+
+
+def _subject(certificate: CheckRecord) -> str:
     return "this stack of patches" if certificate.earlier_patches else "this patch"
 
 
-def _of_error_patch(certificate: Certificate) -> list[str]:
+def _of_error_patch(certificate: CheckRecord) -> list[str]:
     gain, subject = certificate.net_gain, _subject(certificate)
     if gain is None or certificate.observed.repairs is None:
         return [f"How many of every 10,000 messages {subject} fixes and breaks is unknown."]
@@ -138,7 +122,7 @@ def _of_error_patch(certificate: Certificate) -> list[str]:
     ]
 
 
-def _of_new_class(certificate: Certificate) -> list[str]:
+def _of_new_class(certificate: CheckRecord) -> list[str]:
     recall, retention, gain = certificate.recall, certificate.retention, certificate.net_gain
     subject = _subject(certificate)
     if gain is not None and gain.prevalence is not None:
@@ -168,18 +152,18 @@ def _of_new_class(certificate: Certificate) -> list[str]:
     ]
 
 
-def _fixes(recall: Claim, of: Fraction = Fraction(1)) -> str:
+def _fixes(recall: RateClaim, of: Fraction = Fraction(1)) -> str:
     count = at_least(of * min(_readings(recall.lower)))
     return "is not shown to fix any" if count == "0" else f"fixes at least {count}"
 
 
-def _breaks(retention: Claim, of: Fraction = Fraction(1)) -> str:
+def _breaks(retention: RateClaim, of: Fraction = Fraction(1)) -> str:
     if not retention.lower:
         return "may break any number"
     return f"breaks at most {broken_at_most(retention.lower, of)}"
 
 
-def _rests_on(certificate: Certificate) -> str:
+def _rests_on(certificate: CheckRecord) -> str:
     conditions = [_CONDITIONS[basis] for basis in certificate.conditions]
     if counted := _counted(certificate):
         sample = f"the {counted} that were tested are a random sample of those to come"
@@ -197,14 +181,13 @@ def _rests_on(certificate: Certificate) -> str:
         strength = "These figures are estimates, not guarantees, and hold only"
     caveat = ""
     if certificate.doubts:
-        signs = " and ".join(DOUBTS[doubt] for doubt in certificate.doubts)
-        caveat = f"; but {signs}, so do not rely on the figures yet"
+        caveat = f"; but {doubted(certificate.doubts)}, so do not rely on the figures yet"
     return f"{strength} if {', and if '.join(conditions)}{caveat}."
 
 
-def _counted(certificate: Certificate) -> str:
+def _counted(certificate: CheckRecord) -> str:
     """The rows behind the figures that the sentences give."""
-    if _mends_only(certificate):
+    if mends_only(certificate):
         seen = certificate.observed.repairs
         return f"{seen.rows:,} labelled messages" if seen else ""
     recall = certificate.recall

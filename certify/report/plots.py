@@ -2,16 +2,16 @@
 
 import io
 import re
-from collections.abc import Callable
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from certify.base.text import printable
-from certify.record.audit import Audit
-from certify.record.certificate import Certificate, Histogram
+from certify.record.audit import AuditRecord
+from certify.record.check import CheckRecord, Histogram
+from certify.report.page import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,20 +41,9 @@ _STYLE: dict[str, Any] = {
     "legend.handletextpad": 0.4,
     "lines.markersize": 4,
 }
-_Draw = Callable[["Axes"], None]
 
 
-class Plot(NamedTuple):
-    title: str
-    caption: str
-    svg: str
-
-
-def plot(title: str, caption: str, draw: _Draw) -> Plot:
-    return Plot(title, caption, _svg(title, draw))
-
-
-def measured(certificate: Certificate) -> list[Plot]:
+def measured(certificate: CheckRecord) -> list[Plot]:
     """The plots of the held-out rows, as far as the certificate has data for them."""
     found = []
     data = certificate.plots
@@ -66,28 +55,28 @@ def measured(certificate: Certificate) -> list[Plot]:
             caption = "The last patch fires on the rows to the right of θ."
         if certificate.model.theta is None:
             caption = "There is no θ yet; the corrector would fire on the rows to the right of it."
-        found.append(plot("Scores", caption, partial(_scores, data.scores, certificate)))
+        found.append(Plot("Scores", caption, partial(_scores, data.scores, certificate)))
     if data.trade_off:
         caption = "Bounds for every θ at once, so lower than those for one θ."
-        found.append(plot("The certified trade-off", caption, partial(_trade_off, certificate)))
+        found.append(Plot("The certified trade-off", caption, partial(_trade_off, certificate)))
     return found
 
 
-def of_the_paper(certificate: Certificate) -> list[Plot]:
+def of_the_paper(certificate: CheckRecord) -> list[Plot]:
     """Those of the paper's parameters and checks."""
     caption = "An estimate: each fitted line should clear the rows' dots."
     found = [
-        plot(f"Tails of the {side} rows", caption, partial(_tails, certificate, side))
+        Plot(f"Tails of the {side} rows", caption, partial(_tails, certificate, side))
         for side in dict.fromkeys(tail.side for tail in certificate.plots.tails)
     ]
     if certificate.monte_carlo:
         caption = "A dot well inside its bar would contradict the parameters."
         draw = partial(_monte_carlo, certificate)
-        found.append(plot("Monte Carlo against the bounds", caption, draw))
+        found.append(Plot("Monte Carlo against the bounds", caption, draw))
     return found
 
 
-def _scores(scores: Histogram, certificate: Certificate, axes: "Axes") -> None:
+def _scores(scores: Histogram, certificate: CheckRecord, axes: "Axes") -> None:
     for side, counts in (("legacy", scores.legacy), ("new", scores.new)):
         if total := sum(counts):
             shares, colour = np.divide(counts, total), COLOURS[side]
@@ -99,7 +88,7 @@ def _scores(scores: Histogram, certificate: Certificate, axes: "Axes") -> None:
     axes.yaxis.set_major_formatter(percent)
 
 
-def _trade_off(certificate: Certificate, axes: "Axes") -> None:
+def _trade_off(certificate: CheckRecord, axes: "Axes") -> None:
     points = certificate.plots.trade_off
     thetas = [point.theta for point in points]
     # Between two points only the worse bound is proved, hence steps and not slopes.
@@ -114,7 +103,7 @@ def _trade_off(certificate: Certificate, axes: "Axes") -> None:
     axes.yaxis.set_major_formatter(percent)
 
 
-def _tails(certificate: Certificate, side: str, axes: "Axes") -> None:
+def _tails(certificate: CheckRecord, side: str, axes: "Axes") -> None:
     for tail in certificate.plots.tails:
         if tail.side == side:
             along_score = tail.direction == "deployed"
@@ -130,7 +119,7 @@ def _tails(certificate: Certificate, side: str, axes: "Axes") -> None:
     axes.minorticks_off()
 
 
-def _monte_carlo(certificate: Certificate, axes: "Axes") -> None:
+def _monte_carlo(certificate: CheckRecord, axes: "Axes") -> None:
     checks = certificate.monte_carlo
     rows, bounds = range(len(checks)), [each.bound for each in checks]
     axes.barh(rows, bounds, 0.5, color=COLOURS["legacy"], alpha=0.4, label="lower bound")
@@ -143,7 +132,7 @@ def _monte_carlo(certificate: Certificate, axes: "Axes") -> None:
     axes.xaxis.set_major_formatter(percent)
 
 
-def _mark_theta(certificate: Certificate, axes: "Axes") -> None:
+def _mark_theta(certificate: CheckRecord, axes: "Axes") -> None:
     if (theta := certificate.model.theta) is not None:
         label = f"{'' if certificate.model.deployed else 'trial '}θ = {theta:.4g}"
         axes.axvline(theta, color=COLOURS["ink"], linestyle="--", linewidth=1, label=label)
@@ -153,11 +142,11 @@ def percent(share: float, position: float) -> str:
     return f"{100 * share:.6g}%"
 
 
-def _svg(title: str, draw: _Draw) -> str:
+def svg(plot: Plot) -> str:
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    file = io.StringIO()
+    file, (title, _, draw) = io.StringIO(), plot
     # The salt makes the ids the same in every run, and different in every plot.
     with style.context(["default", _STYLE, {"svg.hashsalt": title}]):
         figure = Figure(figsize=(5.2, 3.2), layout="constrained")
@@ -175,17 +164,17 @@ def _svg(title: str, draw: _Draw) -> str:
     )
 
 
-def audit_plots(audit: Audit) -> list[Plot]:
+def audit_plots(audit: AuditRecord) -> list[Plot]:
     if not audit.outcomes:
         return []
     caption = (
         "Each bound holds at all of these looks at once. The net gain is shown to be enough where "
         "the lower one is above the dotted line."
     )
-    return [plot("The net gain as labels came in", caption, partial(_audit_bounds, audit))]
+    return [Plot("The net gain as labels came in", caption, partial(_audit_bounds, audit))]
 
 
-def _audit_bounds(audit: Audit, axes: "Axes") -> None:
+def _audit_bounds(audit: AuditRecord, axes: "Axes") -> None:
     counted = [look.counted for look in audit.looks]
     lower, upper = ([getattr(look, side) for look in audit.looks] for side in ("lower", "upper"))
     axes.fill_between(counted, lower, upper, color=COLOURS["legacy"], alpha=0.15, linewidth=0)
