@@ -52,7 +52,7 @@ FORMATS = (
         (b"ARROW1", b"\xff\xff\xff\xff"),
     ),
     Format("JSON Lines", (".jsonl", ".ndjson", ".json"), "json_table.JsonTable", text=True),
-    Format("text", (".csv", ".tsv", ".txt", ".tab"), "text_table.TextTable", text=True),
+    Format("text", (".csv", ".tsv", ".txt", ".tab"), "text_table.DelimitedTable", text=True),
 )
 SUFFIXES = ", ".join(each.suffixes[0] for each in FORMATS)
 _NEVER_TEXT = (b"\x93NUMPY", b"PK\3\4")

@@ -19,7 +19,7 @@ from certify.files.table import LABEL_FILE, Table
 _HEAD_LINES = 100 * HEAD_ROWS  # numpy prints a list of 384 numbers on about 100 lines
 
 
-class TextTable(Table):
+class DelimitedTable(Table):
     def __init__(self, path: Path, name: str, role: str, columns: Columns) -> None:
         self.name, self._path, self._given = name, path.absolute(), columns
         head = self._head(columns.skip_lines or 0)

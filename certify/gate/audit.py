@@ -159,7 +159,7 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
         ),
         doubts=doubts,
         error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * required))},
-        **claims,  # type: ignore[arg-type]
+        **claims,
     )
 
 

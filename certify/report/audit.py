@@ -104,7 +104,7 @@ def _headline(audit: AuditRecord) -> str:
         audit, audit.error_rates.get(audit.verdict), passed + " requirement is met at {}."
     )
     gains = audit.log_gain and audit.log_gain.lower > max(0, audit.net_gain.required)
-    if gains and audit.verdict == "undecided" and unsettled(audit):
+    if gains and not audit.groups and audit.verdict == "undecided" and unsettled(audit):
         return f"The change helps on this log, but a pass is about traffic to come. {said}"
     return said
 

@@ -198,7 +198,7 @@ def _break_even(record: CheckRecord) -> Iterator[Section]:
         pays = f"it helps more than it harms if the new class is over {percent_up(even)} of traffic"
         yield Section("Break-even", pays)
     elif record.net_gain is None:
-        yield Section("Break-even", "needs a bound on both rates")
+        yield Section("Break-even", "needs stronger bounds on both rates")
 
 
 def _recent_rows(record: CheckRecord) -> Iterator[Section]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from certify.base.text import percent_down, percent_up
 from certify.gate.verdict import verdict_of
-from certify.record.audit import AuditJudgement
-from certify.record.check import Judgement
+from certify.record.audit import AuditRecord
+from certify.record.check import CheckRecord
 from certify.record.claim import STRICT, Claim
 from certify.record.parts import Verdict
 
@@ -110,7 +110,7 @@ def claim_section(claim: Claim, says: str, *notes: str) -> Section:
 
 
 def headline(
-    judged: Judgement | AuditJudgement, error_rate: float | None, passed: str, when: str = ""
+    judged: CheckRecord | AuditRecord, error_rate: float | None, passed: str, when: str = ""
 ) -> str:
     """What follows the verdict. `passed` words a pass, with {} where the confidence goes."""
     confidence = f"{as_percent(judged.confidence)} confidence{when}"
@@ -131,7 +131,7 @@ def headline(
     return " ".join(sentences)
 
 
-def unsettled(judged: Judgement | AuditJudgement) -> str:
+def unsettled(judged: CheckRecord | AuditRecord) -> str:
     """The claims that would be undecided even without a doubt."""
     return _titles(
         claim

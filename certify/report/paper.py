@@ -64,7 +64,9 @@ def _brief(certificate: CheckRecord) -> TextTable:
         needs = f", and need --accept {basis}" * (basis not in certificate.settings.accept)
         notes.append(f"{_BASES[basis]}{needs}.")
     header = ("The paper", "C", "α", "A", "r", "c", "bound on", "Theorem 2", "its sharp form")
-    return TextTable(header if rows else header[:1], rows, tuple(dict.fromkeys(notes)))
+    return TextTable(
+        header if rows else ("The paper's theorem",), rows, tuple(dict.fromkeys(notes))
+    )
 
 
 def _short(parameter: Parameter) -> str:

@@ -1,5 +1,6 @@
 """The command as a person meets it."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from certify.base.text import percent_down, percent_up, rounded_down, rounded_up
+from certify.record.claim import Claim
+from certify.report.page import claim_section
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -20,11 +23,32 @@ def test_each_example_fits_one_screen_with_its_verdict_first(run, name, verdict,
     lines = result.stdout.splitlines()
     assert (result.exit_code, lines[0].split()[0]) == (code, verdict)
     assert max(map(len, lines)) <= 100
-    assert len(lines) <= 25
+    assert len(lines) <= 24
     assert "\x1b" not in result.stdout
     titles = ["Recall", "Retention", "Break-even", "Worst", "Next", "The"]
     assert [line.split()[0] for line in lines if line[:1].isalpha()][:6] == titles
     assert (EXAMPLES / f"{name}.npz").stat().st_size < 10**6
+
+
+def test_verbose_adds_what_the_screen_leaves_out(run):
+    brief, whole = (
+        run("check", EXAMPLES / "model.npz", *more).stdout for more in ([], ["--verbose"])
+    )
+    for words in ("transfer", "along the score", "near-orthogonal"):
+        assert (words in brief, words in whole) == (False, True)
+    assert set(brief.splitlines()[:-1]) <= set(whole.splitlines())
+
+
+def test_the_screen_shows_theorem_2_and_the_flag_that_admits_it(run):
+    shown = run("check", EXAMPLES / "theorem.npz").stdout
+    assert len(shown.splitlines()) <= 24
+    assert re.search(r"Next +If the parameters .* `--accept declared`", shown)
+    assert re.search(r"new, declared +1 +100 +1 +1 +1.5 +recall +≥ 99.9", shown)
+
+
+def test_a_met_bound_is_never_printed_below_its_requirement():
+    claim = Claim("recall", "certified", 0.8005, 0.80051)
+    assert claim_section(claim, "{}").summary == "at least 80.05%; 80.05% is required"
 
 
 def test_printed_digits_round_against_the_claim():

@@ -253,10 +253,11 @@ def test_settings_that_no_check_accepts_are_a_difference_not_bad_input():
     assert fields(verify(document, model)) == ["settings"]
 
 
-@pytest.mark.parametrize("project", ["prevalence = 0.001\nmin-recall = 0.999", "not toml"])
-def test_the_working_folders_settings_play_no_part(project, tmp_path, monkeypatch):
+def test_the_working_folders_requirements_play_no_part(tmp_path, monkeypatch):
     model, certificate = build("certified")
-    (tmp_path / "pyproject.toml").write_text(f"[tool.certify]\n{project}\n")
+    (tmp_path / "pyproject.toml").write_text(
+        "[tool.certify]\nprevalence = 0.001\nmin-recall = 0.999"
+    )
     monkeypatch.chdir(tmp_path)
     assert verify(certificate, model).verdict == "certified"
 

@@ -23,6 +23,9 @@ def next_steps(
         yield from _more_labels(judged, answers, outlook)
     if judged.verdict != "certified":
         yield from class_steps(answers)
+    else:
+        how = " with `certify export`" * bool(answers.queue.models)
+        yield f"Ship it{how}, and audit a new log as traffic drifts."
     wrong = judged.observed.broken + judged.observed.neither
     failing = judged.verdict == "undecided" and wrong >= max(judged.observed.fixed, _FEWEST_WRONG)
     if failing:
@@ -41,6 +44,8 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
         yield f"An audit counts no more than {COUNTED_ROWS:,} changed rows, and these are counted."
     elif not later:
         yield f"The log has no more changed rows. {_how_many(outlook, judged)} {_LONGER_LOG}"
+    elif outlook.fewest is None and outlook.labels_needed is None:
+        yield f"{_how_many(outlook, judged)} {_LONGER_LOG}"
     else:
         yield _how_many(outlook, judged)
         needed = outlook.labels_needed or COUNTED_ROWS

@@ -7,50 +7,75 @@ from certify.base.errors import error_budget
 from certify.base.text import percent_down, percent_up
 from certify.gate.evidence import Evidence
 from certify.rates import binomial
-from certify.record.check import Judgement, RateClaim, Repairs, Settings
+from certify.record.check import Judgement, RateClaim, Repairs
 from certify.record.parts import ClaimBound
 from certify.training import sample_size
 
 _PROBABLY = 0.8
 _RECHECK_ROWS = 5_000
 _ROWS = {"recall": "held-out rows of the new class (--new)", "retention": "legacy rows (--legacy)"}
-_AUDIT = (
-    "Short of labelled rows? `certify sample` and `certify audit` show that it helps from an "
-    "unlabelled log and a few dozen labels."
-)
-_ONCE = "Check them once, on their own: topping up until it passes is unsound."
+_AUDIT = "Short of labelled rows? `certify audit` shows a gain from a log and a few dozen labels."
+_DECLARED = "If the parameters that you declared are true, give `--accept declared`."
+_ONCE = "Check fresh rows once, on their own: topping up until it passes is unsound."
+_SETTLE = "Settle the doubt that the first warning raises, in the way that it names."
+_REFUTED = {  # by claim
+    "recall": "It misses too much of the new class. Fit again with more examples or `--kernel "
+    "auto`, and check that on fresh rows. `certify plan` shows what a lower θ would cost.",
+    "retention": "It fires on more of these rows than is allowed. If they are a log from after it "
+    "was deployed, or may hold the new class, those catches may be right: label a few of them "
+    "with `certify sample` and `certify audit`, and don't fit on that log. If they are all legacy "
+    "traffic, set θ again on such rows with `certify fit`.",
+    "net_gain": "It does more harm than good. Fit again with a higher --min-retention, or don't "
+    "ship.",
+    "worst_class": "It takes too much of one legacy class. Fit again with a higher "
+    "--min-retention, or check whether that class and the new one overlap.",
+}
+_REFUTED_REPAIRS = _REFUTED | {
+    "net_gain": "It breaks more than it fixes. Fit again with more reported errors, or don't ship."
+}
 
 
-def fresh_rows(judgement: Judgement, settings: Settings) -> dict[str, int]:
-    """For each undecided claim, about how many fresh rows would settle it, where any would."""
-    eta = error_budget(settings.confidence)
-    needed = {
-        name: _rows_to_settle(claim, eta)
-        for name, claim in _claims(judgement).items()
-        if claim.verdict == "undecided"
-    }
+def fresh_rows(judgement: Judgement) -> dict[str, int]:
+    """For each undecided rate, about how many fresh rows would settle it, where any would."""
+    eta = error_budget(judgement.confidence)
+    needed = {name: _rows_to_settle(rate, eta) for name, rate in _open_rates(judgement).items()}
     return {name: rows for name, rows in needed.items() if rows is not None}
 
 
-def next_steps(judgement: Judgement, evidence: Evidence, needed: dict[str, int]) -> tuple[str, ...]:
+def next_steps(
+    judgement: Judgement, evidence: Evidence, needed: dict[str, int], *, doubted: bool
+) -> list[str]:
+    """`judgement` is that of the counts alone, since more rows would not settle a doubt."""
+    if judgement.verdict == "refuted":
+        remedies = _REFUTED_REPAIRS if evidence.mends_errors else _REFUTED
+        return [remedies[claim.name] for claim in judgement.claims if claim.verdict == "refuted"]
+    steps = [_SETTLE] * doubted
     if not evidence.model.deployed:
-        return (_deploy_first(evidence),)
-    steps = list(_refutations(judgement))
-    if not steps:
-        steps = [*_more_rows(judgement, evidence, needed), *_other_claims(judgement, evidence)]
-        if _lacks_labels(judgement) and not evidence.settings.monitor:
-            steps.append(_AUDIT)
-    return tuple(steps or _after_passing(judgement, evidence))
+        return [*steps, _deploy_first(evidence)]
+    if judgement.verdict == "certified":
+        return steps or list(_after_passing(judgement, evidence))
+    rates, gain, settings = _open_rates(judgement), judgement.net_gain, evidence.settings
+    declared = bool(rates) and "declared" not in settings.accept
+    declared &= all(
+        any(
+            each.basis == "declared" and each.lower >= rate.required
+            for each in rate.bounds.values()
+        )
+        for rate in rates.values()
+    )
+    steps += [_DECLARED] * declared
+    for name, rate in rates.items():
+        steps += _more_rows(name, rate, evidence, needed.get(name))
+    steps += _other_claims(judgement, evidence)
+    repairs = evidence.mends_errors and gain and gain.verdict == "undecided"
+    if (rates or repairs) and not settings.monitor:
+        steps += [_ONCE] if declared else [_ONCE, _AUDIT]
+    return steps
 
 
-def _lacks_labels(judgement: Judgement) -> bool:
-    gain = judgement.net_gain
-    repairs = gain is not None and gain.prevalence is None and gain.verdict == "undecided"
-    return repairs or "undecided" in (judgement.recall.verdict, judgement.retention.verdict)
-
-
-def _claims(judgement: Judgement) -> dict[str, RateClaim]:
-    return {"recall": judgement.recall, "retention": judgement.retention}
+def _open_rates(judgement: Judgement) -> dict[str, RateClaim]:
+    undecided = (claim.name for claim in judgement.claims if claim.verdict == "undecided")
+    return {name: getattr(judgement, name) for name in undecided if name in _ROWS}
 
 
 def _rows_to_settle(claim: RateClaim, eta: Fraction) -> int | None:
@@ -85,63 +110,38 @@ def _deploy_first(evidence: Evidence) -> str:
     )
 
 
-def _refutations(judgement: Judgement) -> Iterator[str]:
-    if judgement.recall.verdict == "refuted":
-        yield (
-            "It misses too much of the new class. Fit again with more examples or `--kernel auto`, "
-            "and check that on fresh rows. `certify plan` shows what a lower θ would cost."
-        )
-    if judgement.retention.verdict == "refuted":
-        yield (
-            "It fires on more of these rows than is allowed. If they are a log from after it was "
-            "deployed, or may hold the new class, those catches may be right: label a few of them "
-            "with `certify sample` and `certify audit`, and don't fit on that log."
-        )
-        yield "If they are all legacy traffic, set θ again on such rows with `certify fit`."
-    if judgement.net_gain and judgement.net_gain.verdict == "refuted":
-        yield (
-            "It does more harm than good. Fit again with a higher --min-retention, or don't ship."
-            if judgement.net_gain.prevalence
-            else "It breaks more than it fixes. Fit again with more reported errors, or don't ship."
-        )
-    if judgement.worst_class and judgement.worst_class.verdict == "refuted":
-        yield (
-            "It takes too much of one legacy class. Fit again with a higher --min-retention, or "
-            "check whether that class and the new one overlap."
-        )
-
-
-def _more_rows(judgement: Judgement, evidence: Evidence, needed: dict[str, int]) -> Iterator[str]:
-    settings = evidence.settings
-    for name, claim in _claims(judgement).items():
-        if claim.verdict != "undecided":
-            continue
-        measured = claim.bounds["measured"]
-        fewest = binomial.rows_needed(claim.required, error_budget(settings.confidence))
-        if settings.monitor and name == "recall" and not measured.trials:
-            yield "To monitor recall, give --new. To monitor retention alone, give --min-recall 0."
-            continue
-        if settings.monitor:
-            yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
-            continue
+def _more_rows(name: str, rate: RateClaim, evidence: Evidence, needed: int | None) -> Iterator[str]:
+    settings, measured = evidence.settings, rate.bounds["measured"]
+    trials, rows = measured.trials or 0, _ROWS[name]
+    if settings.monitor and name == "recall" and not trials:
+        yield "To monitor recall, give --new. To monitor retention alone, give --min-recall 0."
+    elif settings.monitor:
+        yield f"The monitor has not settled {name} yet. Add rows as they come, and look again."
+    else:
         if name == "retention" and evidence.observed.calibration:
             yield (
                 "θ was calibrated for less than this check requires. Fit again with the same "
                 "--confidence and --min-retention as here, or check on fresh rows."
             )
-        if (measured.trials or 0) < fewest:
-            yield f"Even without a miss, it takes at least {fewest:,} {_ROWS[name]}, all fresh."
-        if measured.trials and name in needed:
-            passing = (measured.successes or 0) > claim.required * measured.trials
-            outcome = "certify" if passing else "refute"
-            yield (
-                f"At the rate seen so far, about {needed[name]:,} fresh rows would probably "
-                f"{outcome} {name}. {_ONCE}"
+        fewest = binomial.rows_needed(rate.required, error_budget(settings.confidence))
+        said = [f"{name.capitalize()} takes at least {fewest:,} {rows}, all fresh."] * (
+            trials < fewest
+        )
+        if trials and needed:
+            outcome = "certify" if (measured.successes or 0) > rate.required * trials else "refute"
+            what = (
+                f"would probably {outcome} it"
+                if said
+                else f"fresh {rows} would probably {outcome} {name}"
             )
-        elif measured.trials:
-            yield f"The measured {name} is too close to the requirement for rows to settle it."
-    if judgement.recall.verdict == "undecided" and not judgement.recall.bounds["measured"].trials:
-        yield from _without_new_rows(judgement.recall, evidence)
+            said.append(f"At the rate seen so far, about {needed:,} {what}.")
+        elif trials:
+            said.append(
+                f"The measured {name} is too close to the requirement for rows to settle it."
+            )
+        yield " ".join(said)
+    if name == "recall" and not trials:
+        yield from _without_new_rows(rate, evidence)
 
 
 def _without_new_rows(recall: RateClaim, evidence: Evidence) -> Iterator[str]:
@@ -182,10 +182,8 @@ def _more_repairs(repairs: Repairs | None, eta: Fraction) -> str:
     share = (repairs.fixed + 0.5) / (changed + 1)  # a handful of rows never shows a share of 1
     if (needed := sample_size.rows_to_pass(share, 0.5, eta, _PROBABLY)) is None:
         return "It fixed no more rows than it broke. Fit again with more reported errors."
-    return (
-        f"About {needed * repairs.trials // changed:,} fresh labelled rows would probably certify "
-        f"the gain. {_ONCE}"
-    )
+    rows = needed * repairs.trials // changed
+    return f"About {rows:,} fresh labelled rows would probably certify the gain."
 
 
 def _after_passing(judgement: Judgement, evidence: Evidence) -> Iterator[str]:

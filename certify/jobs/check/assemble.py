@@ -34,7 +34,6 @@ from certify.scoring.corrector import exact_twin
 from certify.training.contamination import contamination_warning
 from certify.training.history import Memory
 
-_SETTLE = "Settle the doubt that the first warning raises, in the way that it names."
 Item = TypeVar("Item")
 
 
@@ -96,13 +95,9 @@ def certify_stack(
     evidence = evidence_of(settings, (*earlier, summary), observed, theory.parameters)
     case = Case(models, samples, legacy, news, seen, about, stale, evidence, judge(evidence))
     doubts, judgement = find_doubts(case), case.judgement
-    # More rows would not settle a doubt, so the advice is that of the counts alone.
-    needed = fresh_rows(judgement, settings)
-    steps = next_steps(judgement, evidence, needed)
+    needed = fresh_rows(judgement)
+    steps = next_steps(judgement, evidence, needed, doubted=bool(doubts))
     if doubts:
-        steps = {"certified": (_SETTLE,), "undecided": (_SETTLE, *steps)}.get(
-            judgement.verdict, steps
-        )
         judgement = judge(replace(evidence, doubts=tuple(doubts)))
     stages: list[Model | LegacyRows | NewRows | Study] = [*models, legacy, *news, theory]
     warnings = [
@@ -125,7 +120,7 @@ def certify_stack(
         settings=settings,
         observed=observed,
         fresh_rows=needed,
-        next_steps=steps,
+        next_steps=tuple(steps),
         suspects=suspects,
         versions={"certify": __version__, "numpy": np.__version__},
         doubts=tuple(doubts),
