@@ -143,13 +143,16 @@ def _rounded_copies(rows: Floats, known: Floats) -> Flags:
 
 
 def _steps(rows: Floats) -> Floats:
-    """The spacing of each row's values, where they lie on evenly spaced levels, and else 0."""
+    """The spacing of each row's values, where they lie on even levels or fit float16, or else 0."""
     with np.errstate(all="ignore"):
+        half = rows.astype(np.float16)
+        halved = (half == rows).all(axis=1) & (rows.shape[1] >= _FEWEST_LEVELS)
+        coarsest = np.where(halved, np.spacing(np.abs(half).max(axis=1, initial=0)), 0)
         gaps = np.diff(np.sort(rows, axis=1), axis=1)
         least = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)
         levels = gaps / least[:, None]
         even = (np.abs(levels - levels.round()) < _OFF_LEVEL).all(axis=1)
-    return np.where(even & (np.count_nonzero(gaps, axis=1) >= _FEWEST_LEVELS - 1), least, 0)
+    return np.where(even & (np.count_nonzero(gaps, axis=1) >= _FEWEST_LEVELS - 1), least, coarsest)
 
 
 def _cells(values: Floats, side: float) -> Floats:

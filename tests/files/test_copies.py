@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from certify.files.copies import KnownRows, copy_radius, originals, repeats_among, sketches
+from certify.files.copies import (
+    KnownRows,
+    copies_of,
+    copy_radius,
+    originals,
+    repeats_among,
+    sketches,
+)
 
 COPIES = {
     "encoded again": lambda rows: rows + 1e-7 * np.random.default_rng(1).normal(size=rows.shape),
@@ -22,6 +29,14 @@ def test_copies_are_found_at_any_size(copy, count):
     known, fresh = unit_rows(count), unit_rows(count, seed=2)
     found = repeats_among(np.concatenate([fresh, copy(known)]), known)
     assert found.tolist() == [False] * count + [True] * count
+
+
+@pytest.mark.parametrize("count", [1, 2, 10])
+def test_half_precision_copies_among_narrow_rows_of_far_classes(count):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 8)) + 8 * np.eye(8)[rng.integers(2, size=500)]
+    found = copies_of(COPIES["half precision"](rows), rows[:count])
+    assert found.tolist() == [True] * count + [False] * (500 - count)
 
 
 def test_the_grid_finds_what_comparing_every_pair_finds():
