@@ -25,7 +25,9 @@ from certify.training.doubts import mismatches
 from certify.training.history import Known, Memory
 
 _NONE = np.empty(0, np.int64)
-_TRUTH_NAME = re.compile(r"(.+_)?(y|gold|true|truth|labels?|expected|actual|target|human)(_.+)?")
+_TRUTH_NAME = re.compile(r"(.+_)?(gold|true|truth|expected|actual|correct|human|manual)(_.+)?")
+_SCORE_NAME = re.compile(r"(.+_)?(score|confidence|prob|proba|probability)")
+_AROUND_A_CLASS = re.compile(r"[^\w\s./-]|__")  # as in JSON, or `Label: refund`
 
 
 class Changes(NamedTuple):
@@ -79,15 +81,20 @@ def require_predictions_named(log: Log, proposals: Mapping[int, str]) -> None:
     if roles.prediction or not proposals:
         return
     used = (roles.label, roles.group, *roles.ids, *roles.texts)
-    names = [n for n in log.cells.names if n not in used and not _TRUTH_NAME.fullmatch(as_words(n))]
+    words = {name: as_words(name) for name in log.cells.names if name not in used}
+    # A bare `label` is the true class, unless it has a score beside it, as a classifier's has.
+    scored = any(map(_SCORE_NAME.fullmatch, words.values()))
+    truths = ("y", "target") if scored else ("y", "target", "label", "labels")
+    names = [n for n, w in words.items() if w not in truths and not _TRUTH_NAME.fullmatch(w)]
     for name, texts in log.cells.take(list(proposals), names).items():
         for text, (row, proposed) in zip(texts, proposals.items(), strict=True):
-            if plain_form(text) == plain_form(proposed):
+            parts = text, *_AROUND_A_CLASS.split(text[:200])
+            if plain_form(proposed) in map(plain_form, parts):
                 raise InputError(
-                    f"Column {name!r} of the log already says {text!r} in row {row}, so the patch "
-                    "may change nothing there. If it holds the classifier's answers, give it as "
-                    "--prediction-column; if the true classes, as --label-column; and otherwise as "
-                    "--id-column."
+                    f"Column {name!r} of the log already says {proposed!r} in row {row}, so the "
+                    "patch may change nothing there. If it holds the classifier's answers, give "
+                    "it as --prediction-column; if the true classes, as --label-column; and "
+                    "otherwise as --id-column."
                 )
 
 

@@ -9,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
@@ -60,6 +60,7 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
         _require_exact(log, mended, declared)
         lone = before.keys() - real
         _require_unwrapped(names, real, lone, Counter())
+        _require_no_common_wrapper(lone, outputs, before)
         unsure = lone if taught else set()
         old_news = {name for name in outputs if name in taught or mended}
         doubted = [(a, b) for a in unsure for b in outputs if b in old_news or _wrapper(a, b)]
@@ -67,6 +68,7 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
         moves, lone = _moves(old, new), before.keys() ^ after.keys()
         _require_unwrapped(names, real, lone, moves)
         _require_not_renamed(before, after, moves, real)
+        _require_told_apart(before, moves, real)
         unsure = {a for a in before.keys() - real if after[a] * (2 if truth else 10) < before[a]}
         doubted = [
             (a, b)
@@ -163,6 +165,46 @@ def _require_unwrapped(names: set[str], real: set[str], lone: set[str], moves: M
             wrapped[wrapper].add(inner)
             if len(wrapped[wrapper]) > 1:
                 raise two_spellings(name, inner)
+
+
+def _require_no_common_wrapper(lone: set[str], outputs: Sequence[str], column: Counts) -> None:
+    """Refuse `intent_refund` beside a patch's `refund`, where most answers begin with `intent_`."""
+    for name, inner in product(sorted(lone), outputs):
+        if wrapper := _wrapper(name, inner):
+            start, _, end = wrapper.partition("\0")
+            alike = [
+                a for a in map(str.casefold, column) if a.startswith(start) and a.endswith(end)
+            ]
+            if 2 * len(alike) > max(2, len(column)):
+                raise two_spellings(name, inner)
+
+
+def _require_told_apart(before: Counts, moves: Moves, real: set[str]) -> None:
+    """Refuse two spellings that both columns use, so that rows go to and fro between them.
+
+    One sign is that a name holds the other. Another is that the columns agree on the pair, but
+    hardly more than by chance on which of the two it is. It takes both, or one on most classes.
+    """
+    stay = before.copy()
+    for (a, _), count in moves.items():
+        stay[a] -= count
+    held, mixed = [], []
+    for a, b in _likeliest_spellings(moves):
+        there, back = moves[a, b], moves[b, a]
+        if not back or {a, b} <= real or 2 * there <= before[a] - stay[a]:
+            continue
+        short, long = sorted(map(plain_form, (a, b)), key=len)
+        holds = short in long and not long.replace(short, "", 1).isdigit()
+        closed = stay[a] + stay[b] + there + back > 0.75 * (before[a] + before[b])
+        mixes = closed and min(there, back) >= _FEWEST_MOVED
+        mixes &= stay[a] * stay[b] < 3 * there * back
+        if holds and mixes and len(before) > 3:
+            raise two_spellings(a, b)
+        held += [a, b] * holds
+        mixed += [a, b] * mixes
+    for names, share in ((held, 0.9), (mixed, 0.5)):
+        if len({*names}) > 3 and sum(before[a] for a in {*names}) > share * before.total():
+            raise two_spellings(*names[:2])
 
 
 def _suspects(names: set[str], moves: Moves) -> Iterator[tuple[str, str]]:

@@ -205,3 +205,42 @@ def test_the_check_of_an_error_patch_refuses_two_spellings(column, spell):
     rows[column] = list(map(spell, rows[column]))
     with pytest.raises(InputError, match="--known-class"):
         certify.check(patch(when_predicted="a", target="c"), **rows)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "__label__{}".format,
+        "{} request".format,
+        lambda name: name[:5],
+        dict(zip(NAMES, "ABCD", strict=True)).get,
+        lambda name: name.replace("refund", "refund request"),
+    ],
+)
+def test_both_columns_use_both_spellings(spell):
+    plain, rng = change(), np.random.default_rng(1)
+    log = {key: [spell(a) if rng.random() < 0.4 else a for a in plain[key]] for key in plain}
+    assert verdict(by_sheet, log, plain) == "refused"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("spam", "not_spam"),
+        ("very_negative", "negative", "neutral", "positive", "very_positive"),
+        ("calendar", "calendar_update", "reminder", "reminder_update", "weather"),
+    ],
+)
+def test_classes_that_hold_one_another_and_are_often_confused_pass(names):
+    rng = np.random.default_rng(0)
+    gold = rng.integers(len(names), size=900)
+    near = np.array([1, 0, 2, 4, 3] if "neutral" in names else [1, 0, 3, 2, 4])[gold]
+    codes = (np.where(rng.random(900) < wrong, near, gold) for wrong in (0.3, 0.08, 0))
+    columns = ([names[code] for code in each] for each in codes)
+    assert by_sheet(dict(zip(("old", "new", "gold"), columns, strict=True))).verdict == "certified"
+
+
+def test_a_patch_whose_class_the_classifier_gives_with_its_usual_prefix():
+    log, truth = embedded()
+    with pytest.raises(InputError, match="'intent_c' and 'c'"):
+        certify.sample(patch(), log=log.assign(predicted=[f"intent_{name}" for name in truth]))

@@ -89,11 +89,19 @@ def test_the_classifiers_own_answers_are_used_unasked():
     assert "without being named: 'Predicted'" in " ".join(str(result).split())
 
 
-@pytest.mark.parametrize("spelt", [str, str.upper, "{}.".format])
+@pytest.mark.parametrize("spelt", [str, str.upper, "{}.".format, '{{"intent": "{}"}}'.format])
 def test_a_column_that_may_hold_them_must_be_named(spelt):
     log, truth = embedded()
     with pytest.raises(InputError, match=r"'old'.*--prediction-column"):
         certify.sample(patch(), log=log.assign(old=list(map(spelt, truth))), show="text")
+
+
+def test_only_a_name_that_says_so_is_taken_for_the_true_classes():
+    log, truth = embedded()
+    for columns in ({"vendor_label": truth}, {"label": truth, "score": 0.9}):
+        with pytest.raises(InputError, match=r"label'.*--prediction-column"):
+            certify.sample(patch(), log=log.assign(**columns))
+    assert len(certify.sample(patch(), log=log.assign(label=truth, true_intent=truth))) == 30
 
 
 def test_a_mended_change_meets_other_rows():
