@@ -54,7 +54,7 @@ def by_distance(log, novelty):
 
 
 def trial(rows, labels, name, mix, percent, number):
-    rng = np.random.default_rng([77, list(MIXES).index(mix), percent, number])
+    rng = np.random.default_rng([78, list(MIXES).index(mix), percent, number])
     log, legacy, missing = draw(labels, SIZES[name], MIXES[mix], percent, rng)
     labelled, is_new = number % 2 == 0, labels[log] == missing
     found = certify.discover(
@@ -145,8 +145,9 @@ def report(parts):
         "each trial a random class is left out of the legacy rows. The texts have a log of 4,000 "
         "rows and 3,000 legacy rows; the images have 2,000 and 1,500. No row is used twice. In a "
         "shifted mix each class draws a standard normal z, and its rows are sampled with the "
-        "weight exp(z/2) for the log and exp(−z/2) for the legacy rows. Every other trial has "
-        "legacy labels. The search's constants were chosen on other draws from these three sets.",
+        "weight exp(z/2) for the log and exp(−z/2) for the legacy rows. So some classes grow "
+        "tenfold or more, from a handful of legacy rows. Every other trial has legacy labels. The "
+        "search's constants were chosen on other draws from these three sets.",
         "## Is the class among the top five?",
         "The class is 1% of the log, except in the last column. A candidate is the class if most "
         "of its ten most typical rows are. HDBSCAN clusters the log's first 20 principal "

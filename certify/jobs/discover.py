@@ -23,7 +23,7 @@ _LABEL_NAMES = ("label", "class", "intent", "category", "y")
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateClass:
     """`share` is that of its rows in the log. A class usually reaches beyond them."""
 
     rows: list[int] = field(repr=False)  # positions in the log, the most typical first
@@ -47,7 +47,7 @@ class Discovery:
     at most 1 − `confidence`, on what `rests_on` states.
     """
 
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[CandidateClass, ...]
     confidence: float
     log_rows: int
     legacy_rows: int
@@ -141,7 +141,7 @@ def _labelled(known: Rows) -> Rows:
     return known
 
 
-def _candidates(finds: list[Find], log: Log, confidence: float) -> list[Candidate]:
+def _candidates(finds: list[Find], log: Log, confidence: float) -> list[CandidateClass]:
     finds = sorted(finds, key=lambda find: find.p_value > 1 - confidence)
     # The most typical rows alone make too narrow a patch, so the lines reach to the fringe.
     steps = np.arange(_LINES)
@@ -162,7 +162,9 @@ def _candidates(finds: list[Find], log: Log, confidence: float) -> list[Candidat
         ]
         share, stands_out = len(find.rows) / log.count, find.p_value <= 1 - confidence
         candidates.append(
-            Candidate(find.rows.tolist(), share, nearest, stands_out, find.p_value, messages, own)
+            CandidateClass(
+                find.rows.tolist(), share, nearest, stands_out, find.p_value, messages, own
+            )
         )
     return candidates
 

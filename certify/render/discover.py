@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from certify.base.text import printable
-from certify.jobs.discover import Candidate, Discovery
+from certify.jobs.discover import CandidateClass, Discovery
 from certify.report.html import framed
 from certify.report.page import as_percent
 from certify.report.terminal import Part, titled
@@ -79,12 +79,12 @@ def _basis(found: Discovery) -> str:
     return f"{found.log_rows:,} log rows against {found.legacy_rows:,} legacy. {found.rests_on}"
 
 
-def _summary(candidate: Candidate) -> str:
+def _summary(candidate: CandidateClass) -> str:
     nearest = f", nearest to {candidate.nearest_class}" * (candidate.nearest_class is not None)
     return f"{100 * candidate.share:.2g}% of the log ({len(candidate.rows):,} rows){nearest}"
 
 
-def _status(candidate: Candidate) -> str:
+def _status(candidate: CandidateClass) -> str:
     return "Stands out" if candidate.stands_out else "May be chance"
 
 

@@ -19,7 +19,6 @@ from certify.training.regions import Region, Search, squared_distances
 _LISTED, _FINDING_SHARE = 10, 0.4
 _MOST_ROWS, _MOST_NUMBERS = 20_000, 2**23  # of each sample, in a search
 _MOST_COUNTED, _ALIKE = 2_000, 0.25  # a share of the distance between neighbouring legacy rows
-_MARGIN = 5  # without labels, a grown class's core can outdo the mixed clusters at its rim
 
 
 class Find(NamedTuple):
@@ -129,24 +128,29 @@ def _tested(log: _Draws, legacy: _Draws, rng: np.random.Generator) -> list[tuple
     if not len(legacy.at) or not (regions := search.regions(_LISTED)):
         return []
     placed = search.place(log.rows), search.place(legacy.rows, legacy.codes)
-    unseen = legacy.codes is not None and ~np.isin(legacy.codes, search.classes)
-    gaps = _gaps(old.rows[:256], old.rows)
+    finders, gaps = search.place(old.rows), _gaps(old.rows[:256], old.rows)
     spacing = np.median(np.sort(gaps)[:, :2].max(axis=1))
 
-    def test(region: Region, logged: Flags, known: Flags) -> float:
-        if (known & unseen).any():  # a class that the search never met is no suspect of its own
-            return 1.0
-        rows = log.rows[logged][:_MOST_COUNTED]
+    def test(region: Region) -> tuple[Integers, float]:
+        logged, known, earlier = (each.beyond([region])[0] for each in (*placed, finders))
+        held, suspects, depths = logged <= 0, region.suspects, np.concatenate([known, earlier])
+        if legacy.codes is None or old.codes is None:
+            # Only the want of legacy rows at its core tells a new class from a rare one that grew.
+            doubt = not held.any() or depths.min() < np.median(logged[held])
+        else:
+            nearest = depths <= max(0, np.sort(depths)[:3][-1])
+            classes = np.concatenate([legacy.codes, old.codes])[nearest]
+            doubt = not np.isin(classes, search.classes).all()
+            suspects = suspects | np.isin(search.classes, classes)
+        rows = log.rows[held][:_MOST_COUNTED]
         apart = ~np.tril(_gaps(rows, rows) < _ALIKE**2 * spacing, -1).any(axis=1)
-        cells = (each.cells[~within] for each, within in zip(placed, (logged, known), strict=True))
-        outside = np.array([np.bincount(each, minlength=len(search.means) + 1) for each in cells])
-        inside, others = np.array([apart.sum(), known.sum()]), outside.T[:-1][region.suspects]
-        is_slight = (inside[0] * others[:, 1] < _MARGIN * inside[1] * others[:, 0]).any()
-        return 1.0 if is_slight and legacy.codes is None else region_p_value(inside, others)
+        cells = placed[0].cells[~held], placed[1].cells[known > 0]
+        outside = np.array([np.bincount(each, minlength=len(suspects) + 1) for each in cells])
+        inside = np.array([apart.sum(), (known <= 0).sum()])
+        return log.at[held], 1.0 if doubt else region_p_value(inside, outside.T[:-1][suspects])
 
-    logged, known = (each.beyond(regions) <= 0 for each in placed)
-    p_values = holm(np.array(list(map(test, regions, logged, known))))
-    return [(log.at[rows], p) for rows, p in zip(logged, p_values, strict=True)]
+    rows, p_values = zip(*map(test, regions), strict=True)
+    return list(zip(rows, holm(np.array(p_values)), strict=True))
 
 
 def _gaps(rows: Floats, others: Floats) -> Floats:

@@ -10,12 +10,12 @@ from scipy.special import xlogy
 
 from certify.base.arrays import Flags, Floats, Integers
 
-_MOST_AXES, _FRAME_ROWS, _SHRINKAGE, _LIFT = 384, 5_000, 0.3, 4.0
+_MOST_AXES, _FITTED_ROWS, _SHRINKAGE, _LIFT = 384, 5_000, 0.3, 4.0
 _ROWS_PER_CLUSTER, _MOST_CLUSTERS, _CLUSTER_ROUNDS = 10, 400, 3
 _FEWEST_PROBES, _ROWS_PER_PROBE, _AT_ONCE, _CORE, _GROWN = 800, 8, 128, 8, 30
 _SIZES = np.unique((5 * 1.2 ** np.arange(50)).astype(int))
 _NEAREST_SUSPECTS, _SUSPECT_SHARE, _SOLID = 3, 0.1, 6
-_PULL, _NOVELTY = 0.6, 6.0  # how far being unlike every known class draws a row in, and ranks
+_PULL, _NOVELTY = 0.6, 9.0  # how far being unlike every known class draws a row in, and ranks
 
 
 class Region(NamedTuple):
@@ -41,14 +41,14 @@ class Placed(NamedTuple):
         return self.remoteness(np.array([region.centre for region in regions])) - reaches
 
 
-class Frame:
+class _Sphere:
     """Whitens the spread within clusters, and maps rows one to one onto a sphere.
 
     Wide rows are in effect normalised, and narrow ones keep their distances.
     """
 
     def __init__(self, log: Floats, legacy: Floats, rng: np.random.Generator) -> None:
-        pooled = np.concatenate([legacy[:_FRAME_ROWS], log[:_FRAME_ROWS]])
+        pooled = np.concatenate([legacy[:_FITTED_ROWS], log[:_FITTED_ROWS]])
         some = pooled[:: len(pooled) // 500 + 1]
         self._origin = np.median(some, axis=0)
         usual, most = np.quantile(np.abs(some - self._origin), [0.95, 1], axis=0)
@@ -85,17 +85,21 @@ class Search:
     def __init__(
         self, log: Floats, legacy: Floats, codes: Integers | None, rng: np.random.Generator
     ) -> None:
-        self._frame = Frame(log, legacy, rng)
-        legacy = self._frame(legacy)
+        self._sphere = _Sphere(log, legacy, rng)
+        legacy = self._sphere(legacy)
         self.means, own = (
             _clusters(legacy, _ROWS_PER_CLUSTER, rng) if codes is None else _means(legacy, codes)
         )
         self.classes = np.unique(own if codes is None else codes)
-        # As if each row had been left out of its own mean, or the log would seem novel throughout.
-        distances, sizes = squared_distances(legacy, self.means), np.bincount(own)[own]
-        mine = np.arange(len(own)), own
-        distances[mine] = np.where(sizes > 1, distances[mine] / (1 - 1 / sizes.clip(2)) ** 2, 4)
-        self._log = self.place(log)
+        # A mean of few rows seems far from all but those rows. Take out both of these biases.
+        distances, mine = squared_distances(legacy, self.means), (np.arange(len(own)), own)
+        sizes = np.bincount(own)
+        spread = distances[mine].sum() / max(1, len(own) - len(sizes))
+        self._noise, others = (spread / sizes).astype(np.float32), sizes[own] - 1
+        left_out = distances[mine] * (1 + 1 / others.clip(1)) ** 2 - spread / others.clip(1)
+        distances -= self._noise
+        distances[mine] = np.where(others, left_out, 4)
+        self._log, self._own = self.place(log), distances.argmin(axis=1) if codes is None else own
         both = zip(self._log, self._placed(legacy, distances, codes), strict=True)
         self._pooled, self._logged = Placed(*map(np.concatenate, both)), len(log)
         count = len(log) + len(legacy)
@@ -110,8 +114,8 @@ class Search:
 
     def place(self, rows: Floats, codes: Integers | None = None) -> Placed:
         """A labelled row outside its own class's cell goes to a spare cell, after the last."""
-        rows = self._frame(rows)
-        return self._placed(rows, squared_distances(rows, self.means), codes)
+        rows = self._sphere(rows)
+        return self._placed(rows, squared_distances(rows, self.means) - self._noise, codes)
 
     def regions(self, most: int) -> list[Region]:
         """The most surprising regions that barely overlap, best first."""
@@ -178,6 +182,7 @@ class Search:
         held = inside.sum(axis=1)
         suspects = inside[:, :-1, 0] > _SUSPECT_SHARE * held[:, :1]
         suspects[:, self._nearest(centre[None])[0]] = True
+        suspects[:, self._own[order[order >= self._logged][:_NEAREST_SUSPECTS] - self._logged]] = 1
         size, cell = np.nonzero(suspects)
         least = _log_ratio(held, self._totals.sum(axis=0) - held)
         outside = self._totals[cell] - inside[size, cell] + self._prior
