@@ -77,6 +77,9 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
         ]
     if NO_ANSWER not in real:  # it may only not have been logged
         doubted += [(NO_ANSWER, name) for name in (*after, *outputs)]
+    # A label that is far commoner than that answer may mean "not labelled", as −1 often does.
+    common = {a for a, n in class_counts(truth).items() if n > 2 * max(before[a], after[a], 2)}
+    unsure |= set() if "*" in declared else common - {*outputs, *declared}
     classes = Classes(names | ({NO_ANSWER} & real), unsure, doubted)
     return replace(log, predictions=old, candidates=new), classes
 

@@ -244,3 +244,10 @@ def test_a_patch_whose_class_the_classifier_gives_with_its_usual_prefix():
     log, truth = embedded()
     with pytest.raises(InputError, match="'intent_c' and 'c'"):
         certify.sample(patch(), log=log.assign(predicted=[f"intent_{name}" for name in truth]))
+
+
+def test_a_mark_for_no_label_that_is_also_a_rare_answer_never_helps():
+    log = change(fixed=30, broken=50, names=("0", "1", "2", "3"))
+    log["gold"] = [a if a == b else "-1" for a, b in zip(log["gold"], log["new"], strict=True)]
+    result = audited({key: [*column, "-1"] for key, column in log.items()})
+    assert (result.verdict, result.observed.neither) == ("undecided", 0)
