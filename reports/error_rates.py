@@ -14,7 +14,7 @@ from certify.gate.alarms import alarm, worst_window
 from certify.gate.designs import Independent, Monitored
 from certify.record.check import Tally
 
-RUNS, STREAMS, LOOKS, ROWS_PER_LOOK = 400, 1_000, 100, 500
+RUNS, STREAMS, LOOKS, ROWS_PER_LOOK = 200, 1_000, 100, 500
 ETA = Fraction(1, 20)
 AXIS = {"support": [[5.0, 0.0]], "kernel": "linear", "theta": 3.0}  # its score is the first feature
 EXAMPLES = np.array([[5.0, 0.0]])
@@ -83,13 +83,13 @@ def designs():
         ("groups of 10, not named", ten_each, False),
     )
     for name, sizes, named in kinds:
-        runs = RUNS if named else RUNS // 5
+        runs = RUNS if named else RUNS // 4
         for claim, role, count, rates in (
             ("recall", "new", 60, (0.7999, 0.8001, 0.95)),
             ("retention", "legacy", 1_000, (0.98999, 0.99001, 0.998)),
         ):
             short, enough, good = (fixed_corrector(role, r, count, sizes, named) for r in rates)
-            cells = share(short, runs)[0], share(enough, runs)[1], share(good, RUNS // 5)[0]
+            cells = share(short, runs)[0], share(enough, runs)[1], share(good, RUNS // 4)[0]
             yield name, claim, *cells
         wrong, passed = share(calibrated(1_000, sizes, named), runs)
         yield name, "retention, θ calibrated by `fit`", wrong, "", passed
@@ -119,7 +119,7 @@ def whole_verdict(rng):
     """A fifth of the new class lies where θ should be, so nearly every θ misses a requirement."""
     centres = np.array([[2.33, 0.0], [8.0, 0.0]])
     new = centres[(rng.random(14) > 0.201).astype(int)] + 0.005 * rng.normal(size=(14, 2))
-    model = plain_fit(EXAMPLES, rng.normal(size=(528, 2)), new=new)
+    model = plain_fit(EXAMPLES, rng.normal(size=(600, 2)), new=new)
     unit, level = line(model)
     recall = norm.cdf((centres @ unit - level) / 0.005) @ [0.201, 0.799]
     found = check(model, independent_rows=True)
@@ -211,23 +211,24 @@ def main(paths):
         "and 99% retention are required. Rows are normal in the plane and the corrector is linear, "
         "so every true rate is known exactly.",
         "## One claim",
-        f"Each error rate is from {RUNS:,} runs of `check`, so its standard error is about 1.1 "
-        f"points; the last column, and the rows whose groups are not named, are from {RUNS // 5} "
+        f"Each error rate is from {RUNS:,} runs of `check`, so its standard error is about 1.5 "
+        f"points; the last column, and the rows whose groups are not named, are from {RUNS // 4} "
         "runs. A run has 60 new or 1,000 legacy draws, which are rows or groups. A group's rows "
         "have a correlation of 0.95. The unequal groups have from 1 to 600 rows, and those that "
         "score high are larger. For the two errors the truth lies just on the wrong side of the "
         "requirement, and at most 5% is allowed. A good corrector has 95% recall or 99.8% "
         "retention, or is whatever `fit` gave. Groups that are not named pass only where they "
-        "raise no [doubt](doubts.md).",
+        "raise no [doubt](doubts.md). A doubt lifts no refutation, so such rows are still refuted "
+        "wrongly too often, with the doubt in the headline.",
         table(
             ("design", "claim", "wrongly passed", "wrongly refuted", "a good one passes"), designs()
         ),
         exact_rates(),
         "## The whole verdict",
-        "When `fit` sets θ, the two claims' errors add, so they share η. With 528 legacy rows, "
-        " 14 held-out rows, "
+        "When `fit` sets θ, the two claims' errors add, so they share η. With 600 legacy rows, "
+        "14 held-out rows, "
         "and 20.1% of the new class just where θ should be, "
-        f"**{share(whole_verdict, 3 * RUNS)[0]}** of {3 * RUNS:,} runs were certified wrongly. The "
+        f"**{share(whole_verdict, 2 * RUNS)[0]}** of {2 * RUNS:,} runs were certified wrongly. The "
         "certificate allows 5%.",
         "## A monitor",
         f"{STREAMS:,} streams of outcomes are put to the gate's own code. The healthy ones are "
