@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from certify.jobs.discover import discover
     from certify.jobs.export import export
     from certify.jobs.fit import fit
+    from certify.jobs.tables import apply, embed
     from certify.jobs.verify.verification import verify
     from certify.models.model import Model, load
     from certify.report.certificate import Audit, Certificate
@@ -32,9 +33,11 @@ __all__ = [
     "Model",
     "PatchedClassifier",
     "Workers",
+    "apply",
     "audit",
     "check",
     "discover",
+    "embed",
     "export",
     "fit",
     "load",
@@ -50,9 +53,11 @@ _HOMES = {
     "Model": "models.model",
     "PatchedClassifier": "estimator",
     "Workers": "base.workers",
+    "apply": "jobs.tables",
     "audit": "jobs.audit.audit",
     "check": "jobs.check.check",
     "discover": "jobs.discover",
+    "embed": "jobs.tables",
     "export": "jobs.export",
     "fit": "jobs.fit",
     "load": "models.model",

@@ -8,12 +8,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from certify.base.errors import InputError
 from certify.base.labels import has_label
 from certify.files.keys import Keys, as_keys
-from certify.files.values import as_labels, as_rows, label_text
+from certify.files.values import as_labels, as_messages, as_rows, label_text
 from certify.jobs.fit import fit
 from certify.models.model import Model, load
 
@@ -64,6 +69,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         when_predicted: Any = None,
         target: Any = None,
         prevalence: float | None = None,
+        encoder: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.classifier, self.model = classifier, model
@@ -72,20 +78,24 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
         self.map, self.features = map, features
         self.min_recall, self.min_retention, self.confidence = min_recall, min_retention, confidence
         self.when_predicted, self.target, self.random_state = when_predicted, target, random_state
-        self.prevalence = prevalence
+        self.prevalence, self.encoder = prevalence, encoder
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn the classes in y that `classifier` lacks; the other rows are legacy traffic.
 
-        For an error patch, all rows are labelled traffic. With `model`, nothing is learned.
-        `groups` names the unit, such as a user, that each row was drawn with.
+        X is rows of numbers, or a list of texts. For an error patch, all rows are labelled traffic.
+        With `model`, nothing is learned. `groups` names the unit, such as a user, of each row.
         """
         if self.model is not None:
             self._patch = self._wrap()
             return self
-        known = self._known()
-        rows, y = validate_data(self, X, y, accept_sparse=True)
-        rows, options = as_rows(rows, "X"), self.get_params()
+        known, options = self._known(), self.get_params()
+        if messages := as_messages(X):
+            rows, y = np.array(messages, object), column_or_1d(y)
+            check_consistent_length(rows, y)
+        else:
+            rows, y = validate_data(self, X, y, accept_sparse=True)
+            rows = as_rows(rows, "X")
         del options["classifier"], options["model"]
         options["seed"] = _seed(options.pop("random_state"))
         keys = None if groups is None else as_keys(groups, "groups", len(rows))
@@ -100,9 +110,8 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         _, model, labels, classes = self._fitted()
-        rows = (
-            X if self.model is not None else validate_data(self, X, reset=False, accept_sparse=True)
-        )
+        as_given = self.model is not None or as_messages(X)
+        rows = X if as_given else validate_data(self, X, reset=False, accept_sparse=True)
         old = self.classifier.predict(X)
         winners = model.winners(rows, old)
         predictions = np.array(old, classes.dtype)

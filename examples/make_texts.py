@@ -1,17 +1,22 @@
-"""Write toy texts from templates: python examples/make_texts.py FOLDER
+"""Write made-up messages to a bank: python examples/make_texts.py FOLDER
 
-FOLDER gets CLASS.txt for each class, and log.csv: unlabelled traffic, of which 2% is lost_card.
+examples.txt   ten messages about a lost card, a class that the classifier lacks
+held_out.txt   sixty more, which the patch never sees
+train.csv      messages of the classes that it knows: text, label
+log.csv        traffic, of which 3% is about a lost card: id, time, text, predicted
+truth.csv      the true class of each message of the log, to answer from: id, label
 """
 
 import csv
+import datetime
 import random
 import sys
 from pathlib import Path
 
-GREETINGS = ["", "hello, ", "good morning, ", "quick question: ", "sorry to bother you, "]
+GREETINGS = ["", "hello, ", "good morning, ", "quick question: ", "sorry to bother you, ", "hi, "]
 OPENINGS = ["I need to", "how do I", "please help me", "is it possible to", "I'd like to"]
 ENDINGS = ["", " today", " from the app", " as soon as I can", " online", " before the weekend"]
-CLOSINGS = ["", ", thanks", ", if that is all right", ", it is urgent", ", many thanks"]
+CLOSINGS = ["", ", thanks", ", if that is all right", ", it is urgent", ", many thanks", " please"]
 REQUESTS = {
     "balance": ["see my balance", "find out how much I have", "view my available funds"],
     "transfer": ["send money to a friend", "move cash to savings", "wire funds abroad"],
@@ -21,26 +26,44 @@ REQUESTS = {
     "loan": ["apply for a loan", "borrow for a car", "get a mortgage quote"],
     "branch": ["find the nearest branch", "check your opening hours", "book a visit"],
     "bill": ["pay my electricity bill", "set up a direct debit", "settle an invoice"],
-    "close": ["close my account", "leave this bank", "cancel my membership"],
+    "new_card": ["order a second card", "activate my new card", "track the card that you sent"],
     "lost_card": ["report a lost card", "block my stolen card", "freeze a card that went missing"],
 }
+*KNOWN, NEW = REQUESTS
 
 rng = random.Random(0)
+said = set()
 
 
 def message(label: str) -> str:
+    """Each is said once, so that every row is a draw of its own."""
     parts = [GREETINGS, OPENINGS, REQUESTS[label], ENDINGS, CLOSINGS]
-    return "{}{} {}{}{}".format(*map(rng.choice, parts))
+    while (text := "{}{} {}{}{}".format(*map(rng.choice, parts))) in said:
+        pass
+    said.add(text)
+    return text
+
+
+def predicted(label: str) -> str:
+    """A lost card goes to the nearest class that the classifier has, and it errs on one in 25."""
+    if label == NEW:
+        return "new_card"
+    return rng.choice(KNOWN) if rng.random() < 0.04 else label
+
+
+def write(name: str, header: list[str], rows: list[list[str]]) -> None:
+    with (folder / name).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
 
 
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)
-for label in REQUESTS:
-    lines = [message(label) + "\n" for _ in range(40 if label == "lost_card" else 120)]
-    (folder / f"{label}.txt").write_text("".join(lines), encoding="utf-8")
+for name, count in (("examples.txt", 10), ("held_out.txt", 60)):
+    (folder / name).write_text("".join(f"{message(NEW)}\n" for _ in range(count)), encoding="utf-8")
+write("train.csv", ["text", "label"], [[message(c), c] for c in rng.choices(KNOWN, k=1_200)])
 
-shares = [0.02 if label == "lost_card" else 0.98 / 9 for label in REQUESTS]
-traffic = rng.choices(list(REQUESTS), shares, k=2_000)
-with (folder / "log.csv").open("w", encoding="utf-8", newline="") as file:
-    rows = [(f"m{number}", message(label)) for number, label in enumerate(traffic)]
-    csv.writer(file).writerows([("id", "text"), *rows])
+truth = rng.choices([*KNOWN, NEW], [0.97 / len(KNOWN)] * len(KNOWN) + [0.03], k=2_000)
+start, gap = datetime.datetime(2026, 3, 2, 8), datetime.timedelta(minutes=7)
+log = [[f"m{at}", str(start + at * gap), message(c), predicted(c)] for at, c in enumerate(truth)]
+write("log.csv", ["id", "time", "text", "predicted"], log)
+write("truth.csv", ["id", "label"], [[f"m{at}", label] for at, label in enumerate(truth)])

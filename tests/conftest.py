@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -7,6 +9,7 @@ from certify.cli import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+os.environ["CERTIFY_CACHE"] = "off"  # no test touches the user's own
 threadpool_limits(1)  # the tests run in parallel processes
 
 

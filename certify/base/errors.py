@@ -14,6 +14,10 @@ class ZeroRowError(InputError):
     """A row of zeros met the cosine kernel. Whoever knows the rows' files names the row."""
 
 
+class Paths(tuple[str, ...]):
+    """The files of a flag. Unlike other strings, they are never taken for messages."""
+
+
 def as_path(given: str | os.PathLike[str]) -> Path:
     if not os.fspath(given):  # Path("") is the working folder
         raise InputError("A path is empty, as when a variable is not set. Give the file's name.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from certify.base.errors import InputError
+from certify.base.errors import InputError, Paths
 from certify.base.text import printable
 from certify.cli.paths import require_not_inputs
 from certify.jobs.options import COLUMN_FIELDS, HEADINGS, OPTIONS, PATHS, Option
@@ -93,6 +93,8 @@ class Command(click.Command):
                     flag = name.replace("_", "-")
                     raise InputError(f"--{flag} is given {len(value)} times. Give one file.")
                 given[name] = value[0]
+            elif isinstance(value, tuple) and self.options[name].metavar in PATHS:
+                given[name] = Paths(value)
         if "jobs" in self.options:
             from certify.base.workers import Workers
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from certify import Audit, Certificate
 
 _BESIDE_ROWS = "legacy_labels legacy_predictions legacy_groups new_labels new_groups"
-_OF_A_LOG = f"text_column show independent_rows {TABLES} {WORKERS}"
+_OF_A_LOG = f"show independent_rows {TABLES} {WORKERS}"
 _CERTIFICATE = {
     "format": OPTIONS["format"]._replace(type=("text", "json", "markdown", "junit", "html")),
     "output": Option("FILE", "Also as .json, .md, .xml, .html or .txt.", many=True, written=True),
@@ -27,8 +27,7 @@ _CERTIFICATE = {
 @command(
     "List the classes that a log holds and the classifier lacks.",
     "log! legacy! output",
-    "legacy_labels legacy_groups confidence format seed text_column show independent_rows "
-    + TABLES,
+    "legacy_labels legacy_groups confidence format seed show independent_rows " + TABLES,
     output=Option("FILE", "A .csv to edit for `fit`, .html or .json.", many=True, written=True),
     confidence=OPTIONS["confidence"]._replace(help="That nothing stands out by chance."),
 )
@@ -103,7 +102,7 @@ def check(
     "support! legacy! target log prevalence output!",
     f"support_labels new {_BESIDE_ROWS} answers independent_rows min_recall min_retention "
     f"confidence when_predicted after recheck_rows {' '.join([*SPACE, *RECORD])} seed "
-    f"text_column {TABLES}",
+    f"{TABLES}",
     output=Option("MODEL", "The model.npz to write.", written=True),
     prevalence=OPTIONS["prevalence"]._replace(unset="the log's, or else 0.005"),
     kernel=OPTIONS["kernel"]._replace(default=None, unset="auto"),
@@ -217,6 +216,42 @@ def verify(format: str, **options: Any) -> int:
     return 0 if result.authentic else 1
 
 
+@command(
+    "Write a table's patched answers.",
+    "MODEL... log! prediction_column output!",
+    f"{TABLES} {WORKERS}",
+    output=Option("FILE", "A .csv, .tsv, .jsonl or .parquet file.", written=True),
+)
+def apply(model: tuple[str, ...], log: tuple[str, ...], output: str, **options: Any) -> None:
+    """Write the --log again with an `answer` column: the class of MODEL (several are a stack)
+    where it fires, or else the classifier's answer, or else nothing.
+    """
+    from certify.jobs.tables import write_answers
+
+    written = write_answers(model, log, output, **options)
+    warn(written.notes)
+    click.echo(printable(f"Wrote {output}: {written.summary}."))
+
+
+@command(
+    "Write a table of texts with their embeddings.",
+    "FILE... encoder text_column output!",
+    f"{TABLES} {WORKERS}",
+    output=Option("FILE", "The .parquet file to write.", written=True),
+)
+def embed(file: tuple[str, ...], output: str, **options: Any) -> None:
+    """Write FILE again with an `embedding` column, and the encoder in its metadata.
+
+    Every command takes the result in place of FILE, with the same sheets, and needs no encoder.
+    Embeddings are cached in your cache folder; CERTIFY_CACHE names another, or is `off`.
+    """
+    from certify.jobs.tables import write_embedded
+
+    written = write_embedded(file, output, **options)
+    warn(written.notes)
+    click.echo(printable(f"Wrote {output}: {written.summary}."))
+
+
 def _formats(outputs: tuple[str, ...]) -> dict[Path, str]:
     from certify.report.formats import format_of
 
@@ -240,5 +275,5 @@ def _deliver(
     return certificate.exit_code
 
 
-# In the order of the job: discover, patch, check, fit, sample, audit, export, apply, embed, verify.
-COMMANDS = (discover, check, fit, sample, audit, export, verify)
+# In the order of the job.
+COMMANDS = (discover, check, fit, sample, audit, export, apply, embed, verify)

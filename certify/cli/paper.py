@@ -85,7 +85,8 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
         raise InputError("Rows can be scored only by a model. Give MODEL, or leave the files out.")
     models = [] if model is None else [load(model)]
     if models:
-        rows = open_samples(models, old, new, given["columns"])
+        rows = open_samples(models, old, new, given["columns"], given["workers"])
+        warn(note for each in (rows.legacy, *rows.new) if each for note in each.notes)
         models = [replace(models[0], legacy=rows.legacy, new=rows.new[0])]
     goal = Goal(
         settings=Settings(
@@ -165,6 +166,7 @@ def backtest(data: tuple[str, ...], format: str, plot: str | None = None, **give
     )
     rows = open_rows(data, "data", labels=given.get("labels"), columns=given["columns"])
     require_same_columns(rows)
+    warn(rows.notes)
     result = backtest(rows, design)
     _print(result, format, render.screen)
     if plot:

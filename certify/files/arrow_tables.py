@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -12,10 +13,20 @@ from certify.base.errors import InputError
 from certify.files import values
 from certify.files.arrow_values import as_arrow, describe, field_of, translated
 from certify.files.columns import HEAD_ROWS, Column, Columns
+from certify.files.encoder import Encoder
 from certify.files.table import HeldTable, Table
 
 _BUFFER_BYTES = 2**16
 _MANY_PAGES = 32  # each column of a Parquet file that is read takes a large buffer
+EMBEDDING = "embedding"  # the column that `embed` adds
+ENCODER, EMBEDDED = b"certify.encoder", b"certify.embedded"  # and its keys in the metadata
+
+
+class Embedded(msgspec.Struct):
+    rows: int
+    truncated: int
+    messages: tuple[str, ...]
+    numbers: tuple[str, ...]  # columns that are kept as they were typed
 
 
 class _TypedTable(Table):
@@ -35,6 +46,21 @@ class _TypedTable(Table):
     def _describe_file(self, schema: pa.Schema, head: pa.RecordBatch | None) -> None:
         heads = head.columns if head else [pa.nulls(0, field.type) for field in schema]
         self._describe(zip(schema.names, heads, strict=True), _index_of(schema))
+
+    def _describe_embedding(self, schema: pa.Schema) -> None:
+        """What `embed` noted. Its columns keep the kinds that they had in a file without types."""
+        stated = schema.metadata or {}
+        if ENCODER not in stated or EMBEDDING not in self.names:
+            return
+        self.encoder = Encoder.from_json(stated[ENCODER], self.name)
+        with translated(self.name, "Embed its texts again."):
+            made = msgspec.json.decode(stated.get(EMBEDDED, b""), type=Embedded)
+        self.messages = made.messages if set(made.messages) <= set(self.names) else ()
+        self.truncated = made.truncated * (made.rows == self.count)
+        self.columns = tuple(
+            Column(c.name, "number", path=c.path) if c.name in made.numbers else c
+            for c in self.columns
+        )
 
     def stored(
         self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
@@ -62,6 +88,7 @@ class ParquetTable(_TypedTable):
         if len(set(schema.names)) < len(schema) or min(self._groups, default=0) < 0:
             raise InputError(f"{name} is corrupt, or repeats a column's name. Save it again.")
         self.count, self.stride = sum(self._groups), max([2, *self._groups])
+        self._describe_embedding(schema)
 
     def with_features(self, features: Sequence[int], width: int | None) -> Table:
         table = super().with_features(features, width)
@@ -137,6 +164,8 @@ class FrameTable(_TypedTable):
             self._arrays = [array for _, array in named]
             self._describe(((key, as_arrow(array[:HEAD_ROWS])) for key, array in named), index)
         self.count, self._groups = len(frame), [len(frame)]
+        if self._pandas is None:
+            self._describe_embedding(frame.schema)
 
     def _batches(self, tops: list[int], rows: int, first: int) -> Iterable[Sequence[pa.Array]]:
         for start in range(0, self.count, rows):

@@ -45,7 +45,8 @@ def map_blocks(
                 advance(count if remote else 0)
         finally:
             abandoned.set()
-    return results, tuple(state.hexdigest() for state in hashes)
+    pairs = zip(sample.shards, hashes, strict=True)
+    return results, tuple(shard.digest or state.hexdigest() for shard, state in pairs)
 
 
 def digest_rows(rows: np.ndarray) -> str:
@@ -98,7 +99,7 @@ def _pieces(shard: Table, remote: bool, *, alone: bool) -> Iterator[tuple[Table,
     step = block * (_BLOCKS_PER_REMOTE_TASK if remote else local)
     # A cluster can't see this process's arrays, and threads can't share out a lone stream.
     stream = shard.stride > 1 and (alone or shard.costly)
-    if isinstance(shard, HeldTable) if remote else stream:
+    if shard.local if remote else stream:
         for rows in shard.blocks(0, shard.count):
             yield HeldTable(rows, shard.name), 0, len(rows)
         return

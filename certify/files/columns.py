@@ -3,17 +3,21 @@
 An id, a class or a time never silently becomes a feature.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from certify.base.errors import InputError
+
+if TYPE_CHECKING:
+    from certify.files.text_cache import Embedding
 
 Quoting = Literal["double", "backslash", "none"]
 HEAD_ROWS = 100
@@ -25,6 +29,7 @@ LABEL_NAME = re.compile(
 TEXT_NAME = re.compile(
     r"(.*[ _.-])?(text|message|query|utterance|prompt|question|sentence|content|body)s?"
 )
+_THE_MESSAGE = re.compile(r"(text|message|utterance)s?")
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|idx|index|uuid|key)|row([ _.]?(id|n\w*))?|level_\d+|#")
 _INDEX_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 _NUMBERS_BESIDE_A_LIST = 16  # up to this many are taken for notes on the rows
@@ -80,6 +85,7 @@ class Columns:
     Without `features`, they are the table's one column of lists, or else all its other columns.
     `group` names the unit that was drawn independently, such as a user. Without it, a column such
     as `user_id` is used, unless `independent` states that each row is a draw of its own.
+    A table without features has its `texts`, or its one column of messages, embedded by `encoder`.
     Each of `classes` is a class of its own as it is spelt, and no way of writing another.
     A file may lack the names that are `optional`, as those from `[tool.certify]` are.
 
@@ -98,6 +104,9 @@ class Columns:
     group: str | None = None
     independent: bool = False
     classes: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    encoder: str | None = None
+    embedding: "Embedding | None" = field(default=None, repr=False, compare=False)  # a job's own
     optional: frozenset[str] = frozenset()
     encoding: str | None = None
     separator: str | None = None
@@ -107,9 +116,11 @@ class Columns:
     skip_lines: int | None = None
 
     def __post_init__(self) -> None:
-        for field in ("ids", "features", "classes"):  # or else each letter would be a name
-            if isinstance(getattr(self, field), str):
-                object.__setattr__(self, field, (getattr(self, field),))
+        for key in ("ids", "features", "classes", "texts"):  # or else each letter would be a name
+            if isinstance(getattr(self, key), str):
+                object.__setattr__(self, key, (getattr(self, key),))
+        if isinstance(self.encoder, os.PathLike):
+            object.__setattr__(self, "encoder", os.fspath(self.encoder))
         if self.separator is not None:
             mark = _SEPARATORS.get(self.separator, str(self.separator))
             usable = len(mark) == 1 and mark.isascii() and mark not in '\0\n\r"\\'
@@ -130,7 +141,7 @@ class Columns:
     @property
     def named(self) -> list[str]:
         names = (self.label, self.prediction, self.group, *self.ids, *(self.features or ()))
-        return [name for name in names if name]
+        return [name for name in (*names, *self.texts) if name]
 
     def held_by(self, table: Sequence[Column]) -> "Columns":
         """Without the optional names that this table lacks."""
@@ -139,6 +150,10 @@ class Columns:
         if self.features and lacking.issuperset(self.features):
             gone["features"] = None
         return replace(self, **gone)
+
+    def given(self, **keywords: Any) -> "Columns":
+        """With those of a call's keywords that have a value."""
+        return replace(self, **{key: value for key, value in keywords.items() if value})
 
     def ignoring(self, name: str) -> "Columns":
         return replace(self, ids=(*self.ids, name))
@@ -166,7 +181,7 @@ class Choice(NamedTuple):
     features: tuple[int, ...]  # their positions; there are none if it holds messages instead
     named: dict[str, str]  # the table's names for the label, the prediction and the group
     ids: tuple[str, ...]
-    messages: tuple[str, ...] = ()  # the columns that may hold them
+    messages: tuple[str, ...] = ()  # the columns that hold them
 
 
 def find(table: Sequence[Column], wanted: str | None, name: str) -> int | None:
@@ -295,15 +310,44 @@ def choose(
         )
     else:
         features = lists or (_of_width(table, numbers, width) if log else [])
-        texts = [table[at] for at in free if table[at].kind == "text"]
-        messages = [c.name for c in texts if c.is_prose or TEXT_NAME.fullmatch(as_words(c.name))]
-        if not features and messages and len(numbers) < _SERIES:
-            return Choice((), named, ids, tuple(messages))
-        features = features or free
+        said = [at for each in columns.texts for at in matches(table, each)]
+        said = [at for at in said if table[at].name not in taken]
+        bare = not features and _has_no_rows([table[at] for at in numbers], columns, width, said)
+        if bare and (messages := _messages(table, said, free, name)):
+            return Choice((), named, ids, messages)
+        features = features or [at for at in free if not (log and at in said)]
         _require_unmistakable([table[at] for at in features], name, width)
     if not features:
         raise InputError(f"{name} has no column of features among {listed(table)}. Add them.")
     return Choice(tuple(features), named, ids)
+
+
+def _has_no_rows(
+    numbers: Sequence[Column], columns: Columns, width: int | None, said: Sequence[int]
+) -> bool:
+    """Whether the numbers beside a message can only be ids, times and scores."""
+    if len(numbers) == width or (columns.embedding and columns.embedding.encoder):
+        return len(numbers) != width
+    return (sum(_in_series(numbers)) if said else len(numbers)) < _SERIES
+
+
+def _messages(
+    table: Sequence[Column], said: Sequence[int], free: Sequence[int], name: str
+) -> tuple[str, ...]:
+    if said:
+        return tuple(dict.fromkeys(table[at].name for at in said))
+    texts = [c for at, c in enumerate(table) if c.kind == "text" and (at in free or c.is_nested)]
+    texts = [c for c in texts if not _is_id_or_class(c)]
+    called = [c.name for c in texts if TEXT_NAME.fullmatch(as_words(c.name))]
+    if len(called) == 1 and _THE_MESSAGE.fullmatch(as_words(called[0])):
+        return (called[0],)
+    found = [c.name for c in texts if c.name in called or c.is_prose]
+    if len(found) > 1:
+        raise InputError(
+            f"The message in {name} could be {found[0]!r} or {found[1]!r}. Name it with "
+            "--text-column; give that flag for each, to embed them together."
+        )
+    return tuple(found)
 
 
 def _named_features(
@@ -389,10 +433,12 @@ def _require_numbers(features: Sequence[Column], name: str) -> None:
 
 def _doubt(column: Column, name: str, cause: str, *, numeric: bool = True) -> InputError:
     shown = repr(column.name[:80])
-    last = "If it is a feature, pass --feature-column '*'." if numeric else ""
+    last = "If it is a feature, pass --feature-column '*'."
+    if not numeric:
+        last = "To embed it, pass --text-column, and leave out any numbered columns likewise."
     return InputError(
         f"Column {shown} of {name} {cause}. Pass --label-column {shown} if it holds the classes, "
-        f"or --id-column {shown} to leave it out. {last}".strip()
+        f"or --id-column {shown} to leave it out. {last}"
     )
 
 

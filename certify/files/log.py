@@ -193,18 +193,19 @@ def open_log(
     show: Sequence[str] = (),
 ) -> Log:
     """Open a log, with its embeddings if their `width` is given."""
-    rows = None
+    rows, columns = None, columns.given(texts=texts)
     if width is None:
         cells = open_cells(sources, "log", columns)
     else:
-        named = (columns.label, columns.prediction, columns.group, candidate, *texts, *show)
-        ids = (*columns.ids, *filter(None, named))
+        named = (columns.label, columns.prediction, columns.group, candidate)
+        embeds = columns.encoder or (columns.embedding and columns.embedding.encoder)
+        ids = (*columns.ids, *filter(None, named), *(() if embeds else show))
         plain = replace(columns, label=None, prediction=None, group=None, ids=ids)
         rows = open_rows(sources, "log", width=width, columns=plain)
         cells = rows.cells or JoinedTable("log", rows.count)
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
-    roles = _roles(cells, columns, candidate, texts, show)
+    roles = _roles(cells, columns, candidate, rows.shards[0].messages if rows else (), show)
     old, new = (
         None if name is None else answer_column(cells, name)
         for name in (roles.prediction, roles.candidate)
@@ -246,11 +247,15 @@ def _prints(start: int, rows: Floats) -> Integers:
 
 
 def _roles(
-    cells: Table, columns: Columns, candidate: str | None, texts: Sequence[str], show: Sequence[str]
+    cells: Table,
+    columns: Columns,
+    candidate: str | None,
+    embedded: Sequence[str],
+    show: Sequence[str],
 ) -> ColumnRoles:
     """The names as the log spells them. Those that were not named are recognised."""
     columns = columns.held_by(cells.columns)
-    texts = [name for name in texts if name not in columns.optional or cells.find(name)]
+    texts = [name for name in columns.texts if name not in columns.optional or cells.find(name)]
     roles = {
         "prediction": _one(cells, columns.prediction, "--prediction-column"),
         "candidate": _one(cells, candidate, "--candidate-column"),
@@ -268,7 +273,8 @@ def _roles(
         unasked["prediction"] = prediction_column(n for n in free if n not in (*said, *flagged))
         free = [name for name in free if name != unasked["prediction"]]
     worded = [name for name in cells.text_columns if name in free]
-    found = said or _prose(cells, worded)
+    prose = [] if said else [*_prose(cells, worded), *embedded]
+    found = said or [name for name in free if name in prose]
     ids = [name for name in free if looks_like_id(name) and name not in found]
     ids += [name for name in free if name in flagged and name not in (*ids, *found)]
     if roles["group"] is None and not columns.independent:

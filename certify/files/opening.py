@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from certify.base import limits
-from certify.base.errors import InputError, as_path
+from certify.base.errors import InputError, Paths, as_path
 from certify.files import values
 from certify.files.array_tables import ArrayTable, NpzTable
 from certify.files.columns import (
@@ -32,6 +32,10 @@ from certify.files.spelling import is_number
 from certify.files.table import LABEL_FILE, HeldTable, JoinedTable, SourceRead, Table, first_bytes
 from certify.files.twins import require_no_copy
 
+if TYPE_CHECKING:
+    from certify.files.encoder import Encoder
+
+_AS_A_PATH = re.compile(r"[!-~]*[/\\*][!-~]*|[^?!,]*[\w*]\.[a-z]{2,11}")
 _NO_COLUMNS = Columns()
 _Opened = list[tuple[SourceRead, Table | None]]  # no table where there is nothing to read
 
@@ -83,11 +87,51 @@ def open_cells(sources: object, role: str, columns: Columns = _NO_COLUMNS) -> Jo
 
 def for_several_reads(sources: Any, role: str) -> Any:
     """The same sources, with a frame opened once: an Arrow stream is empty the second time."""
+    if not _are_paths(sources) and (messages := values.as_messages(sources)):
+        sources = {"text": messages}
     if not values.is_frame(sources):
         return sources
     from certify.files.arrow_tables import FrameTable
 
     return FrameTable(sources, role)
+
+
+def embedded_like(encoder: "Encoder | None", columns: Columns, **more: Any) -> Columns:
+    """The columns for a job's further rows, whose texts get the encoder of the first."""
+    if encoder is None and not more:
+        return columns
+    from certify.files.text_cache import Embedding
+
+    embedding = replace(columns.embedding or Embedding(), **more)
+    if encoder and not embedding.encoder:
+        embedding = replace(embedding, encoder=encoder).named(columns.encoder)
+    return replace(columns, embedding=embedding)
+
+
+def stated_encoder(*samples: Any) -> "Encoder | None":
+    """That of the first sample that `embed` wrote. No other kind of file is opened."""
+    for sample in samples:
+        tables = [sample] if isinstance(sample, Table) else []
+        paths = [sample] if isinstance(sample, str | os.PathLike) else sample
+        for found in find_files(paths, ordered=False) if _are_paths(paths) else ():
+            if found.path.suffix.lower() == ".parquet" and not (found.passed_over or tables):
+                tables.append(open_table(found.path, str(found.path), "log", _NO_COLUMNS))
+        if tables and tables[0].encoder:
+            return tables[0].encoder
+    return None
+
+
+def _are_paths(sources: Any) -> bool:
+    """A list of strings holds messages, unless half of them exist or are written as paths are."""
+    if not isinstance(sources, list | tuple) or not sources:
+        return False
+    if not all(isinstance(each, str | os.PathLike) for each in sources):
+        return False
+    alike = [
+        not isinstance(each, str) or os.path.lexists(each) or bool(_AS_A_PATH.fullmatch(each))
+        for each in sources[:100]
+    ]
+    return isinstance(sources, Paths) or 2 * sum(alike) >= len(alike)
 
 
 def read_column(table: Table, name: str, what: str, count: int) -> Any:
@@ -156,7 +200,7 @@ def _open_tables(sources: Any, role: str, columns: Columns, *, ordered: bool) ->
     if isinstance(frame := for_several_reads(sources, role), Table):
         return [(SourceRead("", frame.format, frame.count), frame)]
     paths = sources if isinstance(sources, list | tuple) else [sources]
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+    if not (isinstance(sources, str) or _are_paths(paths)):
         return None
     opened: _Opened = []
     for found in find_files(paths, ordered=ordered):
@@ -193,6 +237,7 @@ def _from_tables(
         if table:
             parts.append(_from_table(table, source, role, width, columns, wanted))
             source, width = parts[-1].read[0], parts[-1].width
+            columns = embedded_like(parts[-1].encoder, columns)
         read.append(source)
     require_same_columns(*(replace(part, missed=()) for part in parts))
     shards = tuple(part.shards[0] for part in parts)
@@ -208,15 +253,17 @@ def _from_tables(
     )
 
 
-def _rows_of(table: Table, choice: Choice, width: int | None) -> Table:
+def _rows_of(table: Table, choice: Choice, width: int | None, columns: Columns) -> Table:
     """The one place where a table gets its rows of numbers."""
-    if choice.features:
+    if choice.features and not table.encoder:
         return table.with_features(choice.features, width)
-    raise InputError(
-        f"{table.name} holds messages (in {choice.messages[0]!r}), and no embeddings. To embed "
-        "them, certify needs its `text` extra: pip install 'certify[text]'. Or else add the "
-        "embeddings, and name them with --feature-column."
-    )
+    from certify.files.text_cache import Embedding
+    from certify.files.texts import of_embedded, of_messages
+
+    embedding = columns.embedding or Embedding()
+    if choice.features:
+        return of_embedded(embedding, table, choice.features, columns.encoder, width)
+    return of_messages(embedding, table, choice.messages, columns.encoder, width)
 
 
 def _from_table(
@@ -233,7 +280,7 @@ def _from_table(
     if unit:
         columns = replace(columns, group=unit) if grouped else columns.ignoring(unit)
     choice, of_arrays = table.choose(role, width, columns), isinstance(table, ArrayTable)
-    shard, missed = _rows_of(table, choice, width), []
+    shard, missed = _rows_of(table, choice, width, columns), []
     for what in (what for what in NAMED if what in wanted):
         if (column := getattr(columns, what)) is None or table.find(column):
             continue
@@ -246,7 +293,7 @@ def _from_table(
             missed.append(Missed(what, column, str(error)))
     named = {what: name for what, name in choice.named.items() if what in wanted}
     features = tuple(table.columns[at].name for at in choice.features)
-    used = {*features, *named.values(), *choice.ids}
+    used = {*features, *named.values(), *choice.ids, *choice.messages}
     source = source._replace(
         rows=shard.count,
         features=tuple(filter(None, features)),

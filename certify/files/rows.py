@@ -1,10 +1,11 @@
 """A sample: rows in one or more shards, with their classes."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,9 @@ from certify.files.columns import as_words
 from certify.files.keys import Keys, repeated_share
 from certify.files.table import JoinedTable, SourceRead, Table, in_order
 from certify.files.values import float_type, require_loadable
+
+if TYPE_CHECKING:
+    from certify.files.encoder import Encoder
 
 _UNIT_NAME = re.compile(
     r"(.*[ _.-])?(id|uuid)|(user|customer|client|account|author|speaker|patient|subject|session"
@@ -58,6 +62,29 @@ class Rows:
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.result_type(*{float_type(shard.dtype) for shard in self.shards})
+
+    @property
+    def encoder(self) -> "Encoder | None":
+        return next((shard.encoder for shard in self.shards if shard.encoder), None)
+
+    @property
+    def text_digest(self) -> str | None:
+        """Rows that were made from texts are known by those."""
+        digests = [shard.digest or "" for shard in self.shards]
+        return hashlib.sha256("".join(digests).encode()).hexdigest() if all(digests) else None
+
+    @property
+    def notes(self) -> list[str]:
+        """On the messages that the encoder did not read whole, or had nothing to read in."""
+        counts = {
+            "are longer than the encoder reads, and were truncated": "truncated",
+            "are empty, and were embedded as the empty text": "empty",
+        }
+        return [
+            f"{count:,} of the {self.count:,} {self.name} messages {what}."
+            for what, key in counts.items()
+            if (count := sum(getattr(shard, key) for shard in self.shards))
+        ]
 
     def blocks(self) -> Iterator[Floats]:
         """All the rows in order, a block at a time."""

@@ -22,6 +22,8 @@ from certify.files.keys import Keys, arrow_keys
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from certify.files.encoder import Encoder
+
 LABEL_FILE = "labels"  # the role of a file that holds one column, and no features
 
 
@@ -69,6 +71,13 @@ class Table:
     width = 0
     dtype: np.dtype[Any] = np.dtype(float)
     costly = False  # whether its rows take so much memory that one such file is read at a time
+    local = False  # whether only this process can read them, and no cluster
+    # These are set where its rows were made from texts.
+    encoder: "Encoder | None" = None
+    messages: tuple[str, ...] = ()  # the columns that were embedded
+    text_keys: np.ndarray = np.empty(0, "V16")
+    truncated = empty = 0  # counts of messages
+    digest: str | None = None  # in place of that of its numbers
     _constants: Mapping[int, str] = {}
 
     def stored(
@@ -231,7 +240,7 @@ class Table:
 class HeldTable(Table):
     """Rows in memory, with no other columns."""
 
-    format, stride = "array", 1
+    format, stride, local = "array", 1, True
 
     def __init__(self, rows: np.ndarray, name: str) -> None:
         self.name, self.rows, self.dtype = name, rows, rows.dtype

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,15 @@ def as_matrix(value: object, name: str, width: int | None = None) -> np.ndarray:
         array = _as_array(array.tolist(), name)
     require_numbers(array.dtype, name)
     return array.reshape(row_shape(array.shape, name, width))
+
+
+def as_messages(value: Any) -> list[Any]:
+    """The items of a list, array or column of texts; none if it is anything else."""
+    flat = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+    if not (flat or hasattr(value, "to_pylist")) or is_frame(value):
+        return []
+    items = value.to_pylist() if hasattr(value, "to_pylist") else value
+    return list(items) if any(isinstance(each, str) for each in islice(items, 100)) else []
 
 
 def is_pandas(value: object) -> bool:

@@ -13,7 +13,14 @@ from certify.files.atomic import replacing
 from certify.files.columns import Columns, as_words
 from certify.files.found import found_content, found_lines, require_unedited
 from certify.files.log import Log, open_log
-from certify.files.opening import open_rows, read_column, require_same_columns
+from certify.files.opening import (
+    embedded_like,
+    for_several_reads,
+    open_rows,
+    read_column,
+    require_same_columns,
+    stated_encoder,
+)
 from certify.files.rows import Rows
 from certify.jobs.settings import require_count, resolve
 from certify.training.discovery import Find, find_candidates
@@ -73,6 +80,7 @@ def discover(
     legacy_groups: Any = None,
     columns: Columns | None = None,
     text_column: str | Sequence[str] = (),
+    encoder: str | None = None,
     show: Sequence[str] = (),
     independent_rows: bool = False,
     confidence: float | None = None,
@@ -88,6 +96,10 @@ def discover(
     """
     confidence, columns = resolve({"confidence": confidence})["confidence"], columns or Columns()
     columns = replace(columns, independent=columns.independent or independent_rows)
+    log, legacy = for_several_reads(log, "log"), for_several_reads(legacy, "legacy")
+    columns = embedded_like(
+        stated_encoder(legacy, log), columns.given(encoder=encoder, texts=text_column)
+    )
     known = open_rows(
         legacy,
         "legacy",
@@ -95,11 +107,11 @@ def discover(
         groups=legacy_groups,
         columns=_may_lack(columns, columns.prediction, columns.group),
     )
+    columns = embedded_like(known.encoder, columns)
     opened = open_log(
         log,
         _may_lack(columns, columns.label, None if known.groups is None else columns.group),
         width=known.width,
-        texts=[text_column] if isinstance(text_column, str) else text_column,
         show=[show] if isinstance(show, str) else show,
     )
     assert opened.rows is not None
@@ -124,7 +136,7 @@ def discover(
         traffic.count,
         known.count,
         _rests_on(known, group),
-        tuple(notes),
+        (*notes, *traffic.notes, *known.notes),
     )
 
 

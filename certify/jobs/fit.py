@@ -14,18 +14,29 @@ from certify.files.columns import Columns
 from certify.files.found import Picked, open_found, picked_examples
 from certify.files.log import Log, open_log
 from certify.files.opening import (
+    embedded_like,
     for_several_reads,
     open_cells,
     open_rows,
     require_column_order,
     require_same_columns,
+    stated_encoder,
 )
 from certify.files.rows import Rows, naming_zero_rows
 from certify.files.sheet_answers import as_sheets
 from certify.jobs.audit.picked import require_not_picked
 from certify.jobs.options import DEFAULTS
 from certify.jobs.settings import require_count, resolve
-from certify.models.model import ABOUT, REQUIREMENTS, Model, ModelSource, column_arrays, read_about
+from certify.models.model import (
+    ABOUT,
+    REQUIREMENTS,
+    Model,
+    ModelSource,
+    column_arrays,
+    columns_for,
+    encoder_arrays,
+    read_about,
+)
 from certify.models.stack import load_stack, require_stackable
 from certify.training.calibrate import Aims
 from certify.training.doubts import with_samples_seen
@@ -115,18 +126,24 @@ class Fitting:
         )
         settings = resolve({key: vars(call)[key] for key in DEFAULTS})
         aims, columns = _aims(call, settings), call.columns or Columns()
+        columns = columns.given(encoder=call.encoder, texts=call.text_column)
+        for role in ("support", "legacy", "new", "log"):
+            vars(call)[role] = for_several_reads(vars(call)[role], role)
+        earlier = load_stack(call.after)
+        stated = stated_encoder(call.support, call.legacy, call.log, call.new)
+        columns = embedded_like(stated, columns_for(earlier, columns))
         self._call, self._show = call, show
         self._columns = replace(columns, independent=columns.independent or call.independent_rows)
-        call.support = for_several_reads(call.support, "support")
         found = open_found(call.support, columns)
         self._picked = picked = None if found is None else picked_examples(found, call.target)
         examples, traffic, held_out = self._samples = _open_samples(call, self._columns, picked)
-        earlier = load_stack(call.after)
+        self._columns = embedded_like(examples.encoder, self._columns)
         require_stackable(earlier, examples.width)
         keys = {
             **{key: settings[key] for key in REQUIREMENTS[1:] if key in settings},
             **({} if call.min_recall is None else {"min_recall": settings["min_recall"]}),
-            **read_about({key: vars(call)[key] for key in ABOUT}),
+            **read_about({key: vars(call)[key] for key in ABOUT} | {"encoder": columns.encoder}),
+            **encoder_arrays(examples, traffic, held_out),
         }
         for role, rows in (("support", examples), ("new", held_out)):
             if rows is not None:
@@ -139,12 +156,11 @@ class Fitting:
     @cached_property
     def log(self) -> Log:
         """The legacy rows' labels and groups need not be in it."""
-        traffic, texts = self.trainer.traffic, self._call.text_column
+        traffic = self.trainer.traffic
         optional = ("label",) if traffic.groups is None else ("label", "group")
-        source = for_several_reads(self._call.log, "log")
+        source = self._call.log
         columns = _lacking_dropped(self._columns, source, "log", optional)
-        texts = [texts] if isinstance(texts, str) else texts
-        log = open_log(source, columns, width=traffic.width, texts=texts, show=self._show)
+        log = open_log(source, columns, width=traffic.width, show=self._show)
         assert log.rows is not None
         require_column_order(log.rows.features, "The log", traffic.features, "the legacy rows")
         return log
@@ -194,7 +210,8 @@ def _aims(call: SimpleNamespace, settings: dict[str, Any]) -> Aims:
 
 
 def _left_out(*samples: Rows | None) -> list[str]:
-    return [
+    notes = [note for sample in samples if sample for note in sample.notes]
+    return notes + [
         f"Left out of the {sample.name} rows{f', in {source.name}' * bool(source.name)}: {what}."
         for sample in samples
         if sample
@@ -206,7 +223,7 @@ def _left_out(*samples: Rows | None) -> list[str]:
 def _open_samples(
     call: SimpleNamespace, columns: Columns, picked: Picked | None
 ) -> tuple[Rows, Rows, Rows | None]:
-    legacy, new = for_several_reads(call.legacy, "legacy"), for_several_reads(call.new, "new")
+    legacy, new = call.legacy, call.new
     if call.log is not None:
         columns = _lacking_dropped(columns, legacy, "legacy", _THE_LOGS)
 
@@ -223,7 +240,14 @@ def _open_samples(
     limits.require_at_most(
         "The number of support rows", examples.count, limits.SUPPORT_ROWS, "Hold the rest out."
     )
+    is_guess = examples.encoder and not (columns.encoder or columns.embedding)
+    columns = embedded_like(examples.encoder, columns)
     traffic = opened(legacy, "legacy", width=examples.width, predictions=call.legacy_predictions)
+    if is_guess and not traffic.encoder:
+        raise InputError(
+            "The examples are texts, and the legacy rows are embeddings from an encoder that is "
+            "not known. Name that sentence-transformers model with --encoder, or give their texts."
+        )
     held_out = None
     if new is not None:
         require_not_picked(new, columns)

@@ -120,7 +120,16 @@ PAPER = {
 }
 COLUMNS = {
     "text_column": Option(
-        "NAME", "The message. Rows that agree in all of these are asked once.", many=True
+        "NAME",
+        "The message, to embed. Rows that agree in all of these are asked once.",
+        many=True,
+        column="texts",
+    ),
+    "encoder": Option(
+        "NAME",
+        "For texts, a sentence-transformers model or its folder. For numbers, a label.",
+        unset="the model's, or else all-MiniLM-L6-v2",
+        column="encoder",
     ),
     "label_column": Option("NAME", "The true classes.", column="label"),
     "prediction_column": Option("NAME", "The classifier's answers.", column="prediction"),
@@ -147,7 +156,6 @@ TEXT_FILES = {
     "skip_lines": Option("N", "The lines above their table.", int, column="skip_lines"),
 }
 RECORD = {
-    "encoder": Option("NAME", "Your name for what made the embeddings."),
     "classifier": Option("NAME", "Your name for the frozen classifier."),
     "data_date": Option("YYYY-MM-DD", "When the rows were collected."),
 }
@@ -180,4 +188,4 @@ HEADINGS = {
 }
 OPTIONS = {name: option for options in HEADINGS.values() for name, option in options.items()}
 COLUMN_FIELDS = {name: option.column for name, option in OPTIONS.items() if option.column}
-PROJECT_KEYS = (*(key for key in REQUIREMENTS if key != "monitor"), "text_column", *COLUMN_FIELDS)
+PROJECT_KEYS = (*(key for key in REQUIREMENTS if key != "monitor"), *COLUMN_FIELDS)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from certify.base.errors import InputError
+from certify.base.workers import Workers
 from certify.files.blocks import digest_groups, digest_labels
 from certify.files.classes import require_same_classes
 from certify.files.columns import Columns
@@ -17,7 +18,7 @@ from certify.files.opening import (
 from certify.files.rows import Rows
 from certify.files.table import SourceRead
 from certify.jobs.audit.picked import require_not_picked
-from certify.models.model import Model
+from certify.models.model import Model, columns_for
 from certify.models.stack import require_outcomes
 from certify.record.parts import Source
 
@@ -41,8 +42,15 @@ class Samples(NamedTuple):
     new: tuple[Rows | None, ...]  # for each patch
 
 
-def open_samples(models: Sequence[Model], legacy: Given, new: Given, columns: Columns) -> Samples:
+def open_samples(
+    models: Sequence[Model],
+    legacy: Given,
+    new: Given,
+    columns: Columns,
+    workers: Workers | None = None,
+) -> Samples:
     """A stack takes one set of new rows for each patch, and its last patch's legacy rows."""
+    columns = columns_for(models, columns, workers)
     each = zip(models, _for_each_patch(new, len(models)), strict=True)
     held_out = tuple(_opened(model, "new", given, columns) for model, given in each)
     traffic = _opened(models[-1], "legacy", legacy, columns)

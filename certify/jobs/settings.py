@@ -52,9 +52,7 @@ def with_project_columns(given: dict[str, Any], keywords: Container[str]) -> dic
         fields["ids"] = (*fields.get("ids", columns.ids), fields.pop("group"))
     optional = {*columns.optional, *fields.get("features", ()), *project.get("id_column", ())}
     optional |= {fields[role] for role in NAMED if role in fields}
-    if "text_column" in keywords and not given.get("text_column") and "text_column" in project:
-        given = given | {"text_column": project["text_column"]}
-        optional |= set(project["text_column"])
+    optional |= set(fields.get("texts", ()))
     return given | {"columns": replace(columns, **fields, optional=frozenset(optional))}
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError
 from certify.models.model import Model
+from certify.models.stack import encoder_entry
 from certify.record.parts import checksum, without_repeats
 from certify.scoring.corrector import Corrector, ExplicitProjection
 from certify.scoring.roundoff import norms_above, roundoff
@@ -147,7 +148,7 @@ def _compare(given: Any, own: Any, slack: Any, place: str) -> Iterator[tuple[str
             elif key not in given:
                 yield f"{place}.{key}".lstrip("."), "is missing"
             else:
-                yield from _compare(given[key], own[key], slack.get(key), f"{place}.{key}")
+                yield from _compare(given[key], own[key], (slack or {}).get(key), f"{place}.{key}")
     elif isinstance(own, list) and isinstance(given, list) and len(own) == len(given):
         for at, triple in enumerate(zip(given, own, slack, strict=True)):
             yield from _compare(*triple, f"{place}[{at}]")
@@ -185,6 +186,7 @@ def rules_of(models: Sequence[Model]) -> tuple[list[Rule], list[Rule]]:
 def _build(models: Sequence[Model]) -> tuple[dict[str, Any], dict[str, Any]]:
     rules, slacks = rules_of(models)
     header = {"format": FORMAT, "corrector": " ".join(model.digest for model in models)}
+    header |= encoder_entry(models)
     if len(rules) > 1:
         return header | {"rules": rules}, {"rules": slacks}
     del rules[0]["patch"]

@@ -9,7 +9,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,17 +24,21 @@ from certify.base import limits
 from certify.base.arrays import Flags, Floats, Integers
 from certify.base.errors import InputError, require_probability
 from certify.base.labels import Labels
+from certify.base.workers import Workers
 from certify.files.atomic import replacing
+from certify.files.columns import Columns
 from certify.files.keys import as_keys
-from certify.files.opening import Archive
+from certify.files.opening import Archive, embedded_like, open_rows, require_column_order
 from certify.files.rows import Rows
 from certify.files.values import (
     as_integer,
     as_labels,
+    as_messages,
     as_number,
     as_rows,
     as_text,
     column_names,
+    is_frame,
 )
 from certify.migrations import rebuilt_model, restore_model
 from certify.models.provenance import (
@@ -52,6 +56,7 @@ from certify.scoring.decider import Batch, Patch
 from certify.scoring.fields import Fields
 
 if TYPE_CHECKING:
+    from certify.files.encoder import Encoder
     from certify.record.audit import Prefix
     from certify.record.paper import Declared
 
@@ -69,10 +74,11 @@ REQUIREMENTS = ("min_recall", "min_retention", "min_class_retention")
 ORIGIN_ROWS, ORIGIN_CLASSES = "fit_origin", "fit_origin_classes"  # where `origin` is their mean
 _FIT_EVIDENCE = (ORIGIN_ROWS, ORIGIN_CLASSES, SKETCHES)
 _TAUGHT = ("taught_rows", "taught_weights")
+_ENCODER, _TEXTS = "encoder_record", "support_texts"  # the latter holds digests, and no text
 _OWN = (
     *("format", "support", "support_labels", "origin", "origin_labels", "theta"),
     *("when_predicted", "target", "feature_names", "support_groups", ORIGIN_ROWS, ORIGIN_CLASSES),
-    *(*_TAUGHT, *DECLARED_KEYS, *REQUIREMENTS, *ABOUT, *FIT_KEYS),
+    *(*_TAUGHT, *DECLARED_KEYS, *REQUIREMENTS, *ABOUT, *FIT_KEYS, _ENCODER, _TEXTS),
 )
 _EVIDENCE = (
     *("legacy", "legacy_labels", "legacy_predictions", "legacy_groups"),
@@ -99,7 +105,7 @@ class Model:
         return f"<Model: {kernel}, {corrector.shots} × {corrector.width}, theta={self.theta}>"
 
     def score(self, X: ArrayLike) -> Floats:
-        """⟨w, φ(x) − o⟩/D for each row of X (N × n); the highest, with several new classes."""
+        """⟨w, φ(x) − o⟩/D for each row or text of X; the highest, with several new classes."""
         return self.corrector.score(self._rows(X))
 
     def fires(self, X: ArrayLike, predictions: ArrayLike | None = None) -> Flags:
@@ -129,10 +135,12 @@ class Model:
     def decider_at(self, theta: float) -> Patch:
         return Patch(self.corrector, theta, self.outputs, self.when_predicted)
 
-    def _rows(self, X: ArrayLike) -> Floats:
+    def _rows(self, X: Any) -> Floats:
+        messages = [X] if isinstance(X, str) else as_messages(X)
+        if messages or (self.encoder and is_frame(X)):
+            table, width = {"text": messages} if messages else X, self.corrector.width
+            return open_rows(table, "log", width=width, columns=columns_for([self])).load()
         if names := column_names(X):
-            from certify.files.opening import require_column_order
-
             require_column_order(names, "X", self.feature_names, "the model")
         return as_rows(X, "X", self.corrector.width)
 
@@ -212,7 +220,26 @@ class Model:
 
     @cached_property
     def about(self) -> Mapping[str, str]:
-        return read_about({key: self.arrays.get(key) for key in ABOUT})
+        about = read_about({key: self.arrays.get(key) for key in ABOUT})
+        if self.encoder:
+            about |= {"encoder": self.encoder.name, "encoder_revision": self.encoder.revision}
+        return about
+
+    @cached_property
+    def encoder(self) -> "Encoder | None":
+        """What embeds its texts, if it was fitted on texts or on rows from `embed`."""
+        if (record := self._fields.text(_ENCODER)) is None:
+            return None
+        from certify.files.encoder import Encoder
+
+        return Encoder.from_json(record, self.name or "the model")
+
+    @cached_property
+    def examples(self) -> dict[bytes, Floats]:
+        """The row of each example, by the digest of its text."""
+        keys = np.asarray(self.arrays.get(_TEXTS, ()), np.uint8)
+        pairs = zip(map(bytes, keys), self.corrector.support, strict=False)
+        return dict(pairs) if keys.shape == (self.corrector.shots, 16) else {}
 
     @cached_property
     def declared(self) -> "Declared":
@@ -289,6 +316,34 @@ def load(source: ModelSource, *, custom: Any = None) -> Model:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A {type(source).__name__} is not a model. Give a model.npz's path.")
     return _read(Fields(Archive(source), keys), Path(source).name, custom)
+
+
+def columns_for(
+    models: Sequence[Model], columns: Columns | None = None, workers: Workers | None = None
+) -> Columns:
+    """The columns with which texts become the rows that these models read."""
+    columns, encoders = columns or Columns(), [each.encoder for each in models if each.encoder]
+    if not (encoders or columns.encoder or (workers and workers.dask)):
+        return columns
+    for other in encoders[1:]:
+        if not other.is_same(encoders[0]):
+            raise InputError(
+                f"One patch reads rows of {encoders[0]}, and another of {other}. Fit them all with "
+                "one --encoder."
+            )
+    examples = {key: row for each in models for key, row in each.examples.items()}
+    first = next(iter(encoders), None)
+    return embedded_like(first, columns, examples=examples, workers=workers or Workers())
+
+
+def encoder_arrays(examples: Rows, *others: Rows | None) -> dict[str, Any]:
+    """What a model keeps of the encoder that made these samples, if that is known."""
+    encoders = (sample.encoder for sample in (examples, *others) if sample)
+    if (encoder := next(filter(None, encoders), None)) is None:
+        return {}
+    keys = np.concatenate([shard.text_keys for shard in examples.shards])
+    texts = {_TEXTS: keys.view(np.uint8).reshape(-1, 16)} if len(keys) == examples.count else {}
+    return {"encoder": encoder.name, _ENCODER: encoder.to_json(), **texts}
 
 
 def _read(fields: Fields, name: str | None, custom: Any) -> Model:
@@ -396,8 +451,6 @@ def _sample(fields: Fields, key: str, width: int) -> Rows | None:
     }
     if isinstance(fields.source, Archive):
         return fields.source.sample(fields.stored_as[key], width, **beside)
-    from certify.files.opening import open_rows
-
     columns = {column: fields.source[stored] for column, stored in beside.items()}
     return open_rows(fields.array(key), key, width=width, **columns)
 

@@ -15,6 +15,7 @@ from certify.base.arrays import Floats
 from certify.base.errors import InputError
 from certify.models.json_file import FORMAT, Served, fold, mismatch
 from certify.models.model import Model
+from certify.models.stack import encoder_entry
 from certify.scoring.graph import Body, Graph, Node
 from certify.scoring.space import UnitLength
 
@@ -120,6 +121,7 @@ def _build(models: Sequence[Model], revision: int) -> tuple[onnx.ModelProto, dic
         "format": str(FORMAT),
         "corrector": " ".join(model.digest for model in models),
         "labels": json.dumps([label for model in models for label in model.outputs]),
+        **{key: json.dumps(value) for key, value in encoder_entry(models).items()},
     }
     helper.set_model_props(built, about | ({"revision": str(revision)} if revision > 1 else {}))
     return built, graph.slack

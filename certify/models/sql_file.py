@@ -4,6 +4,7 @@ pgvector's float32 product only discards the rows that are far below a threshold
 decided in float64 (docs/proofs/export.md).
 """
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from certify.base.arrays import Floats
 from certify.base.errors import InputError
 from certify.models.json_file import Rule, Served, fold, rule_runner, rules_of
 from certify.models.model import Model
+from certify.models.stack import encoder_entry
 
 TAKES = np.float32
 _WIDEST = 16_000  # pgvector's limit
@@ -24,6 +26,7 @@ _HEAD = """\
 -- That table or view needs these columns: {columns}.
 -- `embedding` is a vector({width}), a halfvec or an array. A row without one never fires.
 -- Written by certify for the corrector {digests}.
+{encoder}\
 WITH listed (winner, patch, label, when_predicted, unit_length, threshold, weights) AS (VALUES
 {rules}
 ), exact AS (
@@ -102,9 +105,11 @@ def _query(models: Sequence[Model], rules: list[Rule]) -> str:
             "many or too extreme for that. Use `-o patch.json`, or rescale the rows and fit again."
         )
     mends = any(model.when_predicted is not None for model in models)
+    encoders = encoder_entry(models).values()
     head = _HEAD.format(
         columns="id, embedding" + ", prediction" * mends,
         width=width,
+        encoder="".join(f"-- The encoder: {json.dumps(each)}\n" for each in encoders),
         digests=" ".join(model.digest for model in models),
         rules=",\n".join(_row(winner, rule) for winner, rule in enumerate(rules)),
         slack=(width + 2) * 2.0**-23,

@@ -1,11 +1,12 @@
 """Several patches, deployed one after another."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.files.rows import Rows
-from certify.models.model import Model, ModelSource, load
+from certify.models.model import Model, ModelSource, columns_for, load
 from certify.scoring.decider import Stack
 
 
@@ -16,6 +17,7 @@ def load_stack(sources: ModelSource | Sequence[ModelSource]) -> list[Model]:
     models = [load(source) for source in listed]  # type: ignore[arg-type]
     if len(models) > 1:
         require_stackable(models, models[0].corrector.width)
+        columns_for(models)  # refuses two encoders
     return models
 
 
@@ -37,6 +39,11 @@ def require_stackable(models: Sequence[Model], width: int) -> None:
             )
         if model.digest in (earlier.digest for earlier in models[:position]):
             raise InputError(f"{name} is in the stack twice. Give each patch once.")
+
+
+def encoder_entry(models: Sequence[Model]) -> dict[str, Any]:
+    """An export's entry for the encoder of its texts. A model of numbers has none."""
+    return next(({"encoder": each.encoder.stated} for each in models if each.encoder), {})
 
 
 def require_outcomes(legacy: Rows) -> None:

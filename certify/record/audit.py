@@ -168,6 +168,7 @@ class LogSummary(Record, frozen=True, kw_only=True):
     order: str
     columns: LogColumns
     digest: str
+    encoder: str = ""  # of the texts, with its revision
     same_encoder: bool = False  # as --same-encoder states
     first_tie: str = ""  # of the first changed row, from which the order can be found again
 

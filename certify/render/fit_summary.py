@@ -35,6 +35,8 @@ def screen(model: Model, path: str, given: Mapping[str, Any]) -> Iterator[Part]:
     yield from ("", titled("Built from", sources))
     yield titled("Legacy rows", _legacy_rows(model, model.provenance))
     kernel = ", ".join([space.kernel.name, *space.notes])
+    if model.encoder:
+        yield titled("Encoder", str(model.encoder))
     yield titled("Kernel", f"{kernel}; θ = {record.theta:.4g}")
     if record.candidates and "kernel" in given:  # whoever asks for `auto` wants the comparison
         yield from ("", candidate_table(record.candidates))
@@ -85,7 +87,7 @@ def _next(
     prediction = columns.prediction or (model.when_predicted and "NAME")
     named = [("prediction", prediction), ("group", columns.group)]
     named += [("id", name) for name in columns.ids]
-    named += [("text", name) for name in given.get("text_column", ())]
+    named += [("text", name) for name in columns.texts]
     words += [word for role, name in named if name for word in (f"--{role}-column", name)]
     words += ["--independent-rows"] * ("independent_rows" in given)
     sample = shlex.join(["certify", "sample", *stack, *words])

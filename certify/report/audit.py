@@ -151,6 +151,8 @@ def _description(audit: AuditRecord) -> Iterator[str]:
         yield f"Used without being named: {listed([repr(name) for name in found])}."
     if log.columns.independent:
         yield "Each row is taken for a draw of its own, as --independent-rows states."
+    if log.encoder:
+        yield f"The encoder is {log.encoder}."
     if log.same_encoder:
         yield "One encoder made the log and the examples, as --same-encoder states."
     for reason, count in log.left_out.items():

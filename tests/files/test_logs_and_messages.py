@@ -63,7 +63,7 @@ FORMS = {
 def test_every_form_gives_the_same_texts(tmp_path, name):
     assert read(tmp_path / name, FORMS[name], "text") == {"text": TEXTS}
     with pytest.raises(InputError, match=r"holds messages \(in 'text'\)"):
-        open_rows(tmp_path / name, "support")
+        open_rows(tmp_path / name, "legacy", width=384)
 
 
 @pytest.mark.parametrize("first", ["old card, help", "hi,there", "# 1 problem", '"open'])

@@ -67,6 +67,7 @@ def certify_answers(answers: Answers, settings: AuditSettings) -> Audit:
                 **roles._asdict(), classes=stated.classes, independent=stated.independent
             ),
             digest=queue.digest,
+            encoder=next((str(model.encoder) for model in queue.models if model.encoder), ""),
             same_encoder=queue.same_encoder,
             first_tie=queue.line(queue.questions[0])["tie"] if queue.questions else "",
         ),

@@ -19,7 +19,7 @@ from certify.jobs.audit.assemble import certify_answers
 from certify.jobs.audit.queue import COUNTED_ROWS, Queue, open_queue
 from certify.jobs.settings import require_count, resolve_audit
 from certify.jobs.teach import ROUND_ROWS, Questions
-from certify.models.model import Model, ModelSource
+from certify.models.model import Model, ModelSource, columns_for
 from certify.models.stack import load_stack
 from certify.report.certificate import Audit
 
@@ -38,6 +38,7 @@ def sample(
     teach: bool = False,
     show: Names = (),
     text_column: Names = (),
+    encoder: str | None = None,
     independent_rows: bool = False,
     output: str | os.PathLike[str] | None = None,
     columns: Columns | None = None,
@@ -61,6 +62,7 @@ def sample(
         if Path(output).suffix.lower() not in ("", ".csv", ".txt"):
             raise InputError(f"A sheet is a CSV file, but {output} is named otherwise. Use .csv.")
         require_unanswered(output)
+    columns = (columns or Columns()).given(encoder=encoder)
     models, lines = load_models(model), list(raw_lines(answers))
     names = prediction_column, candidate_column, text_column, show
     if teach:
@@ -70,6 +72,7 @@ def sample(
             _columns(columns, prediction_column, independent_rows),
             models[0].corrector.width,
         )
+        columns = columns_for(models, columns, workers)
         opened = open_log(log, columns, width=width, texts=_listed(text_column), show=_listed(show))
         sheet = Questions(models, opened).sheet(rows, answers)
     else:
@@ -102,6 +105,7 @@ def audit(
     same_encoder: bool = False,
     show: Names = (),
     text_column: Names = (),
+    encoder: str | None = None,
     independent_rows: bool = False,
     columns: Columns | None = None,
     workers: Workers | None = None,
@@ -120,6 +124,7 @@ def audit(
     >>> audit(**change, answers=sheet).verdict
     'certified'
     """
+    columns = (columns or Columns()).given(encoder=encoder)
     models, sheets = load_models(model), as_sheets(answers)
     flags = {"min_gain": min_gain, "min_precision": min_precision, "min_retention": min_retention}
     settings = resolve_audit(flags | {"confidence": confidence}, models)

@@ -14,7 +14,7 @@ from certify.files.opening import open_cells
 from certify.files.rows import Rows
 from certify.files.sheet import BY_SCORE, NO_LOG, TIE, Sheet, column_name, sheet_header, sheet_line
 from certify.jobs.audit.changes import class_names
-from certify.models.model import Model
+from certify.models.model import Model, columns_for
 
 _PICKED = (
     "were picked by their score, so they are no sample of their class, and would certify a recall "
@@ -27,6 +27,7 @@ def suspects_sheet(model: Model, legacy: Any, rows: Sequence[int], columns: Colu
     """Without the `legacy` file that `rows` are numbered in, the sheet has no text to show."""
     entries = [Entry(row, {}, None, NO_LOG, "") for row in rows]
     names, winners, header = class_names([model])[0], np.zeros(len(rows), int), sheet_header(())
+    columns = columns_for([model], columns)
     log = None if legacy is None else open_log(legacy, columns, width=model.corrector.width)
     source = model.provenance
     if log and log.rows and not (source and log.count == source.stored.sum()):

@@ -25,7 +25,7 @@ from certify.gate.audit import Traffic
 from certify.gate.ledger import Role
 from certify.jobs.audit import changes as finding
 from certify.jobs.audit.vocabulary import reconciled
-from certify.models.model import Model
+from certify.models.model import Model, columns_for
 from certify.record.audit import AuditDoubt, AuditGroups
 from certify.training.history import Memory, log_roles
 
@@ -101,6 +101,7 @@ def open_queue(
     """With the `tie` of a sheet's line, the queue is the one that the sheet was drawn from."""
     _require_one_change(models, columns.prediction, candidate)
     width = models[0].corrector.width if models else None
+    columns = columns_for(models, columns, workers) if models else columns
     log = open_log(source, columns, width=width, candidate=candidate, texts=texts, show=show)
     require_project_groups(log, columns)
     for model in models:
@@ -142,7 +143,7 @@ def open_queue(
         str(mark),
         short_digest([found.digests, [each.entry.tie for each in questions]], 64),
         roles.left_out,
-        [*doubts.values(), *roles.warnings],
+        [*doubts.values(), *roles.warnings, *(log.rows.notes if log.rows else ())],
     )
 
 

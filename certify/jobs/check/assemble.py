@@ -104,6 +104,7 @@ def certify_stack(
         *doubts.values(),
         *cautions(case, copied="copies" in doubts),
         *(warning for stage in stages for warning in stage.warnings),
+        *(note for rows in (samples.legacy, *samples.new) if rows for note in rows.notes),
         *([contamination_warning(len(suspects))] if suspects else []),
     ]
     return Certificate(

@@ -70,14 +70,14 @@ def check(
     >>> check(model, new=rows[10:100] + 3, legacy=rows[100:]).verdict
     'certified'
     """
-    columns, workers = columns or Columns(), workers or Workers()
+    columns, workers = (columns or Columns()).given(encoder=encoder), workers or Workers()
     columns = replace(columns, independent=columns.independent or bool(independent_rows))
     models = load_stack(path_or_model)
     given = (
         Given(legacy, legacy_labels, legacy_predictions, legacy_groups),
         Given(new, new_labels, groups=new_groups),
     )
-    samples = open_samples(models, *given, columns)
+    samples = open_samples(models, *given, columns, workers)
     flags = {
         "min_recall": min_recall,
         "min_retention": min_retention,
@@ -99,7 +99,8 @@ def check(
         seed=require_count("seed", seed),
     )
     _require_coherent(models, samples.legacy, settings)
-    about = read_about({"data_date": data_date, "encoder": encoder, "classifier": classifier})
+    label = None if models[-1].encoder else columns.encoder  # or else it is that one, by any name
+    about = read_about({"data_date": data_date, "encoder": label, "classifier": classifier})
     if since is not None and not isinstance(since, Certificate):
         since = read_certificate(since)
 

@@ -53,7 +53,7 @@ def observe_patch(
             counts, corrector.support[:0], np.empty(0, int), np.empty(0), np.empty(0, bool)
         )
     rows, classes = sample.load(), _classes(model, sample)
-    digests = {"new": digest_rows(rows), **column_digests(sample, "new")}
+    digests = {"new": sample.text_digest or digest_rows(rows), **column_digests(sample, "new")}
     stated = {"independent": settings.independent_rows, "stream": settings.monitor}
     ledger = Ledger(memory.lineages, len(rows), sample.groups, **stated)
     picked = enter_new(ledger, memory, at, rows, classes)

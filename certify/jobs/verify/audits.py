@@ -64,7 +64,7 @@ def recount(
     roles = stated.log.columns
     named = {role: getattr(roles, role) for role in ("prediction", "label", "group")}
     named = {role: name for role, name in named.items() if name and role not in roles.found}
-    named |= {"classes": roles.classes, "independent": roles.independent}
+    named |= {"classes": roles.classes, "independent": roles.independent, "texts": ()}
     tie = TIE.fullmatch(stated.log.first_tie)
     queue = open_queue(
         models,

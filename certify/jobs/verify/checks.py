@@ -36,6 +36,7 @@ from certify.transfer.bound import transfer_bound
 
 # D and the estimates come from BLAS, whose last digits depend on the machine.
 _TOLERANCE = 1e-6
+_TEXT_TOLERANCE = 1e-3  # texts that are embedded again give rows that differ by about 1e-6
 _TRANSFER_TOLERANCE = 1e-3  # its episodes run in float32
 _KEYS = {
     "legacy": ("legacy", "legacy_labels", "legacy_predictions", "legacy_groups"),
@@ -100,7 +101,7 @@ def recount(
     # Groups are looked for only if the check had some.
     grouped = stated.observed.legacy_groups or stated.observed.new_groups
     columns = replace(columns, independent=stated.settings.independent_rows or not grouped)
-    samples = open_samples(models, legacy, new, columns)
+    samples = open_samples(models, legacy, new, columns, workers)
     elsewhere = set(stated.replaced) - {*legacy.keys("legacy"), *new.keys("new")}
     same = {
         role for role in _KEYS if _same_rows(findings, stated, samples, role, elsewhere, workers)
@@ -154,9 +155,11 @@ def _recount(
             before["origin_rows"], estimable = now["origin_rows"], set()
     if estimable != same:
         findings.unchecked.append("The estimates and transfer: the model lacks its origin's rows.")
+    of_texts = any(rows and rows.encoder for rows in (samples.legacy, *samples.new))
+    tolerance = _TEXT_TOLERANCE if of_texts else _TOLERANCE
     for place in _places(stated, again, same, estimable):
         given, found = (value_at(document, place) for document in documents)
-        findings.differences += differences(given, found, "the files give", _TOLERANCE, place)
+        findings.differences += differences(given, found, "the files give", tolerance, place)
     if "legacy" in estimable:
         findings.differences += _transfer(stated, again)
     if estimable == set(_KEYS):
@@ -233,7 +236,7 @@ def _digests(sample: Rows | None, role: str, workers: Workers) -> dict[str, Any]
     if role == "legacy":
         rows = list(map_blocks(sample, _nothing, workers)[1])
     else:
-        rows = digest_rows(sample.load())
+        rows = sample.text_digest or digest_rows(sample.load())
     return {role: rows} | column_digests(sample, role)
 
 
