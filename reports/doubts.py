@@ -1,6 +1,7 @@
-"""What `check` doubts, rightly and wrongly: python reports/doubts.py EMBEDDINGS.npz..."""
+"""Doubts, right and wrong, of `check` and `audit`: python reports/doubts.py EMBEDDINGS.npz..."""
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,12 @@ import pandas as pd
 from common import load_embeddings, table, write_report
 
 import certify
+from certify.record.audit import DOUBTED
 
-SHOTS, LEGACY, HELD_OUT, MISLED_CLASSES = 10, 1_200, 30, 12
+SHOTS, LEGACY, LOG, HELD_OUT, MISLED_CLASSES = 10, 1_200, 1_500, 30, 12
+TWO_COLUMNS = {"prediction_column": "old", "candidate_column": "new"}
 REPORT = """
-# What `check` doubts, rightly and wrongly
+# What `check` and `audit` doubt, rightly and wrongly
 
 `python reports/doubts.py EMBEDDINGS.npz...`
 
@@ -27,6 +30,13 @@ keeps the order of the data set, with the legacy rows sorted by intent. A check 
 any doubt, even where the verdict would not have been a pass.
 
 {honest}
+
+An audit gets a log of {log:,} other rows, {held_out} of them new, with the answers of a classifier
+that takes the nearest mean, and 30 true labels. The change is a patch, or a second such classifier
+that learned from more rows. An audit counts if it raises any doubt, sets aside any answer as a
+possible spelling, or is refused.
+
+{audits}
 
 ## Misleading rows
 
@@ -66,10 +76,52 @@ def honest(rows, labels, rng):
         for order, (legacy, new) in samples.items():
             found = check(certify.fit(rows[support], rows[legacy], new=rows[new]))
             doubted[order] += found.doubts[:1]
+    return counted(doubted, len(names))
+
+
+def counted(doubted, trials):
     return {
-        order: f"{len(kinds)} of {len(names)}" + f" ({', '.join(sorted(set(kinds)))})" * bool(kinds)
-        for order, kinds in doubted.items()
+        words: f"{len(kinds)} of {trials}" + f" ({', '.join(sorted(set(kinds)))})" * bool(kinds)
+        for words, kinds in doubted.items()
     }
+
+
+def nearest_mean(rows, labels, traffic):
+    names = np.unique(labels)
+    means = np.stack([rows[labels == name].mean(axis=0) for name in names])
+    return names[(traffic @ means.T - np.square(means).sum(axis=1) / 2).argmax(axis=1)]
+
+
+def alarms(model, log, truth, **columns):
+    try:
+        sheet = certify.sample(model, log=log, **columns)
+        lines = [line | {"correct": truth[line["row"]] == line["proposed"]} for line in sheet]
+        found = certify.audit(model, log=log, answers=lines, **columns)
+    except certify.InputError:
+        return ["refused"]
+    return [*found.doubts, *["spelling"] * (DOUBTED in found.outcomes)][:1]
+
+
+def audits(rows, labels, rng):
+    names, doubted = np.unique(labels), defaultdict(list)
+    for name in names:
+        own, others = (
+            rng.permutation(np.flatnonzero(at)) for at in (labels == name, labels != name)
+        )
+        legacy, more = others[:LEGACY], np.r_[own[:SHOTS], others[: 3 * LEGACY]]
+        model = certify.fit(
+            rows[own[:SHOTS]], rows[legacy], legacy_labels=labels[legacy], target=name
+        )
+        drawn = rng.permutation(np.r_[own[-HELD_OUT:], others[HELD_OUT - LOG :]])
+        by_intent = drawn[np.lexsort((drawn, labels[drawn]))]
+        for order, at in (("sorted", by_intent), ("shuffled", drawn)):
+            old, new = (nearest_mean(rows[each], labels[each], rows[at]) for each in (legacy, more))
+            log = pd.DataFrame({"embedding": list(rows[at]), "predicted": old})
+            doubted[f"a patch, {order}"] += alarms(model, log, labels[at])
+            doubted[f"two columns, {order}"] += alarms(
+                None, {"old": old, "new": new}, labels[at], **TWO_COLUMNS
+            )
+    return counted(doubted, len(names))
 
 
 def users(rng, pool, count, size, correlation):
@@ -126,5 +178,7 @@ def by_file(study, paths):
 
 if __name__ == "__main__":
     sizes = {"shots": SHOTS, "held_out": HELD_OUT, "legacy": LEGACY, "misled": MISLED_CLASSES}
-    tables = {study.__name__: by_file(study, sys.argv[1:]) for study in (honest, misleading)}
-    write_report(__file__, REPORT.format(**sizes, **tables))
+    tables = {
+        study.__name__: by_file(study, sys.argv[1:]) for study in (honest, audits, misleading)
+    }
+    write_report(__file__, REPORT.format(log=LOG, **sizes, **tables))
