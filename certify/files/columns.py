@@ -26,6 +26,7 @@ LABEL_NAME = re.compile(
     r"y|(.*[ _.-])?(labels?|class(es)?|targets?|category|intents?|pred|predicted|predictions?)"
     r"|y_(true|hat)"
 )
+TRUTH_NAME = re.compile(r"(.+_)?(gold|true|truth|expected|actual|correct|human|manual)(_.+)?")
 TEXT_NAME = re.compile(
     r"(.*[ _.-])?(text|message|query|utterance|prompt|question|sentence|content|body)s?"
 )
@@ -47,6 +48,13 @@ _UNITS = (
 )
 # Without "id", the other words often name a category: the client is "web", the speaker "agent".
 _ALONE = "account|user|customer|author|patient|session|conversation|thread"
+_UNIT_NAME = re.compile(
+    f"(.+_)?({'|'.join(_UNITS)}|usr|cust|org|organi[sz]ation|tenant|company|owner|reviewer|buyer"
+    "|student|player|from|email|phone|ip|handle|login|doc|document|case|group)"
+    "(_?(name|key|hash|code|address))?|.*(?<!pa)id|.+_(no|nr|number|ref)"
+)
+# An address, or a code with four digits or more, that is no date, time or amount.
+_UNIT_VALUE = re.compile(r"\S+@\S+|(?!\d+[-/:]\d+[-/:]|\W?[\d,]+\.?\d*$)([^\s\d]*\d){4}\S*")
 _PREDICTED = "predicted|predictions?|preds?"
 _CLASS = "label|class|intent|category|topic|answer"
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -217,6 +225,20 @@ def group_column(names: Iterable[str]) -> str | None:
         if found := _first(names, forms, "say which rows belong together", remedy):
             return found
     return None
+
+
+def may_be_unit(column: Column) -> bool:
+    """Whether its name or its values suggest users or the like, if it has many values."""
+    if names_classes(column.name):
+        return False
+    texts = column.head.tolist() if column.kind == "text" else []
+    coded = 2 * sum(bool(_UNIT_VALUE.fullmatch(text)) for text in texts) > len(texts)
+    return coded or bool(_UNIT_NAME.fullmatch(as_words(column.name)))
+
+
+def names_classes(name: str) -> bool:
+    words = as_words(name).removesuffix("_id")
+    return bool(LABEL_NAME.fullmatch(words) or TRUTH_NAME.fullmatch(words))
 
 
 def prediction_column(names: Iterable[str]) -> str | None:

@@ -22,6 +22,7 @@ Keys = NDArray[np.uint64]
 MISSING = np.uint64(0xE220A8397B1DCDAF)  # the hash of ""
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 _WATCHED_ROWS = 2**16
+_FEWEST_UNITS = 20
 
 
 def as_keys(value: object, name: str, count: int | None = None) -> Keys:
@@ -98,6 +99,12 @@ def repeated_share(runs: Iterable[Keys], count: int) -> float:
         copied += int(met.sum() + (picked & followed).sum())
         waiting = np.sort(np.concatenate([waiting[~met], ordered[picked & ~followed]]))
     return copied / max(1, watched)
+
+
+def are_many(runs: Iterable[Keys]) -> bool:
+    """A column with only a few values, such as the id of a model, names a category."""
+    head = next(iter(runs))
+    return len(np.unique(head)) >= max(4, min(_FEWEST_UNITS, len(head) / 30))
 
 
 def _hashed(texts: "pa.Array") -> Keys:

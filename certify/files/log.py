@@ -12,32 +12,31 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
-from certify.base.labels import Labels
+from certify.base.labels import Labels, select_labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.classes import answer_column
 from certify.files.columns import (
     HEAD_ROWS,
-    LABEL_NAME,
     TEXT_NAME,
     Columns,
     as_words,
     group_column,
     looks_like_id,
+    may_be_unit,
     prediction_column,
 )
 from certify.files.fingerprints import fingerprints
-from certify.files.keys import MISSING, repeated_share
+from certify.files.keys import MISSING, are_many, repeated_share
 from certify.files.log_order import Order, content_order, group_order, row_order, text_keys
 from certify.files.opening import open_cells, open_rows
 from certify.files.rows import Rows
-from certify.files.table import JoinedTable, Table
+from certify.files.table import JoinedTable, Table, TurnedRows, TurnedTable
 
 TEACH = "teach"  # in place of a digest, on a sheet of rows that were picked to teach
 _LONGEST_CELL = 4_000
 _MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
-_FEWEST_UNITS = 20  # an id with fewer values, such as that of a model, names a category
 
 
 class ColumnRoles(NamedTuple):
@@ -91,7 +90,7 @@ class Mark(NamedTuple):
 class Log:
     """Its orders cover its first `count` rows, which are all but those added after a sheet."""
 
-    cells: Table
+    cells: JoinedTable
     columns: ColumnRoles
     rows: Rows | None  # the embeddings, where they were asked for
     predictions: Labels | None
@@ -167,6 +166,24 @@ class Log:
                 if _tie(count, row, place, content) == tie:
                     return log._cut(count)
         return self
+
+    def as_drawn_at_either_end(self, row: int, tie: str, change: str) -> "Log":
+        """The same, where the rows may have been put on top. Then they are moved to the end.
+
+        Rows keep the numbers that they have on the sheet, so there must be more to know them by.
+        """
+        log, added = self.as_drawn(row, tie, change), self.count - (Mark.read(change).rows or 0)
+        if log is not self or not (
+            0 < added < self.count and (*self.columns.ids, *self.columns.shown)
+        ):
+            return log
+        cells, rows = TurnedTable(self.cells, added), self.rows
+        if rows is not None:
+            rows = replace(rows, shards=(TurnedRows(rows.shards, added),), cells=cells)
+        places = np.roll(np.arange(self.count), -added)
+        old, new = (select_labels(each, places) for each in (self.predictions, self.candidates))
+        turned = replace(self, cells=cells, rows=rows, predictions=old, candidates=new)
+        return self if (log := turned.as_drawn(row, tie, change)) is turned else log
 
     def _ways_to_tie(self) -> Iterator["Log"]:
         texts = self.columns.texts
@@ -270,7 +287,11 @@ def _roles(
     flagged = {name for pattern in columns.ids for name in cells.find(pattern)}
     said, unasked = _all(cells, texts, "--text-column"), {}
     if roles["prediction"] is None:
-        unasked["prediction"] = prediction_column(n for n in free if n not in (*said, *flagged))
+        scores = [
+            each.name for each in cells.columns if each.kind == "number" and not each.is_whole
+        ]
+        others = (*said, *flagged, *scores)
+        unasked["prediction"] = prediction_column(name for name in free if name not in others)
         free = [name for name in free if name != unasked["prediction"]]
     worded = [name for name in cells.text_columns if name in free]
     prose = [] if said else [*_prose(cells, worded), *embedded]
@@ -278,7 +299,7 @@ def _roles(
     ids = [name for name in free if looks_like_id(name) and name not in found]
     ids += [name for name in free if name in flagged and name not in (*ids, *found)]
     if roles["group"] is None and not columns.independent:
-        unasked["group"] = _group(cells, [name for name in free if name not in found], ids)
+        unasked["group"] = _group(cells, [name for name in free if name not in found])
     unasked = {role: name for role, name in unasked.items() if name}
     shown = _all(cells, show, "--show") or list(dict.fromkeys([*worded, *found]))
     return ColumnRoles(
@@ -290,19 +311,21 @@ def _roles(
     )
 
 
-def _group(cells: Table, names: Sequence[str], ids: Sequence[str]) -> str | None:
-    """A column such as `user_id`; or else an id that repeats, as it does in rows logged twice."""
+def _group(cells: Table, names: Sequence[str]) -> str | None:
+    """A column such as `user_id`; or else the likely id that repeats most."""
+    shares = {}
     if (obvious := group_column(names)) and any((k != MISSING).any() for k in cells.keys(obvious)):
-        return obvious
-    for name in ids:
-        *kind, last = as_words(name).split("_")
-        if last not in ("id", "uuid") or LABEL_NAME.fullmatch("_".join(kind)):
-            continue
-        head = next(cells.keys(name))
-        is_unit = not kind or len(np.unique(head)) >= min(_FEWEST_UNITS, len(head) / 10)
-        if is_unit and repeated_share(cells.keys(name), cells.count):
-            return name
-    return None
+        shares[obvious] = repeated_share(cells.keys(obvious), cells.count)
+        if shares[obvious]:
+            return obvious
+    for column in cells.columns:
+        name = column.name
+        if name in names and name not in shares and cells.names.count(name) == 1:
+            is_unit = as_words(name) in ("id", "uuid")
+            is_unit = is_unit or (may_be_unit(column) and are_many(cells.keys(name)))
+            if is_unit and (share := repeated_share(cells.keys(name), cells.count)):
+                shares[name] = share
+    return max(shares, key=shares.__getitem__, default=None)
 
 
 def _one(cells: Table, name: str | None, flag: str) -> str | None:

@@ -1,7 +1,6 @@
 """A sample: rows in one or more shards, with their classes."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,18 +12,13 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Floats
 from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
-from certify.files.columns import as_words
-from certify.files.keys import Keys, repeated_share
+from certify.files.columns import looks_like_id, may_be_unit
+from certify.files.keys import Keys, are_many, repeated_share
 from certify.files.table import JoinedTable, SourceRead, Table, in_order
 from certify.files.values import float_type, require_loadable
 
 if TYPE_CHECKING:
     from certify.files.encoder import Encoder
-
-_UNIT_NAME = re.compile(
-    r"(.*[ _.-])?(id|uuid)|(user|customer|client|account|author|speaker|patient|subject|session"
-    r"|conversation|thread|ticket|document|device)([ _.-]?(id|name|key))?"
-)
 
 
 class Missed(NamedTuple):
@@ -123,9 +117,15 @@ class Rows:
         if (cells := self.cells) is None:
             return {}
         ids = {name for source in self.read for name in source.ids}
-        ignored = (name for source in self.read for name in source.ignored)
-        ids |= {name for name in ignored if _UNIT_NAME.fullmatch(as_words(name))}
-        single = (name for name in cells.names if name in ids and cells.names.count(name) == 1)
+        ignored = {name for source in self.read for name in source.ignored}
+        single = [
+            each.name
+            for each in cells.columns
+            if cells.names.count(each.name) == 1
+            if each.name in ids
+            or (each.name in ignored and looks_like_id(each.name))
+            or (each.name in ignored and may_be_unit(each) and are_many(cells.keys(each.name)))
+        ]
         shares = {name: repeated_share(cells.keys(name), self.count) for name in single}
         return {name: share for name, share in shares.items() if share}
 

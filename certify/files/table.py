@@ -3,8 +3,9 @@
 import copy
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -280,6 +281,45 @@ class JoinedTable(Table):
         if not self.parts:
             raise InputError(f"{self.name} is an array, so it has no column {name!r}.")
         return self.parts
+
+
+class TurnedTable(JoinedTable):
+    """The same columns, with the first `shift` rows moved to the end."""
+
+    def __init__(self, table: JoinedTable, shift: int) -> None:
+        super().__init__(table.name, table.count, table.parts, table.read)
+        self.shift = shift
+
+    def batches(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
+        return _turned(partial(super().batches, names), self.shift)
+
+    def keys(self, name: str) -> Iterator[Keys]:
+        return _turned(partial(super().keys, name), self.shift)
+
+
+class TurnedRows(Table):
+    """The rows of some shards, likewise. They are only ever read whole."""
+
+    local = True
+
+    def __init__(self, shards: Sequence[Table], shift: int) -> None:
+        self.name, self.width, self.encoder = shards[0].name, shards[0].width, shards[0].encoder
+        self.count, self.shards, self.shift = sum(each.count for each in shards), shards, shift
+        self.dtype = np.result_type(*(values.float_type(each.dtype) for each in shards))
+        self.digest = "".join(each.digest or "" for each in shards) or None
+
+    def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        return _turned(lambda: (a for s in self.shards for a in s.blocks(0, s.count)), self.shift)
+
+
+def _turned(read: Callable[[], Iterable[Any]], shift: int) -> Iterator[Any]:
+    for is_top in (False, True):
+        left = shift
+        for run in read():
+            if len(part := run[:left] if is_top else run[left:]):
+                yield part
+            if not (left := max(0, left - len(run))) and is_top:
+                return
 
 
 def in_order(indices: ArrayLike, count: int) -> tuple[Integers, Integers]:

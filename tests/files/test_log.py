@@ -52,7 +52,7 @@ def test_one_fair_row_stands_for_each_group():
     drawn = opened.order.drawn().reshape(-1, 3)
     assert (drawn.sum(axis=1) == 1).all()
     assert np.ptp(drawn.sum(axis=0)) < 150
-    assert set(log.user[opened.first(100)].value_counts()) == {3}
+    assert set(log.user[opened.order.first(99)].value_counts()) == {3}
 
 
 def test_only_prose_is_taken_for_the_text():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.classes import plain_form
-from certify.files.columns import as_words
-from certify.files.copies import sketches
+from certify.files.columns import LABEL_NAME, TRUTH_NAME, as_words
+from certify.files.copies import copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Log, short_digest
 from certify.files.log_order import Order, Witnesses, rounding_blur
@@ -25,19 +26,20 @@ from certify.training.doubts import mismatches
 from certify.training.history import Known, Memory
 
 _NONE = np.empty(0, np.int64)
-_TRUTH_NAME = re.compile(r"(.+_)?(gold|true|truth|expected|actual|correct|human|manual)(_.+)?")
 _SCORE_NAME = re.compile(r"(.+_)?(score|confidence|prob|proba|probability)")
 _AROUND_A_CLASS = re.compile(r"[^\w\s./-]|__")  # as in JSON, or `Label: refund`
 
 
 class Changes(NamedTuple):
-    """The first three have an entry for each row of the log, and the next two for each changed."""
+    """The first three have an entry for each row of the log, and three more for each changed."""
 
     changed: Flags  # or may be, on some machine
     seen: Flags  # equal to a row that helped to make the change
     prints: Integers | None  # of the embeddings
     unsettled: Flags  # within noise of θ, or of a tie between two classes
     proposed: Integers  # among `names`
+    points: Floats | None  # sketches of the embeddings
+    radius: float  # within which two sketches are copies
     names: tuple[str, ...]
     copies: Integers  # of each row by which a model would know the log that taught it
     digests: tuple[str, ...]  # of what was read
@@ -53,7 +55,7 @@ def column_changes(log: Log) -> Changes:
     changed = np.concatenate([same[old.codes[run]] != new.codes[run] for run in log.order.runs()])
     never, digests = np.zeros(log.count, bool), (digest_labels(old), digest_labels(new))
     proposed = new.codes[: log.count][changed]
-    return Changes(changed, never, None, never, proposed, new.names, _NONE, digests, {})
+    return Changes(changed, never, None, never, proposed, None, 0.0, new.names, _NONE, digests, {})
 
 
 def change_digest(changes: Changes, models: Sequence[Model], order: Order) -> str:
@@ -75,17 +77,21 @@ def unsalted_digest(log: Log, models: Sequence[Model]) -> str:
     return short_digest(digests, 8)
 
 
-def require_predictions_named(log: Log, proposals: Mapping[int, str]) -> None:
-    """Without the current answers, one that was right already would count as a fix."""
+def require_predictions_named(log: Log, proposals: Mapping[int, str], ids: Sequence[str]) -> None:
+    """Without the current answers, one that was right already would count as a fix.
+
+    `ids` are those that the user named. One such as `intent_id` may otherwise hold the answers.
+    """
     roles = log.columns
     if roles.prediction or not proposals:
         return
-    used = (roles.label, roles.group, *roles.ids, *roles.texts)
+    used = [roles.label, roles.group, *roles.texts, *chain(*map(log.cells.find, ids))]
+    used += [name for name in roles.ids if not LABEL_NAME.fullmatch(as_words(name)[:-3])]
     words = {name: as_words(name) for name in log.cells.names if name not in used}
     # A bare `label` is the true class, unless it has a score beside it, as a classifier's has.
     scored = any(map(_SCORE_NAME.fullmatch, words.values()))
-    truths = ("y", "target") if scored else ("y", "target", "label", "labels")
-    names = [n for n, w in words.items() if w not in truths and not _TRUTH_NAME.fullmatch(w)]
+    truths = ("y", "target") if scored else ("y", "target", "label", "labels", "label_id")
+    names = [n for n, w in words.items() if w not in truths and not TRUTH_NAME.fullmatch(w)]
     for name, texts in log.cells.take(list(proposals), names).items():
         for text, (row, proposed) in zip(texts, proposals.items(), strict=True):
             parts = text, *_AROUND_A_CLASS.split(text[:200])
@@ -120,14 +126,17 @@ def model_changes(log: Log, memory: Memory, workers: Workers) -> Changes:
         np.unpackbits(each, axis=1, count=size) for each, size in zip(bits, sizes, strict=True)
     )
     changed, seen = np.concatenate(list(flags), axis=1).view(bool)[:, : log.count]
-    unsettled, proposed, prints = map(np.concatenate, parts)
+    unsettled, proposed, points, prints = map(np.concatenate, parts)
     if log.predictions is not None:
         digests += (digest_labels(log.predictions),)
     corrector, total = models[-1].corrector, np.sum(copies, axis=0)
     doubts = mismatches(corrector, {"support": corrector.support, "log": head})
     flag = "If one encoder did make them all, give `audit` --same-encoder."
     doubts = {kind: f"{warning} {flag}" for kind, warning in doubts.items()}
-    return Changes(changed, seen, prints, unsettled, proposed, names, total, digests, doubts)
+    radius = copy_radius(sketches(head)) / 8  # one class is tighter than the whole log
+    return Changes(
+        changed, seen, prints, unsettled, proposed, points, radius, names, total, digests, doubts
+    )
 
 
 def class_names(models: Sequence[Model]) -> list[tuple[str, ...]]:
@@ -173,6 +182,7 @@ class _BlockScan:
             np.packbits([changed, seen], 1),
             unsettled[changed],
             proposed,
+            points[changed].astype(np.float32),
             prints,
             copies,
             rows[: len(rows) * (start == 0)].copy(),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers, occurs_in
+from certify.base.arrays import Flags, Integers, occurs_in, repeats_earlier
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.classes import Classes
-from certify.files.columns import Columns, as_words
+from certify.files.columns import Columns, as_words, names_classes
+from certify.files.copies import originals
+from certify.files.keys import are_many
 from certify.files.log import Entry, Log, Mark, open_log, require_project_groups, short_digest
 from certify.files.log_order import Order, text_keys
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
 from certify.files.sheet import sheet_header, sheet_line
+from certify.files.table import TurnedTable
 from certify.gate.audit import Traffic
 from certify.gate.ledger import Role
 from certify.jobs.audit import changes as finding
@@ -107,7 +110,7 @@ def open_queue(
     for model in models:
         assert log.rows is not None
         require_column_order(log.rows.features, "The log", model.feature_names, "the model")
-    log, mark = log.as_drawn(*tie) if tie else log, None
+    log, mark = log.as_drawn_at_either_end(*tie) if tie else log, None
     if tie and not Mark.read(tie[2]).salt:
         mark = Mark(finding.unsalted_digest(log, models))
     log, classes = reconciled(log, models, columns.classes)
@@ -126,7 +129,9 @@ def open_queue(
         doubts |= _uneven_groups(order, found.changed)
     rows, groups = _lined_up(order.salted(mark.salt), log.by_group, fresh, changed)
     questions, repeats = _questions(log, found, rows, seen)
-    finding.require_predictions_named(log, {each.entry.row: each.proposed for each in questions})
+    finding.require_predictions_named(
+        log, {a.entry.row: a.proposed for a in questions}, columns.ids
+    )
     counts = [np.count_nonzero(each) for each in (fresh, changed)]
     counts += [np.count_nonzero(each[seen]) for each in (fresh, changed)]
     traffic = Traffic(*map(int, counts))._replace(
@@ -143,8 +148,21 @@ def open_queue(
         str(mark),
         short_digest([found.digests, [each.entry.tie for each in questions]], 64),
         roles.left_out,
-        [*doubts.values(), *roles.warnings, *(log.rows.notes if log.rows else ())],
+        [
+            *doubts.values(),
+            *roles.warnings,
+            *_renumbered(log),
+            *(log.rows.notes if log.rows else ()),
+        ],
     )
+
+
+def _renumbered(log: Log) -> Iterator[str]:
+    if isinstance(log.cells, TurnedTable):
+        yield (
+            f"{log.cells.shift:,} rows were put at the top of the log after the sheet was drawn. "
+            "Rows keep the numbers that they had then."
+        )
 
 
 def _lined_up(
@@ -200,8 +218,11 @@ def _questions(
     """These changed rows, and the positions of those that may be copies of an earlier one."""
     ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(found.changed)], axis=0)
     entries = log.entries(rows, None if found.prints is None else found.prints[rows])
-    messages, old = _messages(log, entries, found.prints), log.predictions
-    questions, first = [], dict[Hashable, int]()
+    alike = [0] * len(rows)
+    if found.points is not None and len(rows):  # a row that is encoded twice differs a little
+        alike = originals(found.points[ranks].astype(np.float64), found.radius).tolist()
+    messages, old = _messages(log, entries, found.prints, alike), log.predictions
+    questions, first = list[ChangedRow](), dict[Hashable, int]()
     for entry, rank, (copy, message) in zip(entries, ranks, messages, strict=True):
         current = None if old is None else old.names[old.codes[entry.row]]
         proposed, unsettled = found.names[found.proposed[rank]], bool(found.unsettled[rank])
@@ -210,7 +231,25 @@ def _questions(
         questions.append(
             ChangedRow(entry, current, proposed, unsettled, bool(seen[entry.row]), topic)
         )
-    return questions, tuple(sorted({*range(len(rows))} - {*first.values()}))
+    repeats = {*range(len(rows))} - {*first.values()}
+    return questions, tuple(sorted(repeats.union(_changed_together(log, found.changed, rows))))
+
+
+def _changed_together(log: Log, changed: Flags, rows: Integers) -> Iterator[int]:
+    """The positions of rows that share, with an earlier one, a value whose rows all change.
+
+    In a column of many values, whatever its name, that is the sign of one file, request or user.
+    """
+    roles, cells = log.columns, log.cells
+    known = (roles.prediction, roles.candidate, roles.label, roles.group, *roles.texts)
+    for name in cells.names if 0 < 2 * np.count_nonzero(changed) < log.count else ():
+        if name in (*known, *log.by_row.columns) or cells.names.count(name) > 1:
+            continue
+        if not names_classes(name) and are_many(cells.keys(name)):
+            keys = text_keys(cells, [name])[: log.count]
+            again = np.flatnonzero(repeats_earlier(keys[rows]))
+            elsewhere = keys[occurs_in(keys, keys[rows[again]]) & ~changed]
+            yield from again[~occurs_in(keys[rows[again]], elsewhere)].tolist()
 
 
 def _require_one_change(models: Sequence[Model], old: str | None, new: str | None) -> None:
@@ -233,18 +272,20 @@ def _require_one_change(models: Sequence[Model], old: str | None, new: str | Non
 
 
 def _messages(
-    log: Log, entries: Sequence[Entry], prints: Integers | None
+    log: Log, entries: Sequence[Entry], prints: Integers | None, alike: Sequence[int]
 ) -> list[tuple[Hashable, Hashable]]:
     """Two values for each entry: rows that may be copies share one, and equal rows share both.
 
     Ids and times cannot tell rows apart. If the user named the text columns, nothing else can.
-    `prints` are the fingerprints of all the log's rows, where it has embeddings.
+    `prints` are the fingerprints of all the log's rows, where it has embeddings. Entries with one
+    value in `alike` have nearly one embedding.
     """
     roles, found = log.columns, list[tuple[Hashable, Hashable]]((e.row, e.row) for e in entries)
     if roles.texts and "texts" not in roles.found:
         return [(each.content or each.row,) * 2 for each in entries]
-    drawn = Counter(entry.content for entry in entries)
-    again = [at for at, each in enumerate(entries) if each.content and drawn[each.content] > 1]
+    copies = [(log.tied_texts and a.content, b) for a, b in zip(entries, alike, strict=True)]
+    drawn = Counter(copies)
+    again = [at for at, each in enumerate(entries) if each.content and drawn[copies[at]] > 1]
     if not again:
         return found
     rows = np.array([entries[at].row for at in again])
@@ -255,9 +296,9 @@ def _messages(
         entry = entries[again[nth]]
         if any(_is_placeholder(cells[name][nth].strip()) for name in roles.texts):
             continue
-        copy = entry.content, None if prints is None else int(prints[entry.row])
+        same = entry.content, None if prints is None else int(prints[entry.row])
         rest = short_digest([cells[name][nth].strip() for name in names], 32)
-        found[again[nth]] = copy, entry.row if unread else (copy, rest)
+        found[again[nth]] = copies[again[nth]], entry.row if unread else (same, rest)
     return found
 
 
@@ -276,7 +317,7 @@ def _has_unread_columns(log: Log) -> bool:
     return any(column.name not in read and not _is_time(column.name) for column in columns)
 
 
-def _answered_otherwise(log: Log, rows: Integers, prints: Integers | None) -> Integers:
+def _answered_otherwise(log: Log, rows: Integers, prints: Integers | None) -> Flags:
     """Whether a classifier gave these rows' content several answers, and so saw more than it."""
     keys = text_keys(log.cells, log.columns.texts) if prints is None else prints
     alike = np.flatnonzero(occurs_in(keys[: log.count], keys[rows]))

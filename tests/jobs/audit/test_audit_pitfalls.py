@@ -76,6 +76,55 @@ def test_three_fixes_logged_five_times_do_not_pass(copied):
     assert audited(None, log, truth * 5, independent_rows=True).verdict == "certified"
 
 
+@pytest.mark.parametrize("column", ["image", "request", "timestamp"])
+def test_copies_with_no_text_are_known_by_any_column(column):
+    log, truth = two_columns(fixed=3, rows=100)
+    log = pd.concat([log.drop(columns=["id", "text"]).assign(**{column: range(100)})] * 5)
+    assert audited(None, log, truth * 5).doubts == ("repeats",)
+
+
+@pytest.mark.parametrize("columns", [["text", "embedding"], ["embedding"]])
+def test_copies_that_were_encoded_again_do_not_pass(columns):
+    log, truth = embedded(rows=100)
+    log = pd.concat([log[columns]] * 5, ignore_index=True)
+    noise = 1e-6 * np.random.default_rng(0).normal(size=(500, 8))
+    log["embedding"] = list(np.stack(log.embedding) + noise)
+    assert audited(patch(), log, [*truth] * 5).doubts == ("repeats",)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("sender", "{}"), ("cust_no", "{}"), ("orgid", "{}"), ("who", "p{}@x.org")]
+)
+def test_users_under_other_names_are_found(name, form):
+    log, truth = two_columns(fixed=40)
+    users = {"session_id": log.index, name: [form.format(n // 15) for n in log.index]}
+    result = audited(None, log.assign(**users), truth)
+    assert (result.verdict, result.log.columns.group) == ("undecided", name)
+
+
+def test_categories_times_and_scores_are_no_groups():
+    (log, truth), draw = two_columns(), np.random.default_rng(0).integers(1, 29, size=2_000)
+    day, price = ([form.format(n) for n in draw] for form in ("2025-01-{:02}", "${}0.00"))
+    log = log.assign(day=day, price=price, latency=draw, client=np.where(draw > 9, "web", "app"))
+    result = audited(None, log, truth)
+    assert (result.verdict, result.log.columns.group, result.repeats) == ("certified", None, ())
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize("model", [None, patch()])
+def test_a_sheet_outlives_rows_at_the_top(model, ids):
+    log, truth = embedded() if model else two_columns(fixed=200, broken=40)
+    log = log.assign(id=log.index) if ids else log.drop(columns="id", errors="ignore")
+    options = {} if model else COLUMNS
+    lines = labelled(certify.sample(model, log=log[50:], **options), truth[50:])
+    before, after = (certify.audit(model, log=a, answers=lines, **options) for a in (log[50:], log))
+    assert (after.outcomes, after.net_gain) == (before.outcomes, before.net_gain)
+    assert after.log.left_out == {"added_after_the_sheet": 50}
+    assert certify.verify(after, model, log=log, answers=lines).differences == ()
+    more = (certify.sample(model, log=a, answers=lines, **options) for a in (log[50:], log))
+    assert next(more).lines == next(more).lines
+
+
 def test_enough_fixes_pass_however_often_they_are_logged():
     log, truth = two_columns(fixed=12, rows=100)
     for each in (log, log.drop(columns="id")):
