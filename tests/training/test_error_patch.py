@@ -156,6 +156,17 @@ def test_a_patch_just_short_of_a_gain_seldom_passes():
     assert sum(passes(0.15, 0.05) for _ in range(10)) == 10
 
 
+@pytest.mark.parametrize(
+    ("label", "verdict"), [("-1", "undecided"), ("cats", "undecided"), ("(neither)", "certified")]
+)
+def test_a_label_that_is_never_an_answer_counts_against_the_gain(label, verdict):
+    model = {"support": [[5.0, 0]], "kernel": "linear", "theta": 3, "min_retention": 0.5, **PATCH}
+    labels = np.repeat(["dog", label, "cat"], [30, 50, 320])
+    rows = np.c_[np.where(labels == "cat", 0, 4), np.random.default_rng(0).normal(size=400)]
+    log = {"legacy": rows, "legacy_labels": labels, "legacy_predictions": ["cat"] * 400}
+    assert certify.check(model, **log).verdict == verdict
+
+
 @pytest.mark.parametrize("kernel", ["linear", "auto"])
 def test_training_rows_are_enough_to_fit(kernel):
     support, rows, labels, old = world(1500)

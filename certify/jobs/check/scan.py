@@ -9,6 +9,7 @@ from certify.base.arrays import Flags, Floats, Integers
 from certify.base.labels import Labels, has_label, select_labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
+from certify.files.classes import NEITHER
 from certify.files.copies import sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.rows import Rows
@@ -115,7 +116,10 @@ def count_outcomes(
         puts_wrong = must & known & mends & ~right, may & (~known | (mends & ~right))
         spared = ~may | (known & mends & right), ~must | puts_right[1]  # a fixed row is no loss
         fixed = tally(puts_right[0] & ~was_right, puts_right[1] & ~was_right, repeats)
-        unbroken = tally(~(puts_wrong[1] & was_right), ~(puts_wrong[0] & was_right), repeats)
+        # A label that is never an answer, such as −1, does not show that the row was wrong before.
+        strange = ~np.isin(labels.names, [*predictions.names, *stack.outputs, NEITHER])
+        may_break = puts_wrong[1] & (was_right | strange[labels.codes])
+        unbroken = tally(~may_break, ~(puts_wrong[0] & was_right), repeats)
         repaired = repairs(fixed, unbroken, len(repeats))
         errors = has_label(predictions, menders[-1].when_predicted)
         errors &= has_label(labels, menders[-1].outputs[0])
