@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from certify.jobs.discover import discover
     from certify.jobs.export import export
     from certify.jobs.fit import fit
+    from certify.jobs.patch import patch
     from certify.jobs.tables import apply, embed
     from certify.jobs.verify.verification import verify
     from certify.models.model import Model, load
@@ -41,6 +42,7 @@ __all__ = [
     "export",
     "fit",
     "load",
+    "patch",
     "sample",
     "verify",
 ]
@@ -61,6 +63,7 @@ _HOMES = {
     "export": "jobs.export",
     "fit": "jobs.fit",
     "load": "models.model",
+    "patch": "jobs.patch",
     "sample": "jobs.audit.audit",
     "verify": "jobs.verify.verification",
 }

@@ -62,6 +62,31 @@ def discover(format: str, output: tuple[str, ...] = (), **options: Any) -> None:
 
 
 @command(
+    "Teach a patch with a few answers, prove it, and export it.",
+    "support target legacy! log! labels output!",
+    "support_labels legacy_labels legacy_groups min_gain min_precision min_retention confidence "
+    f"ask same_encoder kernel seed {_OF_A_LOG}",
+    support=OPTIONS["support"]._replace(unset="choose them from the log"),
+    ask=Option("", "Ask here, or else write each sheet and stop.", bool, unset="in a terminal"),
+    output=Option("FOLDER", "Where everything is kept. The same command goes on from there."),
+)
+def patch(**options: Any) -> int:
+    """Fit a patch, teach it in rounds of ten questions, audit it on the rest of the log, and
+    export it if it is certified. Stop at any time: no answer is lost.
+
+    If the audit fails, more --labels teach it further. The confidence covers all such tries.
+
+    Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided or unfinished, 4 internal fault.
+    """
+    from certify.render import patch
+    from certify.report import terminal
+
+    result = certify.patch(**options)
+    terminal.show(patch.screen(result))
+    return result.exit_code
+
+
+@command(
     "Certify a patch's recall and retention, from held-out rows.",
     "MODEL... legacy new min_recall min_retention prevalence output",
     f"{_BESIDE_ROWS} independent_rows min_class_retention confidence accept monitor reading domain "
@@ -276,4 +301,4 @@ def _deliver(
 
 
 # In the order of the job.
-COMMANDS = (discover, check, fit, sample, audit, export, apply, embed, verify)
+COMMANDS = (discover, patch, check, fit, sample, audit, export, apply, embed, verify)

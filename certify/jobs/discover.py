@@ -24,6 +24,7 @@ from certify.files.opening import (
 from certify.files.rows import Rows
 from certify.jobs.settings import require_count, resolve
 from certify.training.discovery import Find, find_candidates
+from certify.training.lesson import teaching_part
 
 _FEWEST_ROWS, _LINES = 20, 20
 _LABEL_NAMES = ("label", "class", "intent", "category", "y")
@@ -85,8 +86,11 @@ def discover(
     independent_rows: bool = False,
     confidence: float | None = None,
     seed: int = 0,
+    set_aside: bool = False,
 ) -> Discovery:
     """List the parts of `log` that no mix of the classes in `legacy` explains.
+
+    With `set_aside` it searches only the part that teaches, and the rest stays fresh for an audit.
 
     >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
     >>> rows[:50] += 4
@@ -123,7 +127,13 @@ def discover(
         )
     if group := opened.columns.group:
         traffic = replace(traffic, groups=np.concatenate(list(opened.cells.keys(group))))
-    finds = find_candidates(traffic, known := _labelled(known), require_count("seed", seed))
+    part, searched = np.arange(traffic.count), traffic
+    if set_aside:
+        part = teaching_part(opened)
+        groups = None if traffic.groups is None else traffic.groups[part]
+        searched = replace(open_rows(traffic.take(part), "log"), groups=groups)
+    finds = find_candidates(searched, known := _labelled(known), require_count("seed", seed))
+    finds = [find._replace(rows=part[find.rows]) for find in finds]
     notes = [
         f"Left out of the {sample.name} rows: {what}."
         for sample in (traffic, known)
@@ -131,9 +141,9 @@ def discover(
         for what in source.left_out
     ]
     return Discovery(
-        tuple(_candidates(finds, opened, confidence)),
+        tuple(_candidates(finds, opened, len(part), confidence)),
         confidence,
-        traffic.count,
+        len(part),
         known.count,
         _rests_on(known, group),
         (*notes, *traffic.notes, *known.notes),
@@ -153,7 +163,9 @@ def _labelled(known: Rows) -> Rows:
     return known
 
 
-def _candidates(finds: list[Find], log: Log, confidence: float) -> list[CandidateClass]:
+def _candidates(
+    finds: list[Find], log: Log, searched: int, confidence: float
+) -> list[CandidateClass]:
     finds = sorted(finds, key=lambda find: find.p_value > 1 - confidence)
     # The most typical rows alone make too narrow a patch, so the lines reach to the fringe.
     steps = np.arange(_LINES)
@@ -172,7 +184,7 @@ def _candidates(finds: list[Find], log: Log, confidence: float) -> list[Candidat
             f"row {line['row']}" if bare else " | ".join(line[name] for name in worded)
             for line in own
         ]
-        share, stands_out = len(find.rows) / log.count, find.p_value <= 1 - confidence
+        share, stands_out = len(find.rows) / searched, find.p_value <= 1 - confidence
         candidates.append(
             CandidateClass(
                 find.rows.tolist(), share, nearest, stands_out, find.p_value, messages, own

@@ -136,7 +136,7 @@ class Fitting:
         self._columns = replace(columns, independent=columns.independent or call.independent_rows)
         found = open_found(call.support, columns)
         self._picked = picked = None if found is None else picked_examples(found, call.target)
-        examples, traffic, held_out = self._samples = _open_samples(call, self._columns, picked)
+        examples, traffic, held_out = self.samples = _open_samples(call, self._columns, picked)
         self._columns = embedded_like(examples.encoder, self._columns)
         require_stackable(earlier, examples.width)
         keys = {
@@ -166,10 +166,10 @@ class Fitting:
         return log
 
     def model(self, sheets: list[Any]) -> Model:
-        trainer, columns, (_, traffic, held_out) = self.trainer, self._columns, self._samples
+        trainer, columns, (_, traffic, held_out) = self.trainer, self._columns, self.samples
         sampled, samples, lesson, notes = (
             trainer.aims.prevalence is None,
-            [*self._samples],
+            [*self.samples],
             None,
             [],
         )

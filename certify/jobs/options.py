@@ -109,6 +109,7 @@ SPACE = {
 }
 LABELLING = {
     "ask": Option("", "Label here, one key a row, onto the last --answers."),
+    "labels": Option("N", "The most answers to ask for, the audit's included.", int, default=60),
     "rows": Option("N", "The lines on the sheet.", int, unset="30, or 10 with --teach"),
     "teach": Option("", "Ask the rows that would teach MODEL most. They never vouch."),
     "show": Option("NAME", "A column for the labeller to see.", many=True, unset="the texts"),

@@ -141,7 +141,7 @@ class Teacher:
         call = signature.bind(support, legacy, log=log, **options)
         call.apply_defaults()
         self._fitting = Fitting(SimpleNamespace(**call.arguments), show)
-        self.log = self._fitting.log
+        self.log, self.samples = self._fitting.log, self._fitting.samples
         self._questions: Questions | None = None
         self._sheets: list[Any] = []
         self._moves: list[bool] = []  # for each round, whether it changed much

@@ -194,6 +194,13 @@ class LabelsNeeded(Record, frozen=True, kw_only=True):
     fewest: int | None
 
 
+class Tries(Record, frozen=True, kw_only=True):
+    """Which try of `patch` this audit is. All its tries together hold at this `confidence`."""
+
+    number: int
+    confidence: float
+
+
 class AuditRecord(AuditJudgement, frozen=True, kw_only=True):
     format: Literal[2, 3]
     kind: Literal["audit"]
@@ -205,6 +212,7 @@ class AuditRecord(AuditJudgement, frozen=True, kw_only=True):
     outlook: LabelsNeeded | None  # while it is undecided
     patches: tuple[AuditedPatch, ...]  # none where the change is two columns
     log: LogSummary
+    tries: Tries | None = None
     looks: tuple[Look, ...]
     broken_rows: tuple[WrongRow, ...]
     next_steps: tuple[str, ...]

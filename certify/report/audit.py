@@ -155,6 +155,11 @@ def _description(audit: AuditRecord) -> Iterator[str]:
         yield f"The encoder is {log.encoder}."
     if log.same_encoder:
         yield "One encoder made the log and the examples, as --same-encoder states."
+    if tries := audit.tries:
+        yield (
+            f"This is try {tries.number} of `certify patch`. Each try has a fixed share of the "
+            f"error rate, so that a pass on any of them holds at {as_percent(tries.confidence)}."
+        )
     for reason, count in log.left_out.items():
         yield f"Left out: {count:,} rows that {_LEFT_OUT.get(reason, reason)}."
 

@@ -12,6 +12,7 @@ from certify.files.columns import Columns
 from certify.files.sheet import TIE
 from certify.files.sheet_answers import as_sheets, raw_lines
 from certify.gate.audit import LETTERS, Traffic, judge_audit
+from certify.gate.verdict import TRY_SHARES, confidence_of_try
 from certify.jobs.audit.answers import from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers, groups_within, looks
 from certify.jobs.audit.queue import COUNTED_ROWS, open_queue, within
@@ -85,6 +86,7 @@ def recount(
     given = from_label_column(queue) if roles.label else from_sheets(queue, raw_lines(answers))
     again = certify_answers(given, stated.settings).to_dict()
     again["log"]["files"] = document["log"]["files"]
+    again |= {key: document[key] for key in ("tries", "next_steps") if stated.tries}  # of `patch`
     if stated.labels and not (roles.label or as_sheets(answers)):
         findings.unchecked.append("The outcomes: give the sheets as --answers.")
         for each, traffic in ((again, queue.traffic), (document, _traffic(stated))):
@@ -107,6 +109,12 @@ def impossible(stated: Audit) -> Iterator[Difference]:
     seen_unchanged, groups = seen.seen_rows - seen.seen_changed, stated.groups
     possible = {
         "confidence": 0.5 <= stated.confidence <= 1 - 1e-12,
+        "tries": (tries := stated.tries) is None
+        or (
+            1 <= tries.number <= len(TRY_SHARES)
+            and 0.5 <= tries.confidence < 1
+            and stated.confidence == confidence_of_try(tries.confidence, tries.number)
+        ),
         "net_gain.required": -1 < stated.net_gain.required < 1,
         "precision.required": 0 <= stated.precision.required < 1,
         "retention.required": 0 <= stated.retention.required < 1,
