@@ -39,6 +39,7 @@ class SentenceTransformer:
 
     def encode(self, texts, prompt, show_progress_bar):
         self.read.extend(texts)
+        prompt = prompt or ""
         words = (self.tokenizer(prompt + t, True, self.max_seq_length)["input_ids"] for t in texts)
         rows = np.array([sum(_word(self.seed, word) for word in each) for each in words])
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)

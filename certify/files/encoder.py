@@ -148,7 +148,8 @@ def announce(name: str, revision: str, *, remote: bool) -> None:
 
 
 def _rows(model: Any, prompt: str, texts: Sequence[str]) -> Floats:
-    return np.asarray(model.encode(list(texts), prompt=prompt, show_progress_bar=False), "<f4")
+    rows = model.encode(list(texts), prompt=prompt or None, show_progress_bar=False)
+    return np.asarray(rows, "<f4")
 
 
 def _loaded(name: str, revision: str) -> tuple[Any, Encoder]:

@@ -35,7 +35,7 @@ from certify.files.twins import require_no_copy
 if TYPE_CHECKING:
     from certify.files.encoder import Encoder
 
-_AS_A_PATH = re.compile(r"[!-~]*[/\\*][!-~]*|[^?!,]*[\w*]\.[a-z]{2,11}")
+_AS_A_PATH = re.compile(r"[!-~]*[/\\*][!-~]*|.*[/\\]\S*\*\S*|.*\S\.[a-z]{2,11}")
 _NO_COLUMNS = Columns()
 _Opened = list[tuple[SourceRead, Table | None]]  # no table where there is nothing to read
 
@@ -128,10 +128,10 @@ def _are_paths(sources: Any) -> bool:
     if not all(isinstance(each, str | os.PathLike) for each in sources):
         return False
     alike = [
-        not isinstance(each, str) or os.path.lexists(each) or bool(_AS_A_PATH.fullmatch(each))
+        not isinstance(each, str) or os.path.lexists(each) or _AS_A_PATH.fullmatch(each[-200:])
         for each in sources[:100]
     ]
-    return isinstance(sources, Paths) or 2 * sum(alike) >= len(alike)
+    return isinstance(sources, Paths) or 2 * sum(map(bool, alike)) >= len(alike)
 
 
 def read_column(table: Table, name: str, what: str, count: int) -> Any:

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import shutil
 import sqlite3
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -41,8 +43,8 @@ class Cache:
 
         folder = os.environ.get("CERTIFY_CACHE") or user_cache_dir("certify", appauthor=False)
         if folder.lower() == "off":
-            self._temporary = tempfile.TemporaryDirectory(prefix="certify-")
-            folder = self._temporary.name
+            folder = tempfile.mkdtemp(prefix="certify-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         key = text_key(revision if os.path.isabs(name) and revision else f"{name} {revision}")
         self._path = Path(folder, f"{key.hex()}.sqlite").expanduser().absolute()
 

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -42,7 +42,7 @@ class Messages(Table):
     ) -> None:
         self.name, self.count, self.width = table.name, table.count, encoder.width
         self.messages, self.encoder, self._table = tuple(messages), encoder, table
-        self._examples, self._cache = examples, Cache(encoder.name, encoder.revision)
+        self._examples = examples
         self.text_keys, self.empty, start = np.empty(self.count * bool(messages), KEY), 0, 0
         for texts in self._texts() if messages else ():
             keys = np.frombuffer(b"".join(map(text_key, texts)), KEY)
@@ -50,6 +50,10 @@ class Messages(Table):
             self.empty += sum(not text.strip() for text in texts)
         # Their rows differ in the last digits from machine to machine.
         self.digest = hashlib.sha256(self.text_keys.tobytes()).hexdigest() if messages else None
+
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache(self.encoder.name, self.encoder.revision)
 
     def read_from(self, own: Table) -> None:
         """Take the rows that the table has, and leave the cache alone."""

@@ -41,13 +41,18 @@ def as_matrix(value: object, name: str, width: int | None = None) -> np.ndarray:
     return array.reshape(row_shape(array.shape, name, width))
 
 
-def as_messages(value: Any) -> list[Any]:
+def as_messages(value: Any) -> list[str]:
     """The items of a list, array or column of texts; none if it is anything else."""
     flat = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
     if not (flat or hasattr(value, "to_pylist")) or is_frame(value):
         return []
-    items = value.to_pylist() if hasattr(value, "to_pylist") else value
-    return list(items) if any(isinstance(each, str) for each in islice(items, 100)) else []
+
+    def items() -> Iterator[Any]:
+        return (each.as_py() if hasattr(each, "as_py") else each for each in value)
+
+    if not any(isinstance(each, str) for each in islice(items(), 100)):
+        return []
+    return [each if isinstance(each, str) else label_text(each) for each in items()]
 
 
 def is_pandas(value: object) -> bool:

@@ -243,10 +243,10 @@ def _open_samples(
     is_guess = examples.encoder and not (columns.encoder or columns.embedding)
     columns = embedded_like(examples.encoder, columns)
     traffic = opened(legacy, "legacy", width=examples.width, predictions=call.legacy_predictions)
-    if is_guess and not traffic.encoder:
+    if is_guess and (call.after or not traffic.encoder):
         raise InputError(
-            "The examples are texts, and the legacy rows are embeddings from an encoder that is "
-            "not known. Name that sentence-transformers model with --encoder, or give their texts."
+            "The examples are texts, but the legacy rows or an earlier patch come from an encoder "
+            "that is not known. Name that sentence-transformers model with --encoder."
         )
     held_out = None
     if new is not None:

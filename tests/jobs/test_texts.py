@@ -142,6 +142,8 @@ def test_strings_in_python_are_messages(kind):
 def test_paths_stay_paths(run):
     with pytest.raises(InputError, match=r"trian\.csv"):
         certify.fit("examples.txt", ["trian.csv"])
+    np.save("part 1.npy", np.eye(3))
+    assert open_rows(["part ?.npy"], "legacy").count == 3
     Fake.read.clear()
     assert run(*FIT.split(), "--log", "no such log", "-o", "m.npz").exit_code == 2
     assert "no such log" not in Fake.read
@@ -205,6 +207,9 @@ def test_texts_are_not_mixed_with_numbers_of_an_unknown_encoder():
         certify.fit("examples.txt", legacy)
     with pytest.raises(InputError, match="--encoder"):
         certify.fit(legacy[:10], "train.csv")
+    earlier = certify.fit(legacy[:10], legacy[10:], kernel="linear")
+    with pytest.raises(InputError, match="--encoder"):
+        certify.fit("examples.txt", "train.csv", after=earlier)
     model = certify.fit("examples.txt", legacy, kernel="linear", encoder="org/other")
     assert model.fires([TOPICS["lost"]]).all()
 
@@ -306,7 +311,7 @@ def test_odd_messages_are_kept_and_counted():
             table = certify.embed(messages)
         assert [str(each.message)[:6] for each in caught] == ["2 of t", "2 of t"]
         assert np.array_equal(table["embedding"].to_pylist(), rows_of([m or "" for m in messages]))
-    assert open_rows(table, "log").notes == open_rows(messages, "log").notes
+    assert open_rows(table, "log").notes == open_rows(pd.Series(messages), "log").notes
 
 
 def test_sheets_and_certificates_outlast_noise_and_the_encoder(ok, monkeypatch, without_the_extra):
