@@ -17,7 +17,7 @@ from certify.base.errors import InputError
 from certify.files.columns import Columns
 from certify.files.log import Log
 from certify.files.opening import open_cells
-from certify.files.sheet import Sheet, as_typed, column_name, is_started
+from certify.files.sheet import Sheet, as_typed, column_name, inert, is_started
 from certify.files.sheet_answers import WORDS
 from certify.files.table import Table, reading
 
@@ -101,7 +101,7 @@ def picked_examples(table: Table, target: object) -> Picked:
     lines = [at for at in lines if WORDS.get(typed[at].casefold()) is not False]
     chosen = _classes({at: (own["candidate"][at], _name(typed[at], target)) for at in lines})
     frame: dict[str, Any] = {
-        name: [as_typed(column[at]) for at in chosen] for name, column in cells.items()
+        name: [_as_logged(column[at]) for at in chosen] for name, column in cells.items()
     }
     if parts:
         frame["embedding"] = [_numbers([part[at] for part in parts]) for at in chosen]
@@ -111,6 +111,12 @@ def picked_examples(table: Table, target: object) -> Picked:
         "picked, so no bound that needs random examples is given."
     )
     return Picked(pa.table(frame), [*chosen.values()] if any(chosen.values()) else None, note)
+
+
+def _as_logged(cell: str) -> str:
+    """Without the guards against formulas, or an audit would not know the example's row."""
+    text = re.sub(r"(?<![^;\t\r\n])'", "", cell)
+    return text if inert(text) == cell else cell
 
 
 def _name(cell: str, target: object) -> str:

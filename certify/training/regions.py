@@ -188,7 +188,11 @@ class Search:
         outside = self._totals[cell] - inside[size, cell] + self._prior
         np.minimum.at(least, size, _log_ratio(held[size], outside))
         best = least.argmax()
-        rows, edge = order[: sizes[best]], order[sizes[best] - 1 : sizes[best] + 1]
+        count, first = sizes[best], sizes[best] * 2 // 3
+        gaps = np.diff(far[order[first : 2 * count]])
+        if 3 * gaps.max() > gaps.sum():  # a class that stands apart ends there
+            count = first + gaps.argmax() + 1
+        rows, edge = order[:count], order[count - 1 : count + 1]
         surprise = least[best] + self._bonus[rows].mean() if least[best] > 0 else 0
         return Region(centre, far[edge].mean(), suspects[best], surprise), rows[rows < self._logged]
 

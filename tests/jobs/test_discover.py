@@ -12,7 +12,7 @@ from certify.cli import cli
 from certify.files.found import open_found, picked_examples
 
 FAST = {"kernel": "linear", "min_retention": 0.9}
-NASTY = "=1+1 <script>alert(1)</script> [bold]\x1b[31m"
+NASTY = "=1+1 <script>alert(1)</script> [bold]\x1b[31m;=2\n-a"
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_the_command_writes_each_format_and_keeps_text_as_text(world, tmp_path, 
     assert "[bold]\\x1b" in shown
     assert "<script>" not in (page := (tmp_path / "a.html").read_text("utf-8"))
     assert "&lt;script&gt;" in page
-    assert ",'=1+1" in (tmp_path / "a.csv").read_text()
+    assert "\"'=1+1" in (tmp_path / "a.csv").read_text()
     printed = json.loads(run("--log log.parquet --format json").stdout)
     assert printed == json.loads((tmp_path / "a.json").read_text())
     assert {"rows", "share", "nearest_class"} <= printed["candidates"][0].keys()
@@ -156,6 +156,11 @@ def test_the_examples_never_vouch_in_an_audit(found, world, edited):
     log = world[0].drop(["user_id"]).append_column("gold", [truth])
     audit = certify.audit(model, log=log, columns=certify.Columns(label="gold"))
     assert audit.to_dict()["observed"]["seen_changed"] == len(used) == 20
+
+
+def test_messages_come_back_as_they_were_logged(found, edited):
+    picked = picked_examples(open_found(edited(naming({0: "a"})), certify.Columns()), None)
+    assert picked.examples["text"].to_pylist() == found.candidates[0].messages
 
 
 def test_wide_rows_fit_a_spreadsheets_cells(tmp_path):

@@ -77,7 +77,7 @@ def test_an_unlabelled_class_that_overlaps_others_and_grew_tenfold_does_not_stan
 @pytest.mark.parametrize("labelled", [True, False])
 @pytest.mark.parametrize("width", [1, 2, 8, 400])
 def test_a_new_class_comes_first_and_stands_out(width, labelled):
-    log, legacy, labels = world(1, width=width, new=50, mix=(3, 1), spread=1)
+    log, legacy, labels = world(1, width=width, new=50, mix=(3, 1), spread=1, logged=800, known=800)
     best = find(log, legacy, labels if labelled else None)[0]
     assert best.p_value < 0.05
     assert (best.rows[:20] < 50).all()
