@@ -5,9 +5,8 @@ from pathlib import Path
 from common import table, write_report
 
 from certify.base.workers import Workers
-from certify.paper.simulation import simulate
+from certify.jobs.simulate import COLUMNS, simulate, summary, write_plot
 from certify.paper.worlds import configurations
-from certify.render.simulation import COLUMNS, summary, write_plot
 
 EPISODES = 27_000
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 from flint import arb, fmpz
 from mpmath import isfinite, mpf, workprec
@@ -22,6 +23,7 @@ from certify.rates.rounding import exact, float_above, float_below, precision
 
 GUARD_BITS = 256
 Range = tuple[float, float] | None
+Form = dict[str, Any]  # its fields in the JSON, with a Figure for each long number
 
 
 @dataclass(frozen=True)
@@ -98,41 +100,7 @@ class Question:
     min_retention: Fraction
 
 
-@dataclass(frozen=True, kw_only=True)
-class Printed:
-    p_n: Figure
-    p_e: Figure
-    admissible_theta: Range
-
-
-@dataclass(frozen=True, kw_only=True)
-class Proved:
-    """`recall` is this corrector's, at the confidence. `joint_recall` is the paper's product form.
-
-    `best_theta` is the least θ that meets the goal's retention, and `best_recall` the recall there.
-    """
-
-    recall: Figure
-    retention: Figure
-    joint_recall: Figure
-    recall_reason: str | None
-    retention_reason: str | None
-    admissible_theta: Range
-    goal_theta: Range
-    best_theta: float
-    best_recall: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
-    confidence: Figure
-    delta: Figure
-    printed: Printed
-    theorem: Proved
-    sharp: Proved
-
-
-def compare(setting: Question, digits: int) -> Comparison:
+def compare(setting: Question, digits: int) -> dict[str, Form]:
     """All three forms at one confidence. A given δ sets it, by η = k(k−1)·G(δ), for `sharp` too."""
     bits = math.ceil(digits * math.log2(10)) + GUARD_BITS
     new, shots, mean_norm = setting.new, setting.shots, setting.mean_norm
@@ -160,26 +128,29 @@ def compare(setting: Question, digits: int) -> Comparison:
             mass_between(plain.legacy, exact(theta), setting.offset),
         )
         sharp_margin = sharp.margin_ball(new, shots, mean_norm, eta) if 0 < eta < 1 else margin
-        return Comparison(
-            confidence=shown[0],
-            delta=shown[1],
-            printed=_printed(setting, second_delta, digits),
-            theorem=_proved(plain, margin, eta, digits),
-            sharp=_proved(setting, sharp_margin, eta, digits),
-        )
+        given = {"confidence": shown[0], "delta": shown[1]}
+        return {
+            "printed": _printed(setting, second_delta, digits),
+            "theorem": _proved(plain, margin, eta, digits) | given,
+            "sharp": _proved(setting, sharp_margin, eta, digits),
+        }
 
 
-def _printed(setting: Question, delta: Number, digits: int) -> Printed:
+def _printed(setting: Question, delta: Number, digits: int) -> Form:
     new, shots, mean_norm = setting.new, setting.shots, setting.mean_norm
     margin = float(printed.margin(new, shots, mean_norm, delta))
-    return Printed(
-        p_n=nearest(printed.p_n(new, shots, mean_norm, setting.theta, delta), digits),
-        p_e=nearest(printed.p_e(setting.legacy, setting.theta), digits),
-        admissible_theta=(max(margin - float(new.radius), 0.0), margin) if margin > 0 else None,
-    )
+    return {
+        "p_n": nearest(printed.p_n(new, shots, mean_norm, setting.theta, delta), digits),
+        "p_e": nearest(printed.p_e(setting.legacy, setting.theta), digits),
+        "admissible_theta": (max(margin - float(new.radius), 0.0), margin) if margin > 0 else None,
+    }
 
 
-def _proved(setting: Question, margin: arb, eta: arb, digits: int) -> Proved:
+def _proved(setting: Question, margin: arb, eta: arb, digits: int) -> Form:
+    """`recall` is this corrector's, at the confidence. `joint_recall` is the paper's product form.
+
+    `best_theta` is the least θ that meets the goal's retention, and `best_recall` the recall there.
+    """
     new, legacy, theta, offset = setting.new, setting.legacy, setting.theta, setting.offset
     confident = eta < 1
 
@@ -193,18 +164,18 @@ def _proved(setting: Question, margin: arb, eta: arb, digits: int) -> Proved:
     lowest = exact(offset) + clearance(legacy, setting.min_retention)
     highest = margin - clearance(new, setting.min_recall)
     reason = recall_bound(new, setting.mean_norm, theta, margin, miss).reason
-    return Proved(
-        recall=probability_below(miss, digits),
-        retention=probability_below(false_alarm, digits),
-        joint_recall=probability_below(miss + eta * (1 - miss), digits),
-        recall_reason=reason if confident else _no_confidence(eta),
-        retention_reason=retention_bound(legacy, theta, offset, false_alarm).reason,
-        admissible_theta=_range((margin - exact(new.radius)).max(exact(offset)), margin),
-        goal_theta=_range(lowest, highest) if confident else None,
-        best_theta=float_above(lowest),
+    return {
+        "recall": probability_below(miss, digits),
+        "retention": probability_below(false_alarm, digits),
+        "joint_recall": probability_below(miss + eta * (1 - miss), digits),
+        "recall_reason": reason if confident else _no_confidence(eta),
+        "retention_reason": retention_bound(legacy, theta, offset, false_alarm).reason,
+        "admissible_theta": _range((margin - exact(new.radius)).max(exact(offset)), margin),
+        "goal_theta": _range(lowest, highest) if confident else None,
+        "best_theta": float_above(lowest),
         # The decimal that the float prints as may lie on either side of it.
-        best_recall=max(0.0, float_below(1 - miss_at(_greater_reading(float_above(lowest))))),
-    )
+        "best_recall": max(0.0, float_below(1 - miss_at(_greater_reading(float_above(lowest))))),
+    }
 
 
 def _greater_reading(value: float) -> Fraction:

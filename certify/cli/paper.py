@@ -1,11 +1,11 @@
 """The commands that study the paper's bounds, and plan what to label."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,6 @@ from certify.base import limits
 from certify.base.errors import InputError, require_probability
 from certify.cli.command import TABLES, WORKERS, command, warn
 from certify.jobs.options import DEFAULTS, SPACE, Option
-
-if TYPE_CHECKING:
-    from certify.bounds.cap import Cap
 
 SMALLEST, LARGEST = Decimal("1e-300"), Decimal("1e300")
 VIOLATED = 1
@@ -73,43 +70,41 @@ def plan(format: str, model: str | None = None, **given: Any) -> None:
       certify plan model.npz
     """
     from certify.files.rows import naming_zero_rows
-    from certify.jobs.plan import Goal, plan_from_model, plan_from_numbers
+    from certify.jobs import plan as job
     from certify.jobs.samples import Given, open_samples
     from certify.jobs.settings import require_count, resolve
     from certify.models.model import load
     from certify.record.check import Settings
-    from certify.render.plan import screen
 
     old, new = (Given(given.get(role), given.get(f"{role}_labels")) for role in ("legacy", "new"))
-    if model is None and (old.keys("legacy") or new.keys("new")):
+    pilot = None
+    if model is not None:
+        pilot = load(model)
+        rows = open_samples([pilot], old, new, given["columns"])
+        pilot = replace(pilot, legacy=rows.legacy, new=rows.new[0])
+    elif old.keys("legacy") or new.keys("new"):
         raise InputError("Rows can be scored only by a model. Give MODEL, or leave the files out.")
-    models = [] if model is None else [load(model)]
-    if models:
-        rows = open_samples(models, old, new, given["columns"], given["workers"])
-        warn(note for each in (rows.legacy, *rows.new) if each for note in each.notes)
-        models = [replace(models[0], legacy=rows.legacy, new=rows.new[0])]
-    goal = Goal(
-        settings=Settings(
-            **resolve({name: given.get(name) for name in DEFAULTS}, models),
-            independent_rows="independent_rows" in given,
-            episodes=0,
-            seed=require_count("seed", given["seed"]),
-        ),
-        chance=require_probability("--chance", given["chance"]),
-        expected_recall=_rate("--expected-recall", given.get("expected_recall")),
-        expected_retention=_rate("--expected-retention", given.get("expected_retention")),
-        examples=given.get("examples"),
+    settings = Settings(
+        **resolve({name: given.get(name) for name in DEFAULTS}, [pilot] if pilot else []),
+        independent_rows="independent_rows" in given,
+        episodes=0,
+        seed=require_count("seed", given["seed"]),
     )
-    if models:
-        with naming_zero_rows(models[0].legacy, models[0].new):
-            result = plan_from_model(goal, models[0], given["workers"])
-    else:
-        result = plan_from_numbers(goal)
+    with naming_zero_rows(*((pilot.legacy, pilot.new) if pilot else ())):
+        result = job.plan(
+            pilot,
+            settings,
+            given["workers"],
+            chance=require_probability("--chance", given["chance"]),
+            expected_recall=_rate("--expected-recall", given.get("expected_recall")),
+            expected_retention=_rate("--expected-retention", given.get("expected_retention")),
+            examples=given.get("examples"),
+        )
     warn(result.warnings)
-    _print(result, format, screen)
+    _print(result, format, job.screen(result))
 
 
-def _print(result: Any, format: str, screen: Callable[[Any], Any]) -> None:
+def _print(result: Any, format: str, screen: Iterable[Any]) -> None:
     import msgspec
 
     from certify.report.terminal import show
@@ -117,7 +112,7 @@ def _print(result: Any, format: str, screen: Callable[[Any], Any]) -> None:
     if format == "json":
         click.echo(msgspec.json.format(msgspec.json.encode(result)))
     else:
-        show(screen(result))
+        show(screen)
 
 
 def _rate(flag: str, value: float | None) -> float | None:
@@ -147,30 +142,25 @@ def backtest(data: tuple[str, ...], format: str, plot: str | None = None, **give
       certify backtest embeddings.npy --labels intents.txt --classes 30 --plot backtest.png
     """
     from certify.files.opening import open_rows, require_same_columns
-    from certify.jobs.backtest import BacktestOptions, backtest
+    from certify.jobs import backtest as job
     from certify.jobs.settings import require_count
-    from certify.render import backtest as render
-    from certify.render.simulation import require_plot_path
+    from certify.report.plots import require_plot_path
     from certify.training.space import SpaceOptions
 
-    if plot:
-        require_plot_path(Path(plot))
-    space = {key: given[key] for key in SPACE if key in given}
-    SpaceOptions(**space)  # refuse bad flags before any row is read
-    counts: dict[str, Any] = {k: given.get(k) for k in ("shots", "held_out", "classes", "repeats")}
-    design = BacktestOptions(
-        **counts,
-        seed=require_count("seed", given["seed"]),
-        space=space,
-        requirements={key: given.get(key) for key in DEFAULTS},
-    )
+    require_plot_path(plot)
+    require_count("seed", given["seed"])
+    SpaceOptions(**_among(given, SPACE))  # refuse bad flags before any row is read
     rows = open_rows(data, "data", labels=given.get("labels"), columns=given["columns"])
     require_same_columns(rows)
-    warn(rows.notes)
-    result = backtest(rows, design)
-    _print(result, format, render.screen)
+    counts = _among(given, ("shots", "held_out", "classes", "repeats", "seed"))
+    result = job.backtest(rows, _among(given, (*SPACE, *DEFAULTS)), **counts)
+    _print(result, format, job.screen(result))
     if plot:
-        render.draw(result, Path(plot))
+        job.write_plot(result, Path(plot))
+
+
+def _among(given: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    return {key: given[key] for key in keys if key in given}
 
 
 @command(
@@ -205,49 +195,15 @@ def bounds(digits: int, format: str, **given: Any) -> None:
     Example:
       certify bounds --shots 10 --mean-norm 1 --theta 0.25 --r-x 1 --r-y 1 --alpha 200
     """
-    from certify.bounds.comparison import Question, compare
-    from certify.render.bounds import as_json, show
+    from certify.bounds.comparison import compare
+    from certify.jobs import bounds as job
 
-    confidence, delta = given.get("confidence"), given.get("delta")
-    if confidence is not None and delta is not None:
-        raise InputError("--confidence and --delta each fix the other. Give only one of them.")
-    setting = Question(
-        new=_cap("y", given),
-        legacy=_cap("x", given),
-        shots=given["shots"],
-        mean_norm=given["mean_norm"],
-        theta=given["theta"],
-        offset=given["b_x"],
-        confidence=(confidence or Fraction("0.95")) if delta is None else None,
-        delta=delta,
-        min_recall=given["min_recall"],
-        min_retention=given["min_retention"],
-    )
-    comparison = compare(setting, digits)
-    if format == "json":
-        click.echo(as_json(comparison))
-    else:
-        show(setting, comparison)
-
-
-def _cap(side: str, given: dict[str, Any]) -> "Cap":
-    from certify.bounds.cap import Cap
-
-    alpha, constant = given.get(f"alpha_{side}", given.get("alpha")), given[f"c_{side}"]
-    linear = "linear" in given
-    if alpha is None:
-        raise InputError(f"The exponent is missing. Give --alpha, or --alpha-{side}.")
-    if linear and (alpha.denominator != 1 or alpha > limits.FEATURES):
-        raise InputError(
-            f"With --linear, alpha is the dimension, but {float(alpha):.15g} is not a whole number "
-            f"up to {limits.FEATURES:,}. Give the dimension, or leave out --linear."
-        )
-    if linear and constant != 1:
-        raise InputError(
-            f"--C-{side} is {float(constant):.15g}, but a linear kernel has C = 1. "
-            f"Leave out --C-{side} or --linear."
-        )
-    return Cap(given[f"r_{side}"], alpha, constant, given[f"a_{side}"], linear)
+    question = job.question_of(given)
+    forms = compare(question, digits)
+    fields = {name: job.as_fields(form) for name, form in forms.items()}
+    _print(fields, format, job.screen(question, forms))
+    if format == "text":
+        click.echo(job.in_full(forms))
 
 
 _SHAPES = ("ball", "half-ball", "cap", "cube")
@@ -268,20 +224,16 @@ def simulate(episodes: int, seed: int, format: str, plot: str | None = None, **g
 
     Exits with 1 if a bound lies above the exact interval for its rate, and with 0 otherwise.
     """
-    from certify.base.workers import progress
-    from certify.paper.simulation import simulate
+    from certify.jobs import simulate as job
     from certify.paper.worlds import configurations
-    from certify.render.simulation import require_plot_path, screen, write_plot
+    from certify.report.plots import require_plot_path
 
-    if plot:
-        require_plot_path(Path(plot))
+    require_plot_path(plot)
     chosen = configurations(given["grid"], given.get("distribution", ()), given.get("kernel", ()))
-    with progress("Simulating", episodes * len(chosen)) as advance:
-        printed = "printed" in given
-        run = simulate(chosen, episodes, seed, given["workers"], printed=printed, advance=advance)
-    _print(run, format, screen)
+    run = job.simulate(chosen, episodes, seed, given["workers"], printed="printed" in given)
+    _print(run, format, job.screen(run))
     if plot:
-        write_plot(run, Path(plot))
+        job.write_plot(run, Path(plot))
     return VIOLATED if run.violated else 0
 
 

@@ -29,12 +29,11 @@ _ENTRIES = 2**24  # of each array of rows that is held
 
 @dataclass(frozen=True)
 class Curve:
-    """`recalls` is episodes × shots. A column is a sample of the recall that so many shots give."""
+    """`recalls` has, for each number of shots, a sample of the recall that so many give."""
 
     source: Literal["examples", "legacy classes"]
     classes: int
-    shots: list[int]
-    recalls: Floats
+    recalls: dict[int, Floats]
 
 
 def learning_curve(
@@ -86,7 +85,7 @@ def learning_curve(
     with np.errstate(all="ignore"):  # an episode without a direction misses every row
         stage = Stage(one_class, legacy.take(picked), codes, np.full(len(origin), -1), names)
         recalls = _recalls(stage, pools, shots, retention, rng)
-    return Curve("legacy classes" if classes else "examples", len(pools), shots, recalls)
+    return Curve("legacy classes" if classes else "examples", len(pools), recalls)
 
 
 def _stand_ins(legacy: Rows, room: int, rng: np.random.Generator) -> dict[int, Integers]:
@@ -106,7 +105,7 @@ def _stand_ins(legacy: Rows, room: int, rng: np.random.Generator) -> dict[int, I
 
 def _recalls(
     stage: Stage, pools: dict[int, Floats], shots: list[int], level: float, rng: np.random.Generator
-) -> Floats:
+) -> dict[int, Floats]:
     """An episode's supports are nested, and it tests them all on the same rows."""
     parts = []
     with progress("Trying other numbers of shots", len(pools)) as advance:
@@ -120,4 +119,5 @@ def _recalls(
     caught = np.concatenate(parts)
     # A few test rows leave recall uncertain, so take a draw from its Jeffreys posterior.
     luck = (rng.permutation(len(caught))[:, None] + 0.5) / len(caught)
-    return betaincinv(caught + 0.5, tests.shape[1] - caught + 0.5, luck)
+    recalls = betaincinv(caught + 0.5, tests.shape[1] - caught + 0.5, luck)
+    return dict(zip(shots, recalls.T, strict=True))

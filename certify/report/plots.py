@@ -1,14 +1,18 @@
-"""The HTML page's plots, as inline SVG that takes its colours from the page."""
+"""Plots: the HTML page's, as inline SVG in the page's colours, and those that --plot saves."""
 
 import io
 import re
 from functools import partial
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from certify.base.errors import InputError
 from certify.base.text import printable
+from certify.base.workers import SHARED_STATE
+from certify.files.atomic import replacing
 from certify.record.audit import AuditRecord
 from certify.record.check import CheckRecord, Histogram
 from certify.report.page import Plot
@@ -16,6 +20,7 @@ from certify.report.page import Plot
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FILE_METADATA = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 # Stand-ins, which become the variables of report.css.
 COLOURS = {
     name: f"#0a0b{position:02}"
@@ -184,3 +189,18 @@ def _audit_bounds(audit: AuditRecord, axes: "Axes") -> None:
     axes.set(xlabel="changed rows counted", ylabel="net gain, of all traffic")
     axes.locator_params(axis="x", integer=True)
     axes.yaxis.set_major_formatter(percent)
+
+
+def require_plot_path(path: str | None) -> None:
+    """Refuse before the work is done, not after."""
+    if path and Path(path).suffix.lower() not in _FILE_METADATA:
+        raise InputError(f"Cannot plot to {path}. Name a .png, .svg or .pdf file.")
+
+
+def save_plot(figure: Any, path: Path) -> None:
+    """The same figure gives the same bytes."""
+    from matplotlib import rc_context
+
+    suffix = path.suffix.lower()
+    with SHARED_STATE, replacing(path) as file, rc_context({"svg.hashsalt": "certify"}):
+        figure.savefig(file, format=suffix[1:], dpi=110, metadata=_FILE_METADATA[suffix])

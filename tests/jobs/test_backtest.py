@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from certify.jobs import backtest, views
-from certify.jobs.backtest import Measured, deal, summarise
+from certify.jobs.backtest import ClassTrial, Measured, deal, summarise
+from certify.record.parts import ClaimBound
 
 QUICK = ("--classes", 2, "--shots", 5, "--held-out", 15)
 
@@ -33,7 +34,10 @@ def test_the_counts_of_a_summary():
     ]
     outcomes = [Measured(rate=r, upper=u, unseen=50, bounds={"b": b}) for b, r, u in cases]
     outcomes.append(Measured(rate=0.1, upper=0.2, unseen=50, bounds={}))
-    summary = summarise("recall", "b", "iid", outcomes, 0.8)
+    trials = [ClassTrial(label="", recall=each, retention=each) for each in outcomes]
+    bounds = [ClaimBound(lower=0, basis="iid", status="unavailable", reason=why) for why in "abb"]
+    summary = summarise("recall", "b", trials, bounds, 0.8)
+    assert (summary.basis, summary.reason) == ("iid", "b")
     assert (summary.trials, summary.median) == (5, 0.85)
     assert (summary.exceeded, summary.exceeded_clearly) == (3, 1)
     assert (summary.passed, summary.passed_wrongly, summary.passed_clearly_wrongly) == (4, 2, 1)
@@ -141,7 +145,7 @@ def test_the_table_and_the_plot(run, data):
     result = run("backtest", *files, *QUICK[:4], "--held-out", 0, "--kernel", "rbf", "--plot", plot)
     assert result.exit_code == 0
     assert "measured was unavailable" in result.stdout
-    assert "Retention ≥ 0.99" in result.stdout
+    assert "0.99 is required. The median retention" in result.stdout
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import certify
-from certify.jobs.plan import Plan
+from certify.jobs.plan import Plan, screen
 from certify.models.model import load
 from certify.rates.binomial import rate_lower, rate_lower_any_threshold, rows_needed
-from certify.render.plan import screen
 from certify.report.terminal import show
 
 WIDTH = 24

@@ -5,7 +5,7 @@ import pytest
 
 from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, sharp
-from certify.paper.simulation import simulate
+from certify.jobs.simulate import simulate
 from certify.paper.worlds import KERNELS, configurations
 
 BALL = ("simulate", "--kernel", "linear", "--distribution", "ball")

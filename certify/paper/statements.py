@@ -5,52 +5,36 @@ radius alone makes certain claims nothing: its bound is given as 0.
 """
 
 import math
-import sys
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from fractions import Fraction
-from functools import cache
 from typing import Literal, NamedTuple
 
-import msgspec
 import numpy as np
 
-from certify.base import limits
 from certify.base.arrays import Flags, Floats
-from certify.base.errors import InputError
-from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, printed, sharp, theorem
 from certify.bounds.cap import BITS, Bound, Cap, best_quantile, tail_upper
 from certify.paper.worlds import (
     FRESH_ROWS,
-    Configuration,
     Seen,
     World,
     ball_quantile,
-    coordinates,
-    draw_episodes,
-    world_of,
 )
-from certify.rates.binomial import rate_lower, rate_upper
 from certify.rates.rounding import exact, float_above, precision
-from certify.record.parts import Record
 
 Family = Literal["corrected", "sharp", "printed"]
 Margin = Callable[[Floats], Floats]  # from D to the least score of the new class's centre
 _MARGIN_NODES = 257
-FALSE_ALARM = Fraction(1, 1000)  # the chance that any interval of a run misses its rate
-_BATCH_ENTRIES = 2**18
 
 
 class Statement(NamedTuple):
     family: Family
-    statement: str
+    words: str
     bound: float
     event: Callable[[Seen], Flags]
 
 
-def claims_for(world: World, *, with_printed: bool) -> list[Statement]:
+def statements_for(world: World, *, with_printed: bool) -> list[Statement]:
     """The events need only numpy, so workers can count them."""
     cap, k, eta = world.cap, world.configuration.k, world.configuration.eta
     power = replace(cap, linear=False)
@@ -207,135 +191,3 @@ def _printed_lemma(cap: Cap, k: int, delta: float, epsilon: float) -> Iterator[S
     yield Statement("printed", "(11) as printed", two, _shell(limit, epsilon, cap))
     yield Statement("printed", "(18) as printed", useful * one, _between(-math.inf, high))
     yield Statement("printed", "(19) as printed", (low > 0) * two, _between(low, high))
-
-
-class Finding(Record, frozen=True, kw_only=True):
-    """A lower `bound` on a chance, which lies in [low, high]. Violated if it is above `high`."""
-
-    family: Family
-    statement: str
-    bound: float
-    successes: int
-    rate: float
-    low: float
-    high: float
-    status: Literal["respected", "violated", "vacuous"]
-
-
-class WorldFindings(Record, frozen=True, kw_only=True):
-    """`r`, `beta` and `log10_K`, with K = C*·A, are the true parameters of both classes."""
-
-    configuration: Configuration
-    formula: str
-    r: float
-    beta: float
-    log10_K: float
-    comparisons: tuple[Finding, ...]
-
-
-class Run(Record, frozen=True, kw_only=True):
-    """All intervals hold together with this `confidence`. `episodes` is per configuration."""
-
-    seed: int
-    episodes: int
-    confidence: float
-    respected: int
-    vacuous: int
-    violated: int
-    outcomes: tuple[WorldFindings, ...]
-
-
-class _Batch(NamedTuple):
-    at: int
-    world: World
-    claims: list[Statement]
-    size: int
-    seed: tuple[int, ...]
-
-
-def simulate(
-    configurations: Sequence[Configuration],
-    episodes: int,
-    seed: int,
-    workers: Workers,
-    *,
-    printed: bool = False,
-    advance: Callable[[int], None] = lambda episodes: None,
-) -> Run:
-    """A configuration's counts depend on the seed, not on the workers or the other ones."""
-    if episodes < 1 or seed < 0:
-        raise InputError("--episodes must be 1 or more, and --seed 0 or more.")
-    limits.require_at_most(
-        f"The number of episodes over all {len(configurations)} configurations",
-        episodes * len(configurations),
-        limits.EPISODES,
-        "Lower --episodes, which counts those of one configuration.",
-    )
-    worlds = [world_of(configuration) for configuration in configurations]
-    claims = [claims_for(world, with_printed=printed) for world in worlds]
-    counts = [np.zeros(len(own), np.int64) for own in claims]
-    for at, size, successes in workers.map(_count, _batches(worlds, claims, episodes, seed)):
-        counts[at] += successes
-        advance(size)
-    eta = FALSE_ALARM / (2 * sum(map(len, claims)))
-    interval = cache(lambda s: (rate_lower(s, episodes, eta), rate_upper(s, episodes, eta)))
-    outcomes = tuple(
-        _outcome(
-            world,
-            [
-                _compare(c, s, episodes, *interval(s))
-                for c, s in zip(own, found.tolist(), strict=True)
-            ],
-        )
-        for world, own, found in zip(worlds, claims, counts, strict=True)
-    )
-    statuses = [c.status for outcome in outcomes for c in outcome.comparisons]
-    return Run(
-        seed=seed,
-        episodes=episodes,
-        confidence=float(1 - FALSE_ALARM),
-        outcomes=outcomes,
-        **{status: statuses.count(status) for status in ("respected", "vacuous", "violated")},
-    )
-
-
-def _batches(
-    worlds: list[World], claims: list[list[Statement]], episodes: int, seed: int
-) -> Iterator[_Batch]:
-    for at, world in enumerate(worlds):
-        c = world.configuration
-        entries = (c.k + FRESH_ROWS + 1) * max(c.k, coordinates(c.distribution, c.n, c.k))
-        step, key = max(1, _BATCH_ENTRIES // entries), zlib.crc32(msgspec.json.encode(c))
-        for start in range(0, episodes, step):
-            yield _Batch(at, world, claims[at], min(step, episodes - start), (key, start, seed))
-
-
-def _count(batch: _Batch) -> tuple[int, int, list[int]]:
-    episodes = draw_episodes(batch.world, batch.size, np.random.default_rng(batch.seed))
-    return batch.at, batch.size, [int(claim.event(episodes).sum()) for claim in batch.claims]
-
-
-def _compare(claim: Statement, successes: int, trials: int, low: float, high: float) -> Finding:
-    # A printed "probability" may be negative, NaN or infinite.
-    bound = min(float(claim.bound), sys.float_info.max) if claim.bound > 0 else 0.0
-    return Finding(
-        family=claim.family,
-        statement=claim.statement,
-        bound=bound,
-        successes=successes,
-        rate=successes / trials,
-        low=low,
-        high=high,
-        status="vacuous" if bound == 0 else "violated" if bound > high else "respected",
-    )
-
-
-def _outcome(world: World, comparisons: list[Finding]) -> WorldFindings:
-    return WorldFindings(
-        configuration=world.configuration,
-        formula=world.kernel.formula,
-        r=float(world.cap.radius),
-        beta=float(world.cap.alpha),
-        log10_K=math.log10(world.cap.A),
-        comparisons=tuple(comparisons),
-    )
