@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
 from certify.models.model import load
-from certify.paper.assumed_bounds import assumed_bound
+from certify.paper.assumed_bounds import AssumedBound
 from certify.paper.study import Study, study
 from certify.record.parts import ClaimBound, ModelSummary
 
@@ -43,7 +43,9 @@ def studied(keys: dict, theta: float, legacy: np.ndarray, new: np.ndarray) -> tu
         digests={},
     )
     return found, {
-        (claim, name): assumed_bound(claim, name, found.parameters, found.assumptions, summary, ETA)
+        (claim, name): AssumedBound(
+            claim, name, found.parameters, found.assumptions, summary
+        ).bound(ETA)
         for claim in ("recall", "retention")
         for name in ("theorem", "sharp")
     }

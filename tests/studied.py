@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from certify.models.model import load
-from certify.paper.assumed_bounds import assumed_bound
+from certify.paper.assumed_bounds import AssumedBound
 from certify.paper.study import study
 from certify.record.parts import ModelSummary
 
@@ -53,5 +53,5 @@ def studied(keys, theta, legacy=(), new=(), **options):
         declared=model.declared,
         **options,
     )
-    stored = (found.parameters, found.assumptions, summary(model, theta), ETA)
-    return found, {key: assumed_bound(*key, *stored) for key in BOUNDS}
+    stored = (found.parameters, found.assumptions, summary(model, theta))
+    return found, {key: AssumedBound(*key, *stored).bound(ETA) for key in BOUNDS}

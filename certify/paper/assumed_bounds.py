@@ -1,6 +1,7 @@
 """The `theorem` and `sharp` bounds, as a pure function of what a certificate stores."""
 
 import math
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
@@ -9,7 +10,6 @@ from certify.record.paper import Assumptions, Direction, Side
 from certify.record.parts import ClaimBound, ClassParameters, ModelSummary, Parameters
 
 Claim = Literal["recall", "retention"]
-Name = Literal["theorem", "sharp"]
 NO_THRESHOLD = "There is no threshold. Calibrate one with `certify fit`."
 _SAW_SUPPORT = (
     "The feature space was chosen with the examples in view, so the theorem does not cover "
@@ -21,52 +21,75 @@ _REPEATS = (
 )
 
 
-def has_inputs(claim: Claim, name: Name, assumptions: Assumptions) -> bool:
-    """Whether the input allows this bound. No score or estimate changes the answer."""
-    return _missing(claim, name, assumptions) is None
+@dataclass(frozen=True)
+class AssumedBound:
+    """One lower bound that rests on the assumptions."""
 
+    claim: Claim
+    name: Literal["theorem", "sharp"]
+    parameters: Parameters
+    assumptions: Assumptions
+    model: ModelSummary
 
-def assumed_bound(
-    claim: Claim,
-    name: Name,
-    parameters: Parameters,
-    assumptions: Assumptions,
-    model: ModelSummary,
-    eta: Fraction,
-) -> ClaimBound:
-    """One lower bound that rests on the assumptions. Only recall spends the error rate `eta`."""
-    side = _side(claim, assumptions)
-    missing = _missing(claim, name, assumptions)
-    if missing or model.theta is None:
-        reason = missing or NO_THRESHOLD
-        return ClaimBound(lower=0.0, basis=side.basis, status="unavailable", reason=reason)
-    spent = float(eta) if claim == "recall" else None
-    deployed = side.deployed if name == "sharp" else None
-    candidates = []
-    if deployed is not None and not deployed.withdrawn:
-        candidates.append(along_deployed(claim, deployed, model.theta))
-    if not side.withdrawn and not (claim == "recall" and _dependent_support(assumptions)):
-        values = parameters.new if claim == "recall" else parameters.legacy
-        module = sharp if name == "sharp" else theorem
-        if (shape := cap_of(values, side)) is None:
-            candidates.append(cap.Bound(0.0, _first_gap(values)))
-        elif claim == "recall":
-            mean_norm = max(_difference_below(model.D, model.D_error), 0.0)
-            theta = -_difference_below(-model.theta, model.D_error)
-            candidates.append(module.recall_lower(shape, model.k, mean_norm, theta, eta))
-        else:
-            theta = _difference_below(model.theta, model.D_error)
-            candidates.append(module.retention_lower(shape, theta, assumptions.b))
-    if withdrawn := (deployed and deployed.withdrawn) or (not candidates and side.withdrawn):
+    def applies(self, eta: Fraction) -> bool:
+        # Given its parameters, retention is certain, so it takes no share of the error rate.
+        return self.claim == "recall" and self._missing is None
+
+    def bound(self, eta: Fraction) -> ClaimBound:
+        side, theta = self._side, self.model.theta
+        if self._missing or theta is None:
+            reason = self._missing or NO_THRESHOLD
+            return ClaimBound(lower=0.0, basis=side.basis, status="unavailable", reason=reason)
+        spent = float(eta) if self.claim == "recall" else None
+        deployed = side.deployed if self.name == "sharp" else None
+        candidates = [along_deployed(self.claim, deployed, theta)] if deployed else []
+        if not (side.withdrawn or self._dependent_support):
+            candidates.append(self._in_every_direction(theta, eta))
+        if withdrawn := (deployed and deployed.withdrawn) or (not candidates and side.withdrawn):
+            return ClaimBound(
+                lower=0.0, eta=spent, basis=side.basis, status="withdrawn", reason=withdrawn
+            )
+        nothing = cap.Bound(0.0, _first_gap(self.parameters.new))
+        best = max(candidates, key=lambda bound: bound.lower, default=nothing)
+        status: Literal["ok", "vacuous"] = "ok" if best.lower > 0 else "vacuous"
         return ClaimBound(
-            lower=0.0, eta=spent, basis=side.basis, status="withdrawn", reason=withdrawn
+            lower=best.lower, eta=spent, basis=side.basis, status=status, reason=best.reason
         )
-    nothing = cap.Bound(0.0, _first_gap(parameters.new))
-    best = max(candidates, key=lambda bound: bound.lower, default=nothing)
-    status: Literal["ok", "vacuous"] = "ok" if best.lower > 0 else "vacuous"
-    return ClaimBound(
-        lower=best.lower, eta=spent, basis=side.basis, status=status, reason=best.reason
-    )
+
+    def _in_every_direction(self, theta: float, eta: Fraction) -> cap.Bound:
+        values = self.parameters.new if self.claim == "recall" else self.parameters.legacy
+        if (shape := cap_of(values, self._side)) is None:
+            return cap.Bound(0.0, _first_gap(values))
+        form, model = sharp if self.name == "sharp" else theorem, self.model
+        if self.claim == "retention":
+            least = _difference_below(theta, model.D_error)
+            return form.retention_lower(shape, least, self.assumptions.b)
+        mean_norm = max(_difference_below(model.D, model.D_error), 0.0)
+        greatest = -_difference_below(-theta, model.D_error)
+        return form.recall_lower(shape, model.k, mean_norm, greatest, eta)
+
+    @property
+    def _side(self) -> Side:
+        return self.assumptions.new if self.claim == "recall" else self.assumptions.legacy
+
+    @property
+    def _missing(self) -> str | None:
+        """What the input lacks for this bound. No score or estimate changes the answer."""
+        side = self._side
+        # Held-out rows along the deployed direction do not care how that direction was chosen.
+        if (self.name, side.basis, side.reading) == ("sharp", "estimated", "mass"):
+            return side.missing
+        return self._dependent_support or side.missing
+
+    @property
+    def _dependent_support(self) -> str | None:
+        """Why the examples may depend on each other or on the space. Only recall cares."""
+        stated = self.assumptions
+        if self.claim == "retention":
+            return None
+        if stated.reason or stated.space_saw_support:
+            return stated.reason or _SAW_SUPPORT
+        return _REPEATS if stated.support_repeats else None
 
 
 def cap_of(values: ClassParameters, side: Side) -> cap.Cap | None:
@@ -89,26 +112,6 @@ def along_deployed(claim: Claim, direction: Direction, theta: float) -> cap.Boun
         f"The tail fitted to {direction.rows:,} {rows} rows leaves the whole class free to score "
         f"on the wrong side of {theta:.3g}. It takes a {way} threshold or more rows.",
     )
-
-
-def _side(claim: Claim, assumptions: Assumptions) -> Side:
-    return assumptions.new if claim == "recall" else assumptions.legacy
-
-
-def _missing(claim: Claim, name: Name, assumptions: Assumptions) -> str | None:
-    side = _side(claim, assumptions)
-    # Held-out rows along the deployed direction do not care how that direction was chosen.
-    from_held_out = name == "sharp" and (side.basis, side.reading) == ("estimated", "mass")
-    if claim == "recall" and not from_held_out and (reason := _dependent_support(assumptions)):
-        return reason
-    return side.missing
-
-
-def _dependent_support(assumptions: Assumptions) -> str | None:
-    """Why the examples may not be draws that are independent of each other and of the space."""
-    if assumptions.reason or assumptions.space_saw_support:
-        return assumptions.reason or _SAW_SUPPORT
-    return _REPEATS if assumptions.support_repeats else None
 
 
 def _first_gap(values: ClassParameters) -> str:

@@ -27,7 +27,7 @@ _STORAGE = 1e-3  # rows kept as float16 move by this share of their length
 _USE_MASS = 'Declare `reading` as "mass"'
 
 
-def is_linear(space: Space) -> bool:
+def is_affine(space: Space) -> bool:
     """Whether φ is an affine map, so that the preimage of a ball is an ellipsoid."""
     affine = all(isinstance(step, Affine) for step in space.pipeline)
     return space.explicit and not space.mapped and affine
@@ -58,7 +58,7 @@ def impossible_volumes(
             f"there has volume 0 or ∞. {_USE_MASS}, give `origin`, or state a bounded domain."
         )
     greatest = (
-        _rank(space, min(corrector.width, dimension)) if is_linear(space) else corrector.width
+        _rank(space, min(corrector.width, dimension)) if is_affine(space) else corrector.width
     )
     greatest *= 2 if isinstance(space.kernel, Laplacian) else 1
     if declared.alpha > greatest and space.kernel.name != "custom":

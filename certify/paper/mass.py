@@ -10,6 +10,7 @@ from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from certify.base.arrays import Floats, Integers
 from certify.base.text import rounded_down
@@ -18,6 +19,7 @@ from certify.rates.search import rates_reaching
 from certify.record.paper import Direction, Tail
 from certify.record.parts import ClassParameters, Parameter
 
+SideName = Literal["legacy", "new"]
 _PLOTTED = 25
 _RANKS = 256
 _LEAST_ALPHA = 0.1  # r²/λ − 2 is negative for a class made of two distant points
@@ -76,12 +78,13 @@ def tail_band(s: Floats, eta: float) -> Band:
     return Band(values[beyond], ranks[beyond] / len(s), upper[beyond])
 
 
-def with_overhang(band: Band, s: Floats, eta: float) -> Band:
+def band_with_overhang(s: Floats, eta: float) -> Band:
     """The band, carried past the last row.
 
     The rows say nothing of the mass beyond them but that it is below 1 − η^(1/N). G must stay
     above that for as long again as the outermost √N rows reach beyond the next one, on average.
     """
+    band = tail_band(s, eta)
     if not len(band.s):
         return band
     outermost = np.sort(np.maximum(s, 0))[-math.isqrt(len(s)) - 1 :]
@@ -104,7 +107,7 @@ def closest_fit(s: Floats, eta: float) -> Fit:
 
 def _fit_about(centred: Floats, shift: float, eta: float) -> Fit:
     s = (centred + shift) / (1 + shift)
-    band = with_overhang(tail_band(s, eta), s, eta)
+    band = band_with_overhang(s, eta)
     depth = band.depth
     # One direction's variance is seen directly, so the limit only guards against tied scores.
     greatest = effective_dimension(float(s.var(ddof=1)), len(s) ** 2)
@@ -122,8 +125,8 @@ def fitted_tail(s: Floats, log_constant: Floats | float, alpha: Floats | float) 
     return np.exp(np.minimum(log_constant + alpha * np.log1p(-(s**2)) / 2, 0))
 
 
-def plotted(
-    side: Literal["legacy", "new"],
+def _plotted(
+    side: SideName,
     direction: Literal["widest", "deployed"],
     band: Band,
     constant: float,
@@ -143,13 +146,6 @@ def _upper_limits(rows: int, eta: float) -> tuple[Integers, Floats]:
     return ranks, 1 - rates_reaching(rows - ranks, rows, eta)
 
 
-class MassReading(NamedTuple):
-    parameters: ClassParameters
-    deployed: Direction | None = None
-    widest_band: Band | None = None  # the one that set C
-    deployed_band: Band | None = None
-
-
 def unknown(note: str) -> Parameter:
     return Parameter(value=None, source="estimated", note=note)
 
@@ -160,65 +156,55 @@ def all_unknown(note: str) -> ClassParameters:
 
 
 def read_mass(
-    cloud: Cloud, rows: int, scores: Floats, sign: int, eta: float, rng: np.random.Generator
-) -> MassReading:
+    name: SideName,
+    cloud: Cloud,
+    rows: int,
+    scores: Floats | str,
+    eta: float,
+    rng: np.random.Generator,
+) -> tuple[ClassParameters, Direction | None, tuple[Tail, ...]]:
     """Estimate the parameters from the first `rows` of a cloud that is centred on them.
 
-    `scores` are the corrector's, of those rows and perhaps more. `sign` is 1 if high scores are
-    the failures and −1 if low ones are. The caller ensures that the rows did not make the
-    corrector, and that there are at least 4.
+    `scores` are the corrector's, of those rows and perhaps more. The caller then ensures that the
+    rows did not make the corrector, and that there are at least 4. Otherwise it gives the reason
+    in their place, and neither C nor the tails are estimated.
     """
-    if not cloud.finite or cloud.squares[:rows].max() <= cloud.noise:
-        return MassReading(sketch_mass(cloud, rows, "", eta, rng))
-    towards = sign * (scores - scores.mean())
-    radius = _radius(cloud, rows, eta, float(np.abs(towards).max()))
-    assert radius.value is not None
-    towards /= radius.value
-    folds = _held_out(cloud, rows, radius.value, rng)
-    alpha = _alpha([*_pooled(folds), towards], rows, eta)
-    assert alpha.value is not None
-    level = _BAND_SHARE * eta
-    deployed = with_overhang(tail_band(towards, level), towards, level)
+    if not cloud.finite:
+        return all_unknown(_OVERFLOW), None, ()
+    centre = centre_distance(cloud, rows, eta)
+    if cloud.squares[:rows].max() <= cloud.noise:
+        cause = "There is one row" if rows == 1 else f"The {rows:,} rows are one point"
+        note = f"{cause}, so the class's width is unknown. It takes rows that differ."
+        return replace(all_unknown(note), A=_DENSITY, c=centre), None, ()
+    reach = 0.0 if isinstance(scores, str) else float(np.abs(scores - scores.mean()).max())
+    r, radius = _radius(cloud, rows, eta, reach)
+    folds = _held_out(cloud, rows, r, rng) if rows >= _ROWS_FOR_ALPHA else []
+    if isinstance(scores, str):
+        alpha = unknown(f"It takes at least {_ROWS_FOR_ALPHA} rows that differ to estimate α.")
+        if pooled := _pooled(folds):
+            alpha = _alpha(pooled, rows, eta)[1]
+        known = ClassParameters(C=unknown(scores), alpha=alpha, A=_DENSITY, r=radius, c=centre)
+        return known, None, ()
+
+    sign = 1 if name == "legacy" else -1  # towards the scores that are failures
+    towards, level = sign * (scores - scores.mean()) / r, _BAND_SHARE * eta
+    exponent, alpha = _alpha([*_pooled(folds), towards], rows, eta)
     bands = [tail_band(side * s, eta) for fold in folds for s in fold.T for side in (1, -1)]
-    exponent = alpha.value
-    parameters = ClassParameters(
-        C=_constant([*bands, deployed], exponent),
-        alpha=alpha,
-        A=_DENSITY,
-        r=radius,
-        c=centre_distance(cloud, rows, eta),
-    )
+    constant = _constant([*bands, band_with_overhang(towards, level)], exponent)
     fit = closest_fit(towards, level)
     direction = Direction(
         C=math.exp(fit.log_constant),
         alpha=fit.alpha,
-        r=radius.value * (1 + fit.shift),
-        centre=float(scores.mean()) - sign * fit.shift * radius.value,
+        r=r * (1 + fit.shift),
+        centre=float(scores.mean()) - sign * fit.shift * r,
         rows=len(scores),
     )
-    widest = max(bands, key=lambda band: band.log_constant(exponent), default=None)
-    return MassReading(parameters, direction, widest, fit.band)
-
-
-def sketch_mass(
-    cloud: Cloud, rows: int, lacking: str, eta: float, rng: np.random.Generator
-) -> ClassParameters:
-    """What can be said without held-out rows: r, α and c, but not C. `lacking` is C's note."""
-    if not cloud.finite:
-        return all_unknown(_OVERFLOW)
-    if cloud.squares[:rows].max() <= cloud.noise:
-        cause = "There is one row" if rows == 1 else f"The {rows:,} rows are one point"
-        nothing = unknown(f"{cause}, so the class's width is unknown. It takes rows that differ.")
-        centre = centre_distance(cloud, rows, eta)
-        return ClassParameters(C=nothing, alpha=nothing, A=_DENSITY, r=nothing, c=centre)
-    radius = _radius(cloud, rows, eta, 0.0)
-    assert radius.value is not None
-    alpha = unknown(f"It takes at least {_ROWS_FOR_ALPHA} rows that differ to estimate α.")
-    if rows >= _ROWS_FOR_ALPHA and (pooled := _pooled(_held_out(cloud, rows, radius.value, rng))):
-        alpha = _alpha(pooled, rows, eta)
-    return ClassParameters(
-        C=unknown(lacking), alpha=alpha, A=_DENSITY, r=radius, c=centre_distance(cloud, rows, eta)
-    )
+    tails = [_plotted(name, "deployed", fit.band, direction.C, direction.alpha)]
+    if bands and constant.value:
+        widest = max(bands, key=lambda band: band.log_constant(exponent))
+        tails.insert(0, _plotted(name, "widest", widest, constant.value, exponent))
+    parameters = ClassParameters(C=constant, alpha=alpha, A=_DENSITY, r=radius, c=centre)
+    return parameters, direction, tuple(tail for tail in tails if tail.s)
 
 
 def _held_out(cloud: Cloud, rows: int, radius: float, rng: np.random.Generator) -> list[Floats]:
@@ -231,16 +217,16 @@ def _pooled(folds: list[Floats]) -> list[Floats]:
     """Both halves along the widest direction, both along the next, and so on."""
     return [
         np.concatenate([fold[:, rank] for fold in folds if rank < fold.shape[1]])
-        for rank in range(max(fold.shape[1] for fold in folds))
+        for rank in range(max((fold.shape[1] for fold in folds), default=0))
     ]
 
 
-def _radius(cloud: Cloud, rows: int, eta: float, at_least: float) -> Parameter:
+def _radius(cloud: Cloud, rows: int, eta: float, at_least: float) -> tuple[float, Parameter]:
     """The greatest distance from a row to the mean of the others."""
     runner_up, farthest = np.sqrt(np.sort(cloud.squares[:rows])[-2:]).tolist()
     leaving_out = rows / (rows - 1)
     value = leaving_out * max(farthest, at_least)
-    return Parameter(
+    return value, Parameter(
         value=value,
         source="estimated",
         low=min(value, enclosing_radius_lower(cloud, slice(0, rows))),
@@ -250,15 +236,16 @@ def _radius(cloud: Cloud, rows: int, eta: float, at_least: float) -> Parameter:
     )
 
 
-def _alpha(samples: list[Floats], rows: int, eta: float) -> Parameter:
+def _alpha(samples: list[Floats], rows: int, eta: float) -> tuple[float, Parameter]:
     """r²/λ − 2 for the sample of greatest variance λ, with a normal interval on ln λ."""
     squares = max((s**2 for s in samples), key=np.mean)
     count, mean = len(squares), float(squares.mean())
     variance = mean * count / (count - 1)
     scatter = float((squares / mean).std(ddof=1)) if mean else 0.0
     factor = math.exp(_normal_quantile(eta) * scatter / math.sqrt(count))
-    return Parameter(
-        value=effective_dimension(variance, rows),
+    value = effective_dimension(variance, rows)
+    return value, Parameter(
+        value=value,
         source="estimated",
         low=effective_dimension(variance * factor, rows),
         high=effective_dimension(variance / factor, rows),

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -9,22 +10,25 @@ from typing import Literal, NamedTuple
 import numpy as np
 from flint import arb
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers
 from certify.base.text import rounded_down
 from certify.base.workers import Workers
 from certify.bounds import lemma, mean_error, sharp
-from certify.bounds.cap import BITS, Cap
+from certify.bounds.cap import BITS, Cap, Number
+from certify.paper.assumed_bounds import Claim
 from certify.rates.binomial import rate_upper, tail
 from certify.rates.rounding import exact, precision
 from certify.record.parts import Simulation
 from certify.scoring.episodes import Episodes, Pool
 
 Source = Literal["rows", "synthetic"]
+Margin = Callable[[Floats], Floats]  # from D to the least score of the new class's centre
 POOL_ROWS = 400
 LEAST_POOL_ROWS = 4
+_SYNTHETIC_ROWS = 256
 _SHOTS = 50
 _BLOCKS = 4  # supports that must fit in a pool side by side, or its rate is mostly luck
-_TABLE = 129
+_TABLE = 257
 _INNER_BUDGET = Fraction(1, 20)
 # The chance that one check calls a true statement violated.
 FALSE_ALARM: dict[Source, Fraction] = {"rows": Fraction(1, 1000), "synthetic": Fraction(1, 10**6)}
@@ -35,10 +39,12 @@ _HINGES = 12
 
 
 class Check(NamedTuple):
-    """`doubtful`: the rate is below the bound on these rows, but they are too few to refute it."""
+    """One simulated statement, and the claim whose bounds rest on it."""
 
+    claim: Claim
     simulation: Simulation
-    doubtful: bool = False
+    doubtful: bool  # the rate is below the bound on these rows, but they are too few to refute it
+    deployed: bool = False  # it tests the constants along the deployed direction alone
 
     @property
     def finding(self) -> str:
@@ -49,23 +55,17 @@ class Check(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class NewClass:
-    """A pool and the parameters claimed for it. Its ĉ is within `slack` of their centre."""
+class Spare(NamedTuple):
+    """Draws of one class that gave no estimate: the scores of all, and a few `rows` as a `pool`.
 
-    cap: Cap
-    pool: Pool
+    The pool's centre is within `slack` of the one that the parameters are about.
+    """
+
     source: Source
+    pool: Pool
     slack: float
-    has_inner_ball: bool  # only the volume reading bounds the mass near the centre
-
-
-@dataclass(frozen=True, eq=False)
-class Legacy:
-    """Legacy rows by their ⟨φ(x) − o, φ(xᵢ) − o⟩ with the pool, and the retention claimed."""
-
-    products: Floats
-    bound: float
+    scores: Floats
+    rows: Floats
 
 
 def centre_slack(cap: Cap, rows: int) -> float:
@@ -74,32 +74,36 @@ def centre_slack(cap: Cap, rows: int) -> float:
     return min(mean_error.rho_upper(cap, rows, FALSE_ALARM["rows"] / 10, form) for form in forms)
 
 
-def counted(statement: str, bound: float, successes: int, trials: int, source: Source) -> Check:
+def counted(claim: Claim, words: str, bound: float, held: Flags, source: Source) -> Check:
     """A check on trials that are independent draws."""
-    violated = bound > 0 and falls_short(successes, trials, bound, FALSE_ALARM[source])
-    return Check(_row(statement, bound, successes, trials, source, violated))
+    successes, trials = int(held.sum()), len(held)
+    violated = falls_short(successes, trials, bound, FALSE_ALARM[source])
+    return Check(claim, _row(words, bound, successes, trials, source, violated), False)
 
 
 def simulate(
-    new: NewClass,
-    legacy: Legacy | None,
+    cap: Cap,
+    new: Spare,
+    legacy: tuple[Floats, float] | None,
     corrector: tuple[int, float, float | None],
     eta: Fraction,
     episodes: int,
     seed: int,
     workers: Workers,
-) -> dict[str, Check]:
+    *,
+    inner_ball: bool,
+) -> Iterator[Check]:
     """Redraw the support, and check each statement. `corrector` is the deployed k, D and θ.
 
-    The caller ensures that the pool's rows gave neither the parameters nor the corrector.
+    `legacy` has some rows' ⟨φ(x) − o, φ(xᵢ) − o⟩ with the pool, and the retention that is claimed.
+    `inner_ball` says that `cap` bounds the mass near the centre too, as in the volume reading.
     """
-    cap, rows, (deployed_shots, mean_norm, theta) = new.cap, len(new.pool.gram), corrector
+    rows, (deployed_shots, mean_norm, theta) = len(new.pool.gram), corrector
     shots = max(2, min(deployed_shots, _SHOTS, rows // _BLOCKS))
     delta = lemma.delta_upper(cap, shots, eta)
     inner = _inner_share(cap, shots, eta)
-    margin = 0.0
-    if theta is not None:
-        margin = sharp.margin_lower(cap, deployed_shots, mean_norm, eta) - theta
+    gap = 0.0 if theta is None else sharp.margin_lower(cap, deployed_shots, mean_norm, eta) - theta
+    margin = projection_margin(cap, shots, eta, math.sqrt(new.pool.offset), new.pool.lengths.max())
     counts = Events(
         pool=new.pool,
         shots=shots,
@@ -108,33 +112,31 @@ def simulate(
         product=delta * float(cap.radius) ** 2,
         inner=inner * float(cap.radius),
         error=lemma.rho_upper(cap, shots, delta),
-        shortfall=_shortfall(cap, new.pool, shots, margin, eta),
+        threshold=lambda D: margin(D) - gap,
         theta=theta or 0.0,
-        legacy=None if legacy is None else legacy.products,
+        legacy=legacy[0] if legacy else None,
     ).run(episodes, workers)
 
-    def check(event: str, statement: str, bound: float, blocks: int) -> tuple[str, Check]:
+    def check(event: str, words: str, bound: float, blocks: int = rows // shots) -> Check:
         bound = math.nextafter(bound, 0)
         outcome, level = (counts[event], episodes, bound), FALSE_ALARM[new.source]
-        violated = bound > 0 and pool_falls_short(*outcome, blocks, level)
-        doubtful = bound > 0 and not violated and falls_short(*outcome, level)
-        row = _row(statement, bound, counts[event], episodes, new.source, violated)
-        return event, Check(row, doubtful)
+        violated = pool_falls_short(*outcome, blocks, level)
+        row = _row(words, bound, counts[event], episodes, new.source, violated)
+        claim: Claim = "retention" if event == "retention" else "recall"
+        return Check(claim, row, not violated and falls_short(*outcome, level))
 
-    informative, blocks = delta < 1 and new.slack < cap.radius, rows // shots
+    informative = delta < 1 and new.slack < cap.radius
     pairs = informative * (1 - lemma.one_sided_failure_upper(cap, shots, delta))
-    checks = [check("orthogonal", f"{shots} examples are near-orthogonal", pairs, blocks)]
-    if new.has_inner_ball:
+    yield check("orthogonal", f"{shots} examples are near-orthogonal", pairs)
+    if inner_ball:
         both = informative * (1 - lemma.two_sided_failure_upper(cap, shots, delta, 1 - inner))
-        checks.append(check("shell", "…and lie near their ball's edge", both, blocks))
-    checks.append(check("mean", "Their mean is near the centre", pairs, blocks))
+        yield check("shell", "…and lie near their ball's edge", both)
+    yield check("mean", "Their mean is near the centre", pairs)
     if theta is not None:
-        recall = float(1 - eta) * sharp.retention_lower(cap, margin, 0.0).lower
-        checks.append(check("recall", "Recall, examples redrawn", recall, rows // (shots + 1)))
-    if legacy is not None:
-        blocks = len(legacy.products)
-        checks.append(check("retention", "Retention, examples redrawn", legacy.bound, blocks))
-    return dict(checks)
+        recall = float(1 - eta) * sharp.retention_lower(cap, gap, 0.0).lower
+        yield check("recall", "Recall, examples redrawn", recall, rows // (shots + 1))
+    if legacy:
+        yield check("retention", "Retention, examples redrawn", legacy[1], len(legacy[0]))
 
 
 def _inner_share(cap: Cap, shots: int, eta: Fraction) -> float:
@@ -146,17 +148,14 @@ def _inner_share(cap: Cap, shots: int, eta: Fraction) -> float:
     return math.exp((math.log(per_row) - math.log(cap.C) - math.log(cap.A)) / cap.alpha)
 
 
-def _shortfall(
-    cap: Cap, pool: Pool, shots: int, margin: float, eta: Fraction
-) -> tuple[Floats, Floats]:
-    """For values of D, how far below D lies the threshold that leaves the deployed margin."""
-    centre, reach = math.sqrt(pool.offset), math.sqrt(max(pool.gram.diagonal().max(), 0))
-    norms = np.linspace(max(centre - reach, 0), centre + reach, _TABLE)
+def projection_margin(cap: Cap, shots: int, eta: Number, distance: float, reach: float) -> Margin:
+    """The margin of `sharp`, tabulated over every D within `reach` of `distance`."""
+    norms = np.linspace(max(distance - reach, 0), distance + reach, _TABLE)
     with precision(BITS):
         rho = mean_error.rho_ball(cap, shots, exact(eta / 2))
         tau = mean_error.tau_ball(cap, shots, exact(eta / 2))
-        losses = [exact(D) - sharp.projection_ball(exact(D), rho, tau) for D in norms.tolist()]
-    return norms, np.array([float(loss) for loss in losses]) + margin
+        margins = [float(sharp.projection_ball(exact(D), rho, tau)) for D in norms.tolist()]
+    return lambda mean_norm: np.interp(mean_norm, norms, margins)
 
 
 def _row(
@@ -179,7 +178,7 @@ class Events:
     orthogonal   |⟨ψᵢ, ψⱼ⟩| ≤ `product` for every pair of examples
     shell        that, and every ‖ψᵢ‖ ≥ `inner`
     mean         the mean of the ψᵢ is within `error` of the centre
-    recall       a further row scores at least D − shortfall(D), which is a table of both
+    recall       a further row scores at least `threshold` of the episode's D
     retention    a legacy row scores below `theta`; `legacy` holds ⟨φ(x) − o, φ(xᵢ) − o⟩
 
     The true centre is within `slack` of the pool's, and each event gets the benefit of that doubt.
@@ -192,7 +191,7 @@ class Events:
     product: float
     inner: float
     error: float
-    shortfall: tuple[Floats, Floats]
+    threshold: Margin
     theta: float
     legacy: Floats | None
 
@@ -218,7 +217,7 @@ class Events:
             "orthogonal": orthogonal,
             "shell": orthogonal & (examples.lengths.min(axis=1) + self.slack >= self.inner),
             "mean": episodes.squared_error <= (self.error + self.slack) ** 2,
-            "recall": heights >= D * (D - np.interp(D, *self.shortfall)),
+            "recall": heights >= D * self.threshold(D),
         }
         if self.legacy is not None:
             heights = self.legacy[olds[:, None], supports].mean(axis=1)
@@ -277,24 +276,19 @@ def _excess(trials: int, chance: Fraction, hinge: int) -> arb:
     return exact(trials * chance) * reached - hinge * tail(hinge + 1, trials, chance)
 
 
-def ball_pool(
-    rows: int, alpha: float, radius: float, distance: float, rng: np.random.Generator
-) -> Pool:
-    """Rows of a ball in ⌈α⌉ dimensions, at this distance from the origin.
+def uniform_ball(cap: Cap, distance: float, draws: int, rng: np.random.Generator) -> Spare:
+    """A stand-in for a class without rows: a ball in ⌈α⌉ dimensions, this far from the origin.
 
-    They are drawn in a basis that follows them (Bartlett's), so the dimension costs nothing.
+    Its scores are along the line to its centre. The pool is drawn in a basis that follows its rows
+    (Bartlett's), so the dimension costs nothing.
     """
-    dimension = float(math.ceil(alpha))
+    dimension, radius, rows = float(math.ceil(cap.alpha)), float(cap.radius), _SYNTHETIC_ROWS
+    heights = 2 * rng.beta((dimension + 1) / 2, (dimension + 1) / 2, draws) - 1
     width = int(min(dimension, rows + 1))
     points = np.tril(rng.standard_normal((rows, width)))
     opening = np.arange(width - 1)  # row i opens axis i + 1; axis 0 points away from the origin
     points[opening, opening + 1] = np.sqrt(rng.chisquare(dimension - 1 - opening))
     lengths = radius * rng.random(rows) ** (1 / dimension)
     points *= (lengths / np.linalg.norm(points, axis=1))[:, None]
-    return Pool(points @ points.T, distance * points[:, 0], distance**2)
-
-
-def ball_projections(rows: int, alpha: float, radius: float, rng: np.random.Generator) -> Floats:
-    """One coordinate of the rows of such a ball, about its centre."""
-    shape = (math.ceil(alpha) + 1) / 2
-    return radius * (2 * rng.beta(shape, shape, rows) - 1)
+    pool = Pool(points @ points.T, distance * points[:, 0], distance**2)
+    return Spare("synthetic", pool, 0.0, distance + radius * heights, points)

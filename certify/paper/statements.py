@@ -11,27 +11,26 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats
+from certify.base.arrays import Flags
 from certify.bounds import lemma, mean_error, printed, sharp, theorem
 from certify.bounds.cap import BITS, Bound, Cap, best_quantile, tail_upper
+from certify.paper.montecarlo import Margin, projection_margin
 from certify.paper.worlds import (
     FRESH_ROWS,
-    Seen,
+    Quantities,
     World,
     ball_quantile,
 )
 from certify.rates.rounding import exact, float_above, precision
 
 Family = Literal["corrected", "sharp", "printed"]
-Margin = Callable[[Floats], Floats]  # from D to the least score of the new class's centre
-_MARGIN_NODES = 257
 
 
 class Statement(NamedTuple):
     family: Family
     words: str
     bound: float
-    event: Callable[[Seen], Flags]
+    event: Callable[[Quantities], Flags]
 
 
 def statements_for(world: World, *, with_printed: bool) -> list[Statement]:
@@ -41,13 +40,14 @@ def statements_for(world: World, *, with_printed: bool) -> list[Statement]:
     delta = lemma.delta_upper(cap, k, eta)
     epsilon = 1 - (eta / 2 / k / float(cap.A)) ** (1 / float(cap.alpha))
     rho = lemma.rho_upper(cap, k, delta)
+    projection = projection_margin(cap, k, eta, world.distance, float(cap.radius))
     claims = [
         _cap_condition("corrected", "cap condition", power, eta),
         *_lemma(cap, k, eta, epsilon),
         *_theorem_2("corrected", world, power, lambda mean_norm: mean_norm - rho),
         *([_cap_condition("sharp", "exact cap", cap, eta)] if cap.linear else []),
         *(claim for form in mean_error.forms(cap) for claim in _mean_error(cap, k, eta, form)),
-        *_theorem_2("sharp", world, cap, _projection(world)),
+        *_theorem_2("sharp", world, cap, projection),
     ]
     return [*claims, *_printed(world, power, delta, epsilon)] if with_printed else claims
 
@@ -81,11 +81,11 @@ def _lemma(cap: Cap, k: int, eta: float, epsilon: float) -> Iterator[Statement]:
     yield Statement("corrected", "Theorem 1, both sides", (low > 0) * bound, _between(low, high))
 
 
-def _shell(overlap: float, epsilon: float, cap: Cap) -> Callable[[Seen], Flags]:
+def _shell(overlap: float, epsilon: float, cap: Cap) -> Callable[[Quantities], Flags]:
     return lambda e: (e.overlap <= overlap) & (e.shortest >= (1 - epsilon) * float(cap.radius))
 
 
-def _between(low: float, high: float) -> Callable[[Seen], Flags]:
+def _between(low: float, high: float) -> Callable[[Quantities], Flags]:
     return lambda e: (low <= e.squared_error) & (e.squared_error <= high)
 
 
@@ -95,17 +95,6 @@ def _mean_error(cap: Cap, k: int, eta: float, form: str) -> Iterator[Statement]:
         "sharp", f"{form} ρ", (rho < cap.radius) * (1 - eta), _between(-math.inf, rho**2)
     )
     yield Statement("sharp", f"{form} τ", (tau < cap.radius) * (1 - eta), lambda e: e.drift <= tau)
-
-
-def _projection(world: World) -> Margin:
-    """The library's projection bound, tabulated over every D that an episode can have."""
-    cap, k, half = world.cap, world.configuration.k, exact(world.configuration.eta / 2)
-    radius = float(cap.radius)
-    norms = np.linspace(max(0.0, world.distance - radius), world.distance + radius, _MARGIN_NODES)
-    with precision(BITS):
-        rho, tau = mean_error.rho_ball(cap, k, half), mean_error.tau_ball(cap, k, half)
-        margins = [float(sharp.projection_ball(exact(d), rho, tau)) for d in norms.tolist()]
-    return lambda mean_norm: np.interp(mean_norm, norms, margins)
 
 
 def _theorem_2(family: Family, world: World, cap: Cap, margin: Margin) -> Iterator[Statement]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from certify.base.arrays import Floats, repeats_earlier
 from certify.files.fingerprints import fingerprints
@@ -13,7 +14,7 @@ from certify.paper.volume_balls import Centre, FeatureBall, ball_around, is_line
 from certify.paper.volume_growth import SIGMAS, Growth, Interval, growth_of
 from certify.rates.search import rates_reaching
 from certify.record.paper import VolumeReading
-from certify.record.parts import Parameter
+from certify.record.parts import ClassParameters, Parameter
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian
 from certify.scoring.space import Affine, Space
 
@@ -90,6 +91,24 @@ def read_volume(
         exact_caps=is_linear(chart.rest),
         reason=_reason(space, singular),
     )
+
+
+def cautious_parameters(reading: VolumeReading) -> ClassParameters:
+    """What Theorem 2 needs, each at the cautious end of its error bar. C is C*, and α is β.
+
+    A has no value unless all of them have an estimate that fits a float.
+    """
+    density = reading.log10_A
+    low, high = (
+        10**end if end is not None and end <= 300 else None for end in (density.low, density.high)
+    )
+    A = Parameter(value=None, source="estimated", low=low, high=high)
+    C, beta, r, c = reading.C_star, reading.beta, reading.r, reading.c
+    if high is None or any(parameter.value is None for parameter in (C, beta, r, c)):
+        note = f"A is at least 10^{math.floor(density.low or 0):,}; {density.note}."
+        return ClassParameters(C=C, alpha=beta, A=replace(A, note=reading.reason or note), r=r, c=c)
+    C, A, r, c = (p if p.high is None else replace(p, value=p.high) for p in (C, A, r, c))
+    return ClassParameters(C=C, alpha=replace(beta, value=beta.low or beta.value), A=A, r=r, c=c)
 
 
 def _cost_per_row(space: Space, rows: Floats) -> float:

@@ -220,7 +220,7 @@ def _ball(
     return 1.0, size, volume_balls.Envelope(log_ball_volume(n, size), n)
 
 
-class Seen(NamedTuple):
+class Quantities(NamedTuple):
     """One value per episode. ψᵢ = φ(xᵢ) − c, e is their mean, and v points from o to c."""
 
     overlap: Floats  # the greatest |⟨ψᵢ, ψⱼ⟩|, i ≠ j
@@ -234,7 +234,7 @@ class Seen(NamedTuple):
     legacy_score: Floats
 
 
-def draw_episodes(world: World, count: int, rng: np.random.Generator) -> Seen:
+def draw_episodes(world: World, count: int, rng: np.random.Generator) -> Quantities:
     c = world.configuration
     points = c.radius * draw(c.distribution, c.n, c.k, FRESH_ROWS + 1, count, rng)
     points[:, :-1, :2] += world.poles[1]
@@ -242,7 +242,7 @@ def draw_episodes(world: World, count: int, rng: np.random.Generator) -> Seen:
     return observe(world, points)
 
 
-def observe(world: World, points: Floats) -> Seen:
+def observe(world: World, points: Floats) -> Quantities:
     """Each episode's points are the examples, then the fresh rows, then the legacy row."""
     k, kernel, pole_gram = world.configuration.k, world.kernel, world.pole_gram
     squares = np.einsum("epi,epi->ep", points, points)[..., None]
@@ -260,7 +260,7 @@ def observe(world: World, points: Floats) -> Seen:
     scores = (
         episodes.heights(gram[:, k:].mean(axis=2), outward[:, k:]) / episodes.mean_norm[:, None]
     )
-    return Seen(
+    return Quantities(
         overlap=examples.overlap(),
         shortest=examples.lengths.min(axis=1),
         squared_error=episodes.squared_error,

@@ -1,7 +1,7 @@
 """What a certificate stores of the paper's assumptions, and of the transfer bound."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from certify.record.parts import Parameter, Reading, Record
 
@@ -64,16 +64,6 @@ class Tail(Record, frozen=True, kw_only=True):
     fitted: tuple[float, ...]
 
 
-class Constants(NamedTuple):
-    """What Theorem 2 needs. C is C*, and it, A and c are at the cautious end of their bars."""
-
-    C: float
-    beta: float
-    A: float
-    r: float
-    c: float
-
-
 class VolumeReading(Record, frozen=True, kw_only=True):
     """One class, from `rows` of its rows. A parameter without a value may still have a bound.
 
@@ -92,14 +82,6 @@ class VolumeReading(Record, frozen=True, kw_only=True):
     c: Parameter
     exact_caps: bool
     reason: str | None = None
-
-    def constants(self) -> Constants | None:
-        """None unless every one of them has an estimate that fits a float."""
-        needed = (self.C_star, self.beta, self.log10_A, self.r, self.c)
-        ends = [p.value if p.high is None else p.high for p in needed if p.value is not None]
-        if len(ends) < len(needed) or ends[2] > 300:
-            return None
-        return Constants(ends[0], self.beta.low or ends[1], 10 ** ends[2], ends[3], ends[4])
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ def test_every_support_and_probe_is_equally_likely_and_no_row_repeats():
 def test_the_counts_are_those_of_a_plain_loop():
     rng, centre = np.random.default_rng(1), np.eye(8)[0]
     rows, legacy = ball(rng, 40, 8, at=1), ball(rng, 30, 8)
-    flat = (np.array([0.0, 9.0]), np.array([0.4, 0.4]))
-    run = Events(pool_of(rows, centre), 4, 7, 0.0, 0.45, 0.8, 0.45, flat, 0.2, legacy @ rows.T)
+    limits = 0.45, 0.8, 0.45, lambda D: D - 0.4, 0.2
+    run = Events(pool_of(rows, centre), 4, 7, 0.0, *limits, legacy @ rows.T)
 
     rng = np.random.default_rng(np.random.SeedSequence(7, spawn_key=[0]))
     supports, probes = draw(40, 4, 300, rng)
@@ -96,26 +96,28 @@ def test_a_large_pool_condemns_a_false_statement():
 @pytest.mark.parametrize("n", [1, 3, 40, 500])
 def test_the_synthetic_ball_is_a_uniform_ball(n):
     rng = np.random.default_rng(n)
-    pool, real = montecarlo.ball_pool(300, n, 2.0, 3.0, rng), ball(rng, 300, n, 2.0)
+    drawn, real = montecarlo.uniform_ball(Cap(2, n), 3.0, 300, rng), ball(rng, 300, n, 2.0)
+    pool = drawn.pool
     pairs = [
         (pool.gram.diagonal(), (real**2).sum(axis=1)),
         (pool.gram.diagonal(1)[::2], (real[::2] * real[1::2]).sum(axis=1)),
         (pool.outward, 3 * real[:, 0]),
-        (montecarlo.ball_projections(300, n, 2.0, rng), real[:, 0]),
+        (drawn.scores, 3 + real[:, 0]),
     ]
     assert min(stats.ks_2samp(*pair).pvalue for pair in pairs) > 1e-3
 
 
 def simulated(cap):
     rng, centre = np.random.default_rng(4), np.eye(30)[0] * 2
-    new = montecarlo.NewClass(cap, pool_of(ball(rng, 400, 30, at=2), centre), "rows", 0.0, True)
-    found = montecarlo.simulate(new, None, (5, 2.05, 1.85), ETA, 2000, 0, Workers(1))
-    return {event: check.simulation.status for event, check in found.items()}
+    new = montecarlo.Spare("rows", pool_of(ball(rng, 400, 30, at=2), centre), 0.0, None, None)
+    run = ETA, 2000, 0, Workers(1)
+    found = montecarlo.simulate(cap, new, None, (5, 2.05, 1.85), *run, inner_ball=True)
+    return [check.simulation.status for check in found]
 
 
 def test_each_statement_can_be_violated():
-    assert "violated" not in simulated(Cap(1, 30)).values()
-    assert set(simulated(Cap(0.4, 300)).values()) == {"violated"}
+    assert "violated" not in simulated(Cap(1, 30))
+    assert set(simulated(Cap(0.4, 300))) == {"violated"}
 
 
 def test_a_wrong_formula_is_caught_without_any_held_out_row(monkeypatch):
@@ -142,7 +144,9 @@ def test_true_declared_statements_are_not_violated_when_the_centre_is_not_the_me
 
 def test_the_events_allow_for_the_distance_from_the_mean_to_a_declared_centre(monkeypatch):
     slacks = []
-    monkeypatch.setattr(montecarlo, "simulate", lambda new, *rest: slacks.append(new.slack) or {})
+    monkeypatch.setattr(
+        montecarlo, "simulate", lambda cap, new, *_, **__: slacks.append(new.slack) or []
+    )
     new = ball(np.random.default_rng(9), 2000, 4, at=3)
     new[:, 1] = np.abs(new[:, 1])
     studied({"support": new[:5]} | declare("Y", alpha=4, A=2), 0.5, new=new[5:])

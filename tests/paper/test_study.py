@@ -7,7 +7,7 @@ import pytest
 from studied import BOUNDS, ETA, ball, declare, studied, summary
 
 from certify.models.model import load
-from certify.paper.assumed_bounds import assumed_bound, has_inputs
+from certify.paper.assumed_bounds import AssumedBound
 from certify.paper.study import no_study, study
 from certify.record.paper import Assumptions
 from certify.record.parts import Parameters
@@ -77,7 +77,7 @@ def test_the_bounds_come_back_from_json():
     stored = msgspec.json.encode((found.parameters, found.assumptions))
     read = msgspec.json.decode(stored, type=tuple[Parameters, Assumptions])
     assert {
-        key: assumed_bound(*key, *read, summary(load(keys), 0.5), ETA) for key in BOUNDS
+        key: AssumedBound(*key, *read, summary(load(keys), 0.5)).bound(ETA) for key in BOUNDS
     } == bounds
 
 
@@ -88,7 +88,8 @@ def test_the_rounding_error_of_D_counts_against_recall():
 
     def recall(**changes):
         changed = msgspec.structs.replace(model, **changes)
-        return assumed_bound("recall", "theorem", found.parameters, found.assumptions, changed, ETA)
+        stored = found.parameters, found.assumptions, changed
+        return AssumedBound("recall", "theorem", *stored).bound(ETA)
 
     assert recall(D_error=0.05).lower < bounds["recall", "theorem"].lower
     assert recall(D_error=0.02).lower == pytest.approx(
@@ -131,15 +132,20 @@ def test_the_support_alone_gives_a_sketch_and_says_what_is_lacking():
     assert "--new" in values.C.note
     assert "--legacy" in found.parameters.legacy.r.note
     assert {bound.status for bound in bounds.values()} == {"unavailable"}
-    assert not any(has_inputs(*key, found.assumptions) for key in BOUNDS)
+    assert not any(take_a_share(found))
     assert {row.source for row in found.monte_carlo} == {"synthetic"}
+
+
+def take_a_share(found):
+    stored = found.parameters, found.assumptions, None
+    return [AssumedBound(*key, *stored).applies(ETA) for key in BOUNDS]
 
 
 def test_inputs_follow_from_sizes_and_not_from_what_the_rows_show():
     support, _, legacy, new = balls()
     for rows in (new, -new, np.tile(new[:1], (50, 1))):
         found, bounds = studied({"support": support}, 0.5, legacy, rows)
-        assert all(has_inputs(*key, found.assumptions) for key in BOUNDS)
+        assert take_a_share(found) == [True, True, False, False]
         assert "unavailable" not in {bound.status for bound in bounds.values()}
 
 
@@ -148,7 +154,7 @@ def test_without_a_threshold_there_are_parameters_but_no_bounds():
     found, bounds = studied({"support": support}, None, legacy, new)
     assert found.parameters.new.C.value >= 1
     assert {bound.status for bound in bounds.values()} == {"unavailable"}
-    assert not any(has_inputs(*key, found.assumptions) for key in BOUNDS)
+    assert not any(take_a_share(found))
 
 
 @pytest.mark.parametrize("keys", [{}, declare("Y", alpha=100)])
@@ -158,15 +164,17 @@ def test_a_space_that_saw_the_support_voids_the_theorem_for_recall(keys):
     found = study(
         model.corrector, 0.5, legacy, new, eta=ETA, declared=model.declared, space_saw_support=True
     )
-    stored = (found.parameters, found.assumptions, summary(model, 0.5), ETA)
-    assert "examples in view" in assumed_bound("recall", "theorem", *stored).reason
-    assert assumed_bound("recall", "sharp", *stored).status == ("unavailable" if keys else "ok")
-    assert assumed_bound("retention", "theorem", *stored).status == "ok"
+    stored = (found.parameters, found.assumptions, summary(model, 0.5))
+    assert "examples in view" in AssumedBound("recall", "theorem", *stored).bound(ETA).reason
+    assert AssumedBound("recall", "sharp", *stored).bound(ETA).status == (
+        "unavailable" if keys else "ok"
+    )
+    assert AssumedBound("retention", "theorem", *stored).bound(ETA).status == "ok"
 
 
 def test_no_study_gives_its_reason():
     found, model = no_study("a stack"), summary(load({"support": [1], "kernel": "linear"}), 0.5)
-    bound = assumed_bound("recall", "sharp", found.parameters, found.assumptions, model, ETA)
+    bound = AssumedBound("recall", "sharp", found.parameters, found.assumptions, model).bound(ETA)
     assert (bound.status, bound.reason) == ("unavailable", "a stack")
     assert found.parameters.new.r.value is None
 

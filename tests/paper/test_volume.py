@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from certify.base.errors import InputError
 from certify.paper import volume_growth
 from certify.paper.domain import Ball, Box, parse_domain
-from certify.paper.volume import read_volume
+from certify.paper.volume import cautious_parameters, read_volume
 from certify.scoring.custom import CustomMap
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
 from certify.scoring.roundoff import Rounded
@@ -64,7 +64,7 @@ def test_a_uniform_ball_has_the_papers_constants(width):
     assert reading.c.value == pytest.approx(5 * math.sqrt(width), abs=0.1)
     assert reading.exact_caps
     assert reading.reason is None
-    assert pytest.approx(10**reading.log10_A.high) == reading.constants().A
+    assert pytest.approx(10**reading.log10_A.high) == cautious_parameters(reading).A.value
 
 
 def test_the_cube_and_a_dense_core_raise_a():
@@ -102,7 +102,7 @@ def test_v_is_the_volume_that_plain_counting_finds(kernel, whitened):
     truth = math.log10(share) + 3 * math.log10(box.high - box.low)
     assert reading.log10_V.low - 0.02 <= truth <= reading.log10_V.high + 0.02
     assert reading.log10_V.high - reading.log10_V.low < 0.06
-    assert reading.constants() is not None
+    assert cautious_parameters(reading).A.value is not None
 
 
 def test_scaling_and_then_whitening_stay_linear():
@@ -118,7 +118,7 @@ def test_scaling_and_then_whitening_stay_linear():
 def test_a_map_that_is_undefined_off_the_rows_needs_a_domain():
     steps, rows = (CustomMap(np.sqrt, 1e-7, 1.0, 2),), ball_rows(100, 2) + 1.1
     assert "state a smaller one" in read(Linear(), rows, steps=steps).log10_V.note
-    assert read(Linear(), rows, Box(0, 3), steps=steps).constants() is not None
+    assert cautious_parameters(read(Linear(), rows, Box(0, 3), steps=steps)).A.value is not None
 
 
 def test_an_opaque_map_is_read_by_monte_carlo():
@@ -190,7 +190,7 @@ def test_rows_without_a_density_are_named(spoil, cause):
     reading = read(Linear(), spoil(ball_rows(200, 30)))
     assert cause in reading.reason
     assert "Assumptions 2 and 3" in reading.reason
-    assert reading.constants() is None
+    assert cautious_parameters(reading).A.value is None
 
 
 def test_kernels_that_break_an_assumption_say_so():

@@ -14,11 +14,11 @@ from certify.gate.shares import Basis
 from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows
 from certify.jobs.check.new_rows import NewRows
 from certify.models.model import Model
-from certify.paper import assumed_bounds
+from certify.paper.assumed_bounds import AssumedBound, Claim
 from certify.paper.domain import parse_domain
 from certify.paper.study import Study, study
 from certify.record.check import Observed, Settings
-from certify.record.paper import Assumptions, Transfer
+from certify.record.paper import Transfer
 from certify.record.parts import ClaimBound, Doubt, ModelSummary, Parameters
 from certify.report.certificate import Certificate
 from certify.training.contamination import find_suspects
@@ -111,9 +111,9 @@ def evidence_of(
     parameters: Parameters,
     doubts: tuple[Doubt, ...] = (),
 ) -> Evidence:
-    def paper(claim: assumed_bounds.Claim) -> dict[str, Basis]:
+    def paper(claim: Claim) -> dict[str, Basis]:
         premises = parameters, observed.assumptions, patches[-1]
-        return {name: _Assumed(claim, name, *premises) for name in ("theorem", "sharp")}
+        return {name: AssumedBound(claim, name, *premises) for name in ("theorem", "sharp")}
 
     recall = paper("recall") | {"transfer": _Transferred(observed.transfer)}
     bases = {"recall": recall, "retention": paper("retention")}
@@ -123,26 +123,6 @@ def evidence_of(
 def stated_evidence(certificate: Certificate) -> Evidence:
     counts = certificate.observed, certificate.parameters
     return evidence_of(certificate.settings, certificate.patches, *counts, certificate.doubts)
-
-
-@dataclass(frozen=True)
-class _Assumed:
-    claim: assumed_bounds.Claim
-    name: assumed_bounds.Name
-    parameters: Parameters
-    assumptions: Assumptions
-    model: ModelSummary
-
-    def applies(self, eta: Fraction) -> bool:
-        # Given its parameters, the theorem's retention is certain, so it takes no share.
-        return self.claim == "recall" and assumed_bounds.has_inputs(
-            self.claim, self.name, self.assumptions
-        )
-
-    def bound(self, eta: Fraction) -> ClaimBound:
-        return assumed_bounds.assumed_bound(
-            self.claim, self.name, self.parameters, self.assumptions, self.model, eta
-        )
 
 
 @dataclass(frozen=True)
