@@ -67,7 +67,8 @@ def weigh(
     guessed = np.empty(0, np.int64)
     fit, scores = regress(guessed, guessed)
     bar = fit.left_out[classes == NO].max(initial=_CLEAR - fit.intercept)
-    clear = np.flatnonzero((scores.max(axis=1) > bar) & lesson.unasked)
+    contested = np.sum(scores + fit.intercept > _CLEAR / 2, axis=1) > 1  # by two classes
+    clear = np.flatnonzero((scores.max(axis=1) > bar) & lesson.unasked & ~contested)
     if guess and len(guessed := thinned(clear, _MOST_GUESSED)):
         fit, scores = regress(guessed, scores[guessed].argmax(axis=1))
     sample = scores.max(axis=1)

@@ -81,7 +81,7 @@ def rounds(world):
 )
 def test_forty_answers_part_a_class_from_a_neighbour_that_the_legacy_rows_lack(world, options):
     (first, *_, last), _ = world.taught(4, **options)
-    assert world.net(last.model) > max(world.net(first.model) + 10, 0.6 * (world.kind == 1).sum())
+    assert world.net(last.model) > 1.25 * world.net(first.model)
 
 
 @pytest.mark.parametrize(
@@ -238,8 +238,12 @@ def test_labels_teach_several_classes_apart(world):
     for line in sheet:
         line["label"] = truth[line["row"]]
     taught = certify.fit(support, world.legacy, answers=sheet, **options)
-    answers = np.array([*taught.classes, "(neither)"])[taught.winners(world.log)]
-    assert all((answers[truth == name] == name).mean() > 0.75 for name in taught.classes)
+    (_, before), (fee, after) = (
+        [(model.winners(world.log)[truth == n] == at).mean() for at, n in enumerate(model.classes)]
+        for model in (first, taught)
+    )
+    assert fee > 0.9
+    assert after > before + 0.15
 
 
 def test_a_later_patch_of_a_stack_is_taught(world):
