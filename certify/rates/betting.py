@@ -1,29 +1,34 @@
 """Bounds on the mean of outcomes −1, 0 and +1 that hold at every look (docs/proofs/betting.md).
 
 The caller ensures that the outcomes are the start of one stream under one rule, and keeps `eta`
-the same at every look. For `mean_*` and `share_*` they are independent draws. For `total_*` they
+the same at every look. For `mean_*` and `share_*` they are independent draws. For the others they
 are a fixed set in a random order.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from flint import arb
 
 from certify.base.arrays import Floats
 from certify.rates.binomial import complement_above, require_counts
-from certify.rates.rounding import exact, float_below, precision
+from certify.rates.rounding import exact, float_above, float_below, precision
 from certify.rates.search import last_rate, proved_rate
 
 _BETS = tuple(Fraction(2 * step + 1, 40) for step in range(20))  # the share of wealth at stake
 _FLOAT_BETS = np.array(_BETS, float)
 _BITS = 192
-_LONGEST, _LARGEST = 10**5, 2**40  # outcomes drawn, and in all, for which `_reaches` is proved
+_LONGEST, _LARGEST = 10**5, 2**40  # outcomes drawn and in all, for which `_mean_product` is proved
 _SLACK = Fraction(1, 10**9)  # exceeds the relative rounding error of a wealth of that length
+_QUARTERS = np.array([[0], [3], [4]])  # how far each third of the wealth trusts the guesses
+_FLOOR, _ROOT_DRAWS, _STEPS = Fraction(1, 100), 15, 32  # of `source_mean_lower`: for power only
 
 
 def mean_lower(wins: int, draws: int, losses: int, eta: Fraction) -> float:
@@ -57,49 +62,108 @@ def share_upper(successes: int, trials: int, eta: Fraction) -> float:
     return complement_above(share_lower(trials - successes, trials, eta))
 
 
-def total_lower(outcomes: Sequence[int], size: int, eta: Fraction) -> int:
+def total_upper(outcomes: Sequence[int], size: int, eta: Fraction) -> int:
+    return -total_lower(np.negative(outcomes).tolist(), size, eta)
+
+
+class Guesses(NamedTuple):
+    """A guess at each outcome that was drawn, and their `total` over the whole set.
+
+    They were all fixed before the order was, and may be as wrong as they like.
+    """
+
+    drawn: Sequence[int]
+    total: int
+
+
+def total_lower(
+    outcomes: Sequence[int], size: int, eta: Fraction, guesses: Guesses | None = None
+) -> int:
     """A bound on the sum of all `size` outcomes, from the first few. From them all, it is the sum.
 
     >>> [total_lower([1] * wins, 20, Fraction(1, 20)) for wins in (0, 5, 6, 20)]
     [-20, 0, 3, 20]
     """
-    return _total_lower((np.asarray(outcomes, np.int8) + 1).tobytes(), size, eta) - size
+    return _least_total(_Draws.of(outcomes, size, guesses), eta) - size
 
 
-def total_upper(outcomes: Sequence[int], size: int, eta: Fraction) -> int:
-    return -total_lower(np.negative(outcomes).tolist(), size, eta)
+def source_mean_lower(
+    outcomes: Sequence[int], size: int, eta: Fraction, guesses: Guesses, draws: int
+) -> Fraction:
+    """A bound on the mean of what the set was drawn from, if it is as good as so many `draws`.
+
+    Where the bets fall short of ruling out a total, its distance from the mean must do the rest.
+    """
+    drawn, root = _Draws.of(outcomes, size, guesses), math.isqrt(draws)
+    kept = Fraction(root, root + _ROOT_DRAWS)
+
+    def margin(wealth: Fraction) -> Fraction:
+        lacking = max(1, 1 / (eta * kept * (_FLOOR + (1 - _FLOOR) * wealth)))
+        with precision(_BITS):
+            square = 2 * exact(lacking).log() / exact((1 - kept**2) * draws)
+            return Fraction(float_above(square.sqrt()))
+
+    least, widest = _least_total(drawn, eta * kept * (1 - _FLOOR)), margin(Fraction(0))
+    starts = [least + math.ceil(widest * size * step / _STEPS) for step in range(_STEPS + 1)]
+    means = [Fraction(a, size) - margin(drawn.wealth(b - 1)) for a, b in pairwise(starts) if a < b]
+    return max(Fraction(-1), min(Fraction(starts[-1], size) - widest, *means) - 1)
+
+
+@dataclass(frozen=True)
+class _Draws:
+    """The outcomes so far and the guesses at them, moved to 0, 1 and 2."""
+
+    values: bytes
+    size: int
+    guesses: bytes | None = None
+    guessed: int = 0  # over the whole set
+
+    @classmethod
+    def of(cls, outcomes: Sequence[int], size: int, guesses: Guesses | None) -> "_Draws":
+        values, said = (np.asarray(each, np.int8) + 1 for each in (outcomes, (guesses or [()])[0]))
+        if len(values) > _LONGEST or size > _LARGEST or not {*values, *said} <= {0, 1, 2}:
+            raise ValueError("No bound is proved for such outcomes.")
+        if guesses is None:
+            return cls(values.tobytes(), size)
+        if len(said) != len(values) or abs(guesses.total - sum(guesses.drawn)) > size - len(said):
+            raise ValueError("No bound is proved for such guesses.")
+        return cls(values.tobytes(), size, said.tobytes(), guesses.total + size)
+
+    def wealth(self, total: int) -> Fraction:
+        """At most the wealth of the bets against this total."""
+        values = np.frombuffer(self.values, np.int8).astype(np.int64)[None]
+        totals = np.array([[total]])
+        if self.guesses is not None:  # what a guess lacks of 2 is added, as its total is known
+            values = 4 * values + _QUARTERS * (2 - np.frombuffer(self.guesses, np.int8))
+            totals = 4 * totals + _QUARTERS * (2 * self.size - self.guessed)
+        so_far, left = np.cumsum(values, axis=1) - values, self.size - np.arange(values.shape[1])
+        # Each value over the mean of those left. Nothing is left only where the value is 0.
+        returns = values * left / np.maximum(totals - so_far, 1)
+        return sum(map(_mean_product, returns), Fraction(0)) / len(returns)
 
 
 @lru_cache(maxsize=64)
-def _total_lower(drawn: bytes, size: int, eta: Fraction) -> int:
-    """The least total that the bets do not rule out, of outcomes moved to 0, 1 and 2."""
-    values = np.frombuffer(drawn, np.int8).astype(np.int64)
-    require_counts(len(values), size, eta)
-    if len(values) > _LONGEST or size > _LARGEST or not np.isin(values, (0, 1, 2)).all():
-        raise ValueError("No bound is proved for such outcomes.")
-    so_far, left = np.cumsum(values) - values, size - np.arange(len(values))
-
-    def stands(total: int) -> bool:
-        # Each outcome over the mean of those left. Nothing is left only where the outcome is 0.
-        return not _reaches(values * left / np.maximum(total - so_far, 1), eta)
-
-    least = int(values.sum())
-    return least + bisect_left(range(least, least + 2 * (size - len(values))), True, key=stands)
+def _least_total(drawn: _Draws, eta: Fraction) -> int:
+    """The least total that the bets do not rule out."""
+    require_counts(len(drawn.values), drawn.size, eta)
+    least = sum(drawn.values)
+    totals = range(least, least + 2 * (drawn.size - len(drawn.values)))
+    return least + bisect_left(totals, True, key=lambda total: drawn.wealth(total) * eta < 1)
 
 
-def _reaches(returns: Floats, eta: Fraction) -> bool:
-    """Whether the mean over bets c of ∏ (1 − c + c·return) is surely at least 1/eta.
+def _mean_product(returns: Floats) -> Fraction:
+    """At most the mean over bets c of ∏ (1 − c + c·return).
 
     It uses only operations that IEEE 754 rounds correctly, on numbers that are not negative.
     """
     factors = np.outer(_FLOAT_BETS, returns) + _FLOAT_BETS[::-1, None]
     powers = np.zeros(len(_BETS), np.int64)
     while factors.shape[1] > 1:  # sixteen at a time, which can neither overflow nor underflow
-        factors = np.pad(factors, ((0, 0), (0, -factors.shape[1] % 16)), constant_values=1)
-        factors, more = np.frexp(factors.reshape(len(_BETS), 16, -1).prod(axis=1))
+        ones = np.ones((len(_BETS), -factors.shape[1] % 16))
+        factors, more = np.frexp(np.hstack([factors, ones]).reshape(len(ones), 16, -1).prod(axis=1))
         powers += more.sum(axis=1)
     wealth = np.ldexp(factors.prod(axis=1), np.minimum(powers, 500))[powers > -500].sum()
-    return Fraction(wealth) * (1 - _SLACK) * eta >= len(_BETS)
+    return Fraction(wealth) * (1 - _SLACK) / len(_BETS)
 
 
 @lru_cache(maxsize=16_384)
