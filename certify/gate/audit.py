@@ -5,10 +5,12 @@ A claim is a `Mean`, which says what is averaged over the changed rows. A design
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import takewhile
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from certify.base.errors import error_budget
 from certify.gate.verdict import together, verdict_of
@@ -19,7 +21,9 @@ from certify.record.audit import (
     AuditClaim,
     AuditCounts,
     AuditDoubt,
+    AuditedClass,
     AuditGroups,
+    AuditGuesses,
     AuditJudgement,
     AuditSettings,
     LogGain,
@@ -29,6 +33,8 @@ from certify.record.parts import Verdict
 
 _RATE_SHARE = Fraction(1, 10)  # of η, for how often rows change, which takes no labels
 _FEW_REPEATS = Fraction(6, 5)  # counted rows for each different message
+JUDGE_PAYS = 500  # independent changed rows, from which on a judge saves labels on traffic
+_UNJUDGED_SHARE = Fraction(1, 10)  # of η, kept for the bound that does without the judge
 # The least and the most that an outcome can be. A capital is a row that helped to make the change.
 _RANGE = {
     letters.FIXED: (1, 1),
@@ -53,10 +59,20 @@ class Traffic(NamedTuple):
     groups: AuditGroups | None = None
     repeats: tuple[int, ...] = ()  # positions of the outcomes that share an earlier one's answer
     doubts: tuple[AuditDoubt, ...] = ()
+    guesses: AuditGuesses | None = None
 
     @property
     def counts(self) -> dict[str, int]:
         return dict(zip(self._fields[:4], self[:4], strict=True))
+
+
+class Part(NamedTuple):
+    """The rows that are changed to one class, and the start of their own order."""
+
+    name: str
+    required: bool
+    traffic: Traffic
+    outcomes: str = ""
 
 
 class Mean(NamedTuple):
@@ -78,11 +94,33 @@ CLAIMS = (
 )
 
 
+class _Start(NamedTuple):
+    """The labelled start of a random order of `size` rows, with any judge's guesses at them."""
+
+    outcomes: str
+    size: int
+    guesses: str
+    guessed: Mapping[str, int]  # over all the rows
+
+    def sides(self, claim: Mean) -> Iterator[tuple[list[int], int, betting.Guesses | None]]:
+        """The least that the outcomes can be, and then the same for their negatives."""
+        ranges = _RANGE | {a.upper(): (min(low, 0), high) for a, (low, high) in _RANGE.items()}
+        for side, sign in enumerate((1, -1)):
+            values = {
+                letter: sign * (ends[side] or claim.neither) for letter, ends in ranges.items()
+            }
+            guess = values | {letters.SKIPPED: 0}
+            drawn = [values[letter] for letter in self.outcomes[: self.size]]
+            total = sum(guess[letter] * count for letter, count in self.guessed.items())
+            guesses = betting.Guesses([guess[a] for a in self.guesses[: len(drawn)]], total)
+            yield drawn, self.size, guesses if self.guessed else None
+
+
 class _OnTraffic(NamedTuple):
     """The rows are independent draws, and the claim is about what they were drawn from."""
 
     traffic: Traffic
-    outcomes: str
+    start: _Start
     rate_share: Fraction = _RATE_SHARE
 
     def rate(self, eta: Fraction) -> Interval:
@@ -93,8 +131,21 @@ class _OnTraffic(NamedTuple):
         )
 
     def mean(self, claim: Mean, eta: Fraction) -> Interval:
+        size, seen = self.start.size, self.traffic.seen_changed
+        if not (draws := judged_draws(self.traffic, size)):
+            return self._unjudged(claim, eta)
+        low, high = self._unjudged(claim, eta * _UNJUDGED_SHARE)
+        least, most = (
+            betting.source_mean_lower(*side, eta * (1 - _UNJUDGED_SHARE), draws)
+            for side in self.start.sides(claim)
+        )
+        # A row that made the change may be no draw. It added at most 0, and at least −1.
+        most, scale = Fraction(seen, size) - most, Fraction(size, size - seen)
+        return max(low, min(least, least * scale)), min(high, max(most, most * scale))
+
+    def _unjudged(self, claim: Mean, eta: Fraction) -> Interval:
         low, high = Counter[int](), Counter[int]()
-        for letter, count in Counter(self.outcomes).items():
+        for letter, count in Counter(self.start.outcomes).items():
             least, most = (x or claim.neither for x in _RANGE[letter.lower()])
             # A row that made the change can count against a bound, and never for it.
             if letter.islower() or least < 1:
@@ -111,7 +162,7 @@ class _InLog(NamedTuple):
     """The outcomes start a random order of the log's changed rows, and the claim is about those."""
 
     traffic: Traffic
-    outcomes: str
+    start: _Start
     rate_share: Fraction = Fraction(0)
 
     def rate(self, eta: Fraction) -> Interval:
@@ -121,22 +172,17 @@ class _InLog(NamedTuple):
     def mean(self, claim: Mean, eta: Fraction) -> Interval:
         if not (size := self.traffic.changed):
             return Fraction(-1), Fraction(1)
-        ranges = _RANGE | {a.upper(): (min(low, 0), high) for a, (low, high) in _RANGE.items()}
-        low, high = (
-            [ranges[letter][side] or claim.neither for letter in self.outcomes[:size]]
-            for side in (0, 1)
-        )
-        return (
-            Fraction(betting.total_lower(low, size, eta), size),
-            Fraction(betting.total_upper(high, size, eta), size),
-        )
+        low, high = (betting.total_lower(a, n, eta, b) for a, n, b in self.start.sides(claim))
+        return Fraction(low, size), Fraction(-high, size)
 
 
-def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> AuditJudgement:
+def judge_audit(
+    traffic: Traffic, outcomes: str, settings: AuditSettings, parts: Sequence[Part] = ()
+) -> AuditJudgement:
     """`outcomes` has a letter for each of the first changed rows, in the order of the queue.
 
     The caller ensures that the rows, or else the groups, are independent draws, and that the
-    change and the settings were fixed before any of these outcomes was seen. How many is free.
+    change, the settings and any guesses were fixed before an outcome was seen. How many is free.
 
     >>> settings = AuditSettings(min_gain=0, min_precision=0, min_retention=0, confidence=0.95)
     >>> [judge_audit(Traffic(20_000, 190), "f" * n, settings).verdict for n in (6, 7)]
@@ -145,18 +191,17 @@ def judge_audit(traffic: Traffic, outcomes: str, settings: AuditSettings) -> Aud
     eta = error_budget(settings.confidence)
     claims, doubts = _judged(CLAIMS, traffic, outcomes, settings)
     required = sum(claim.verdict is not None for claim in claims.values())
-    kinds = Counter(outcomes.lower())
+    classes = [audited_class(part, settings) for part in parts]
+    if gated := [each for each in classes if each.required]:
+        lower, upper = min(each.lower for each in gated), min(each.upper for each in gated)
+        verdict, required = together(each.verdict for each in gated), required + len(gated)
+        claims["each_class"] = AuditClaim(verdict=verdict, required=0.0, lower=lower, upper=upper)
     return AuditJudgement(
         verdict=together((claim.verdict for claim in claims.values()), doubts),
         confidence=settings.confidence,
         log_gain=_log_gain(_in_log(traffic, outcomes), eta),
-        observed=AuditCounts(
-            **traffic.counts,
-            fixed=kinds[letters.FIXED],
-            broken=kinds[letters.BROKEN] + kinds[letters.BARE_NO],
-            neither=kinds[letters.NEITHER] + kinds[letters.DOUBTED],
-            skipped=kinds[letters.SKIPPED] + kinds[letters.UNSETTLED],
-        ),
+        classes=tuple(replace(a, verdict=together([a.verdict], traffic.doubts)) for a in classes),
+        observed=_counts(traffic, outcomes),
         doubts=doubts,
         error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * required))},
         **claims,
@@ -168,6 +213,38 @@ def audit_verdict(traffic: Traffic, outcomes: str, settings: AuditSettings) -> V
     required = [each for each in CLAIMS if each.name in STRICT or getattr(settings, each.setting)]
     claims, doubts = _judged(required, traffic, outcomes, settings)
     return together((claim.verdict for claim in claims.values()), doubts)
+
+
+def audited_class(part: Part, settings: AuditSettings) -> AuditedClass:
+    """Whether the rows that are changed to it show a gain, apart from doubts about the log."""
+    traffic, outcomes = part.traffic, part.outcomes
+    claims, doubts = _judged([NET_GAIN], traffic, outcomes, gain_alone(settings))
+    seen, gain = _counts(traffic, outcomes), claims["net_gain"]
+    return AuditedClass(
+        **{key: getattr(seen, key) for key in ("changed", "fixed", "broken", "seen_changed")},
+        **{key: getattr(traffic, key) for key in ("repeats", "groups", "guesses")},
+        name=part.name,
+        verdict=together((claim.verdict for claim in claims.values()), doubts),
+        required=part.required,
+        lower=gain.lower,
+        upper=gain.upper,
+        estimate=_estimate(_in_log(traffic, outcomes), gain.lower, gain.upper),
+        outcomes=outcomes,
+    )
+
+
+def gain_alone(settings: AuditSettings) -> AuditSettings:
+    return replace(settings, min_gain=0.0, min_precision=0.0, min_retention=0.0)
+
+
+def judged_draws(traffic: Traffic, size: int) -> int:
+    """The independent draws among `size` changed rows, or 0 if the judge is to have no say on them.
+
+    No label has a part in this.
+    """
+    fresh, changed = size - traffic.seen_changed, max(1, traffic.changed)
+    draws = fresh * (changed - traffic.guesses.repeated) // changed if traffic.guesses else 0
+    return draws if draws >= JUDGE_PAYS else 0
 
 
 def gain_bounds(traffic: Traffic, outcomes: str, eta: Fraction) -> tuple[float, float]:
@@ -182,16 +259,19 @@ def _claim(name: str, lower: float, upper: float, required: float) -> AuditClaim
 
 def _design(traffic: Traffic, outcomes: str) -> _OnTraffic | _InLog:
     """With groups no bound by rows on traffic exists: one unseen group could outweigh the rest."""
-    return _in_log(traffic, outcomes) if traffic.groups else _OnTraffic(traffic, outcomes)
+    in_log = _in_log(traffic, outcomes)
+    return in_log if traffic.groups else _OnTraffic(traffic, in_log.start)
 
 
 def _in_log(traffic: Traffic, outcomes: str) -> _InLog:
-    groups = traffic.groups
-    return _InLog(traffic, _labelled_start(outcomes, groups.by_row) if groups else outcomes)
+    order = traffic.groups.by_row if traffic.groups else range(len(outcomes))
+    return _InLog(traffic, _start(traffic, outcomes, order, traffic.changed, "by_row"))
 
 
-def _labelled_start(outcomes: str, order: Sequence[int]) -> str:
-    return "".join(map(outcomes.__getitem__, takewhile(len(outcomes).__gt__, order)))
+def _start(traffic: Traffic, outcomes: str, order: Sequence[int], size: int, by: str) -> _Start:
+    judge, order = traffic.guesses, list(takewhile(len(outcomes).__gt__, order))
+    guesses = "".join(judge.drawn[at] for at in order[:size]) if judge else ""
+    return _Start("".join(outcomes[at] for at in order), size, guesses, getattr(judge, by, {}))
 
 
 def _judged(
@@ -203,7 +283,7 @@ def _judged(
         for each in wanted
     }
     if groups := traffic.groups:
-        picked = _labelled_start(outcomes, groups.by_group)
+        picked = _start(traffic, outcomes, groups.by_group, groups.touched, "by_group")
         claims["typical_group"] = _typical_group(traffic, groups, picked, settings.min_gain, eta)
     passes = together(claim.verdict for claim in claims.values()) == "certified"
     if passes and _leans_on_repeats(traffic, outcomes, settings):
@@ -225,20 +305,34 @@ def _bounds(claim: Mean, design: _OnTraffic | _InLog, eta: Fraction) -> tuple[fl
     return _rounded(low, high)
 
 
+def _counts(traffic: Traffic, outcomes: str) -> AuditCounts:
+    kinds = Counter(outcomes.lower())
+    return AuditCounts(
+        **traffic.counts,
+        fixed=kinds[letters.FIXED],
+        broken=kinds[letters.BROKEN] + kinds[letters.BARE_NO],
+        neither=kinds[letters.NEITHER] + kinds[letters.DOUBTED],
+        skipped=kinds[letters.SKIPPED] + kinds[letters.UNSETTLED],
+    )
+
+
 def _log_gain(design: _InLog, eta: Fraction) -> LogGain:
-    (lower, upper), estimate = _bounds(NET_GAIN, design, eta), None
-    rows, changed = design.traffic[:2]
-    if kinds := Counter(design.outcomes.lower()):
-        net = kinds[letters.FIXED] - kinds[letters.BROKEN] - kinds[letters.BARE_NO]
-        estimate = min(max(changed * net / (rows * kinds.total()), lower), upper)
-    return LogGain(lower=lower, upper=upper, estimate=estimate if changed else 0.0)
+    lower, upper = _bounds(NET_GAIN, design, eta)
+    return LogGain(lower=lower, upper=upper, estimate=_estimate(design, lower, upper))
+
+
+def _estimate(design: _InLog, lower: float, upper: float) -> float | None:
+    if not (seen := _counts(design.traffic, design.start.outcomes)).counted:
+        return None if seen.changed else 0.0
+    gain = seen.changed * (seen.fixed - seen.broken) / (seen.rows * seen.counted)
+    return min(max(gain, lower), upper)
 
 
 def _typical_group(
-    traffic: Traffic, groups: AuditGroups, outcomes: str, min_gain: float, eta: Fraction
+    traffic: Traffic, groups: AuditGroups, start: _Start, min_gain: float, eta: Fraction
 ) -> AuditClaim:
     """The mean outcome over groups must be above 0, or above a negative `min_gain` at its scale."""
-    design = _OnTraffic(traffic, outcomes)
+    design = _OnTraffic(traffic, start)
     if min_gain >= 0:
         return _claim("typical_group", *_rounded(*design.mean(NET_GAIN, eta)), 0.0)
     scale = Fraction(betting.share_upper(groups.weight, groups.count, eta * _RATE_SHARE))
@@ -255,9 +349,11 @@ def _leans_on_repeats(traffic: Traffic, outcomes: str, settings: AuditSettings) 
     once = "".join(letter for at, letter in enumerate(outcomes) if at not in repeats)
     if len(outcomes) <= _FEW_REPEATS * len(once):
         return False
+    traffic = traffic._replace(repeats=(), doubts=(), guesses=None)
     if groups := traffic.groups:
-        return _typical_group(traffic, groups, once, settings.min_gain, eta).verdict != "certified"
-    return audit_verdict(traffic._replace(repeats=(), doubts=()), once, settings) != "certified"
+        start = _Start(once, groups.touched, "", {})
+        return _typical_group(traffic, groups, start, settings.min_gain, eta).verdict != "certified"
+    return audit_verdict(traffic, once, settings) != "certified"
 
 
 def _rounded(lower: Fraction, upper: Fraction) -> tuple[float, float]:

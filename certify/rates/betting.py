@@ -62,10 +62,6 @@ def share_upper(successes: int, trials: int, eta: Fraction) -> float:
     return complement_above(share_lower(trials - successes, trials, eta))
 
 
-def total_upper(outcomes: Sequence[int], size: int, eta: Fraction) -> int:
-    return -total_lower(np.negative(outcomes).tolist(), size, eta)
-
-
 class Guesses(NamedTuple):
     """A guess at each outcome that was drawn, and their `total` over the whole set.
 
@@ -88,7 +84,7 @@ def total_lower(
 
 
 def source_mean_lower(
-    outcomes: Sequence[int], size: int, eta: Fraction, guesses: Guesses, draws: int
+    outcomes: Sequence[int], size: int, guesses: Guesses | None, eta: Fraction, draws: int
 ) -> Fraction:
     """A bound on the mean of what the set was drawn from, if it is as good as so many `draws`.
 

@@ -93,11 +93,47 @@ class AuditGroups(Record, frozen=True, kw_only=True):
     by_group: tuple[int, ...]
 
 
+class AuditGuesses(Record, frozen=True, kw_only=True):
+    """The outcomes that a judge's answers would give, in the same letters; `s` is no answer.
+
+    `by_row` counts them over all the changed rows, and `by_group` over those that stand for groups.
+    """
+
+    drawn: str  # for each of the `outcomes`
+    by_row: dict[str, int]
+    by_group: dict[str, int]
+    repeated: int  # about how many changed rows repeat another
+
+
+class AuditedClass(Record, frozen=True, kw_only=True):
+    """The rows that are changed to one class, as an audit of their own.
+
+    Its net gain, as a share of all rows, lies from `lower` to `upper`; `estimate` is no bound.
+    `verdict` is whether that is above 0, and has a say in the audit's only if it is `required`.
+    """
+
+    name: str
+    changed: int
+    fixed: int
+    broken: int
+    verdict: Verdict
+    required: bool
+    lower: float
+    upper: float
+    estimate: float | None
+    outcomes: str
+    seen_changed: int = 0
+    repeats: tuple[int, ...] = ()
+    groups: AuditGroups | None = None
+    guesses: AuditGuesses | None = None
+
+
 class AuditJudgement(Record, frozen=True, kw_only=True):
     """`error_rates` bounds the chance of a wrong `certified`, and of a wrong `refuted`.
 
     With groups, the first three claims are about the log's own rows, and `typical_group` is the
-    mean outcome of a group that the change touches. Format 2 has no `log_gain`.
+    mean outcome of a group that the change touches. `each_class` has the least bounds of the
+    `classes` that are required. Format 2 has no `log_gain` and no `classes`.
     """
 
     verdict: Verdict
@@ -106,7 +142,9 @@ class AuditJudgement(Record, frozen=True, kw_only=True):
     precision: AuditClaim
     retention: AuditClaim
     typical_group: AuditClaim | None = None
+    each_class: AuditClaim | None = None
     log_gain: LogGain | None = None
+    classes: tuple[AuditedClass, ...] = ()
     observed: AuditCounts
     doubts: tuple[AuditDoubt, ...] = ()
     error_rates: dict[str, float]
@@ -149,6 +187,7 @@ class LogColumns(Record, frozen=True, kw_only=True):
 
     prediction: str | None = None
     candidate: str | None = None
+    judge: str | None = None
     label: str | None = None
     group: str | None = None
     ids: tuple[str, ...] = ()
@@ -174,7 +213,7 @@ class LogSummary(Record, frozen=True, kw_only=True):
 
 
 class WrongRow(Record, frozen=True, kw_only=True):
-    """A row that broke, or may have. `copies` counts its text among the counted rows."""
+    """A row that broke (or may have), was fixed, or was missed. `copies` counts its text among the counted rows."""
 
     row: int
     cells: dict[str, str]
@@ -182,6 +221,32 @@ class WrongRow(Record, frozen=True, kw_only=True):
     proposed: str
     label: str | None
     copies: int
+
+
+class JudgeAgreement(Record, frozen=True, kw_only=True):
+    """How often the judge and the labeller agree on the counted rows that both answered."""
+
+    compared: int
+    agreed: int
+    agreement: float | None
+    saves_labels: bool  # false where the changed rows are too few for the claim on traffic
+
+
+class AuditRecall(Record, frozen=True, kw_only=True):
+    """The share of the rows of `classes` that are caught. It never has a say in the verdict.
+
+    If `estimated`, it is from `labels` unchanged rows, and nothing guarantees the range. Otherwise
+    the whole log is labelled: `iid` has exact bounds on traffic, and `log` the log's own figure.
+    """
+
+    estimate: float
+    low: float
+    high: float
+    basis: Literal["estimated", "iid", "log"]
+    classes: tuple[str, ...]
+    labels: int
+    missed: int  # how many of those labels are of the classes
+    missed_rows: tuple[WrongRow, ...]
 
 
 class LabelsNeeded(Record, frozen=True, kw_only=True):
@@ -207,14 +272,19 @@ class AuditRecord(AuditJudgement, frozen=True, kw_only=True):
     outcomes: str
     repeats: tuple[int, ...] = ()  # the positions of outcomes that share an earlier one's answer
     groups: AuditGroups | None = None
+    guesses: AuditGuesses | None = None
+    judge: JudgeAgreement | None = None
+    recall: AuditRecall | None = None
     labels: int  # the answers that were given
     unlabelled: int  # the questions that are left
     outlook: LabelsNeeded | None  # while it is undecided
     patches: tuple[AuditedPatch, ...]  # none where the change is two columns
+    baseline: tuple[AuditedPatch, ...] = ()  # those that give the current answers
     log: LogSummary
     tries: Tries | None = None
     looks: tuple[Look, ...]
     broken_rows: tuple[WrongRow, ...]
+    fixed_rows: tuple[WrongRow, ...] = ()  # a few of them
     next_steps: tuple[str, ...]
     warnings: tuple[str, ...]
     versions: dict[str, str]

@@ -6,7 +6,7 @@ from certify.record.parts import Verdict
 
 # These are always required, and must exceed their requirement. Any other need only reach its own,
 # and is not required where that is 0.
-STRICT = ("net_gain", "typical_group")
+STRICT = ("net_gain", "typical_group", "each_class")
 
 
 class Claim(NamedTuple):
