@@ -1,20 +1,27 @@
-# Copy this to .github/workflows/certify.yml, and change MODEL.
+# Copy this to .github/workflows/certify.yml. It audits each pull request that changes the patches
+# against the branch that it targets, which is taken to be what is live.
 #
-# certify is not on PyPI, where that name is another project's. Set the repository variable
-# CERTIFY_SOURCE to a git URL with a commit (git+https://HOST/OWNER/certify@COMMIT), or to the
-# path of a copy in your repository (./tools/certify).
+#   patches.txt        the model files, one a line, in the order in which they are applied
+#   audit/log.parquet  a sample of traffic, with the classifier's own answers under `predicted`
+#   audit/sheet.csv    the answered sheet: `certify sample`, with the arguments of `audit` below
+#
+# Requirements and the names of columns come from [tool.certify] in pyproject.toml.
 name: certify
 
 on:
   pull_request:
-  push:
-    branches: [main]
+    paths: [patches.txt, "models/**"]
 
 permissions:
   contents: read
 
 env:
-  MODEL: models/corrector.npz
+  # certify is not on PyPI, where that name is another project's. Give the path of a copy in your
+  # repository, or a git URL with a commit (git+https://HOST/OWNER/certify@COMMIT). It stands here
+  # since a pull request from a fork cannot read the repository's variables.
+  CERTIFY_SOURCE: ./tools/certify
+  LOG: audit/log.parquet
+  SHEET: audit/sheet.csv
 
 jobs:
   gate:
@@ -26,48 +33,58 @@ jobs:
           lfs: true
           persist-credentials: false
 
+      - name: Fetch what is live
+        uses: actions/checkout@v5
+        with:
+          ref: ${{ github.base_ref }}
+          path: live
+          lfs: true
+          persist-credentials: false
+
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
 
+      # A log from `certify embed` needs no encoder here.
       - name: Install certify
-        env:
-          CERTIFY_SOURCE: ${{ vars.CERTIFY_SOURCE }}
-        run: python -m pip install "${CERTIFY_SOURCE:?set this repository variable}" onnx onnxruntime
+        run: python -m pip install "$CERTIFY_SOURCE" onnx onnxruntime
 
       # The gate: any exit code but 0 fails the job. 1 is refuted, 3 undecided, 2 bad input.
-      # Requirements come from the model and from [tool.certify] in pyproject.toml.
-      # To gate on an audit, write `audit` for `check`, and add "--log LOG --answers SHEET" both
-      # to it and to `verify` below.
-      - name: Check the corrector
+      # Only a pass goes on to the export. Deploy that file, not a rewrite of the model.
+      - name: Audit the change, then export and verify it
         run: |
           mkdir -p certificate
-          certify check "$MODEL" \
+          touch live/patches.txt  # there is none before the first patch
+          mapfile -t models < <(sed 's/\r//; /^$/d' patches.txt)
+          mapfile -t live < <(sed 's/\r//; /^$/d; s|^|--baseline=live/|' live/patches.txt)
+          change=("${models[@]}" "${live[@]}" --log "$LOG" --answers "$SHEET")
+          certify audit "${change[@]}" \
             -o certificate/certificate.json \
             -o certificate/summary.md \
             -o certificate/junit.xml \
             -o certificate/report.html
+          if [ "${#models[@]}" -gt 0 ]; then
+            certify export "${models[@]}" -o patch.onnx
+            change+=(--export patch.onnx)
+          fi
+          certify verify certificate/certificate.json "${change[@]}"
 
-      - name: Show the job summary
+      - name: Post the summary
         if: ${{ !cancelled() && hashFiles('certificate/summary.md') != '' }}
         run: cat certificate/summary.md >> "$GITHUB_STEP_SUMMARY"
 
+      # The reports quote rows of the log.
       - name: Keep the reports, whatever the verdict
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: certificate
           path: certificate/
           if-no-files-found: ignore
 
-      # These run only if the gate passed. Deploy this file, not a rewrite of the model.
-      - name: Export the certified patch
-        run: |
-          certify export "$MODEL" -o patch.onnx
-          certify verify certificate/certificate.json "$MODEL" --export patch.onnx
-
       - name: Keep the patch
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: patch
           path: patch.onnx
+          if-no-files-found: ignore

@@ -21,8 +21,8 @@ import certify
 from certify.files.sheet_answers import raw_lines
 from certify.gate.audit import Traffic, judge_audit
 from certify.jobs.audit.answers import from_sheets
-from certify.jobs.audit.audit import read_queue
-from certify.jobs.audit.queue import Queue
+from certify.jobs.audit.changes import Change
+from certify.jobs.audit.queue import Queue, open_queue
 from certify.record.audit import AuditSettings
 
 LOG, PREVALENCE, SHOTS, INTENTS, LOGS_PER_PATCH = 20_000, 0.01, 10, 12, 50
@@ -221,8 +221,8 @@ def _yes_or_no(outcomes: np.ndarray) -> np.ndarray:
 
 def queue_of(world: World, at: np.ndarray, log: dict[str, Any], independent: bool = False) -> Queue:
     log = log | {"old": world.old[at], "new": world.new[at]}
-    columns = certify.Columns(independent=independent, classes=("*",))
-    return read_queue([], log, "old", "new", (), (), columns, None)
+    columns = certify.Columns(prediction="old", independent=independent, classes=("*",))
+    return open_queue(Change(candidate="new"), log, columns, certify.Workers())
 
 
 def users_run(world: World, on_topic: bool, rng: np.random.Generator) -> Iterator[bool]:

@@ -149,15 +149,17 @@ def fit(output: str, **options: Any) -> None:
 
 @command(
     "Write a sheet of the rows that a change alters, to label.",
-    "[MODEL]... log! prediction_column candidate_column answers teach rows output!",
-    _OF_A_LOG,
+    "[MODEL]... log! prediction_column candidate_column baseline answers teach rows output!",
+    f"judge_column each_class recall {_OF_A_LOG}",
     output=Option("SHEET", "The CSV file to write.", written=True),
 )
 def sample(output: str, **options: Any) -> None:
     """Write the next rows of the log that need a label, in the order in which to label them.
 
-    The change is MODEL (several are a stack), or else the step from --prediction-column to
-    --candidate-column. Fill in the sheet from the top, and give it to `certify audit`.
+    The change leads from --prediction-column under any --baseline, to --candidate-column (or else
+    the same column) under MODEL. Several patches are a stack. Fill in the sheet from the top, and
+    give it to `certify audit`. Rows on the sheets given as --answers do not come again, so a second
+    labeller can start before the first has finished.
 
     With --teach, the rows are those near the threshold, and the sheet is for `certify fit`.
     """
@@ -167,6 +169,8 @@ def sample(output: str, **options: Any) -> None:
     for note in sheet.notes:
         click.echo(printable(note))
     then = "`certify audit` with the same arguments"
+    if "recall" in options:
+        then = "`certify audit` without --recall"
     if "teach" in options:
         then = "`certify fit` again, with this --log"
     if len(sheet):
@@ -178,8 +182,9 @@ def sample(output: str, **options: Any) -> None:
 
 @command(
     "Certify that a change helps, from a log and a few labels.",
-    "[MODEL]... log! prediction_column candidate_column answers ask min_gain output",
-    f"min_precision min_retention confidence same_encoder format verbose {_OF_A_LOG}",
+    "[MODEL]... log! prediction_column candidate_column baseline answers ask min_gain output",
+    f"judge_column each_class min_precision min_retention confidence same_encoder "
+    f"format verbose {_OF_A_LOG}",
     min_retention=Option("P", "The share of traffic to fix or leave alone.", float),
     **_CERTIFICATE,
 )
@@ -193,7 +198,15 @@ def audit(format: str, output: tuple[str, ...] = (), verbose: bool = False, **op
     """
     formats, sheets = _formats(output), options.get("answers", ())
     if "ask" in options:
-        require_not_inputs(sheets[-1:], [*options.get("model", ()), *options["log"], *sheets[:-1]])
+        require_not_inputs(
+            sheets[-1:],
+            [
+                *options.get("model", ()),
+                *options.get("baseline", ()),
+                *options["log"],
+                *sheets[:-1],
+            ],
+        )
     return _deliver(certify.audit(**options), format, formats, verbose)
 
 
@@ -219,14 +232,14 @@ def export(model: tuple[str, ...], output: str) -> None:
 
 @command(
     "Recompute a certificate, and match it to its model.",
-    "CERTIFICATE [MODEL]... legacy new log answers export",
-    f"{_BESIDE_ROWS} format {TABLES} {WORKERS}",
+    "CERTIFICATE [MODEL]... legacy new log baseline answers export",
+    f"judge_column {_BESIDE_ROWS} format {TABLES} {WORKERS}",
 )
 def verify(format: str, **options: Any) -> int:
     """Recompute every bound and the verdict of CERTIFICATE, a JSON file, from its own counts.
 
     With MODEL (several for a stack), also match the digests. With the rows that `check` was given,
-    or the log and the sheets that `audit` was given, also recount them.
+    or the log, baseline and sheets that `audit` was given, also recount them.
 
     Exit codes: 0 authentic, whatever its verdict; 1 not authentic; 2 bad input; 4 internal fault.
     """

@@ -34,6 +34,8 @@ from certify.files.rows import Rows
 from certify.files.table import JoinedTable, Table, TurnedRows, TurnedTable
 
 TEACH = "teach"  # in place of a digest, on a sheet of rows that were picked to teach
+RECALL, JUDGED = "r", "j"  # kinds of sheet
+_MARK = re.compile(rf"({TEACH}|[0-9a-f]+)n(\d+)({RECALL}|{JUDGED}[0-9a-f]+)?")
 _LONGEST_CELL = 4_000
 _MOST_TEXT_SETS, _MOST_APPENDED = 32, 50_000  # tried for a tie that does not state them
 _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
@@ -42,6 +44,7 @@ _PHRASE = re.compile(r"(?!\d{4}-\d\d-\d\d).*[^\W\d]{2}.*\s.*[^\W\d]", re.DOTALL)
 class ColumnRoles(NamedTuple):
     prediction: str | None
     candidate: str | None
+    judge: str | None
     label: str | None
     group: str | None
     ids: tuple[str, ...]
@@ -63,7 +66,9 @@ class Entry(NamedTuple):
 class Mark(NamedTuple):
     """The end of a tie: a digest of the change, and how many rows the log had.
 
-    A mark with no `rows` is that of a sheet in the log's unsalted order.
+    A mark with no `rows` is that of a sheet in the log's unsalted order. Its `kind` is RECALL,
+    or JUDGED with a digest of the judge's answers. Each kind has an order of its own, in which that
+    digest has no say.
 
     >>> str(Mark.read("0a1b2c3dn600")), Mark.read("0a1b2c3d").salt
     ('0a1b2c3dn600', '')
@@ -71,19 +76,19 @@ class Mark(NamedTuple):
 
     digest: str
     rows: int | None = None
+    kind: str = ""
 
     @classmethod
     def read(cls, text: str) -> "Mark":
-        digest, _, rows = text.partition("n")
-        is_digest = digest == TEACH or (digest and not digest.strip("0123456789abcdef"))
-        return cls(digest[:8], int(rows)) if is_digest and rows.isdecimal() else cls(text)
+        found = _MARK.fullmatch(text)
+        return cls(found[1][:8], int(found[2]), found[3] or "") if found else cls(text)
 
     @property
     def salt(self) -> str:
-        return "" if self.rows is None else self.digest
+        return "" if self.rows is None else self.digest + self.kind[:1].encode().hex()
 
     def __str__(self) -> str:
-        return self.digest if self.rows is None else f"{self.digest}n{self.rows}"
+        return self.digest if self.rows is None else f"{self.digest}n{self.rows}{self.kind}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,6 +211,7 @@ def open_log(
     *,
     width: int | None = None,
     candidate: str | None = None,
+    judge: str | None = None,
     texts: Sequence[str] = (),
     show: Sequence[str] = (),
 ) -> Log:
@@ -214,7 +220,7 @@ def open_log(
     if width is None:
         cells = open_cells(sources, "log", columns)
     else:
-        named = (columns.label, columns.prediction, columns.group, candidate)
+        named = (columns.label, columns.prediction, columns.group, candidate, judge)
         embeds = columns.encoder or (columns.embedding and columns.embedding.encoder)
         ids = (*columns.ids, *filter(None, named), *(() if embeds else show))
         plain = replace(columns, label=None, prediction=None, group=None, ids=ids)
@@ -222,7 +228,7 @@ def open_log(
         cells = rows.cells or JoinedTable("log", rows.count)
     if not cells.count:
         raise InputError("The log has no rows. Give --log a sample of your traffic.")
-    roles = _roles(cells, columns, candidate, rows.shards[0].messages if rows else (), show)
+    roles = _roles(cells, columns, candidate, judge, rows.shards[0].messages if rows else (), show)
     old, new = (
         None if name is None else answer_column(cells, name)
         for name in (roles.prediction, roles.candidate)
@@ -267,6 +273,7 @@ def _roles(
     cells: Table,
     columns: Columns,
     candidate: str | None,
+    judge: str | None,
     embedded: Sequence[str],
     show: Sequence[str],
 ) -> ColumnRoles:
@@ -276,6 +283,7 @@ def _roles(
     roles = {
         "prediction": _one(cells, columns.prediction, "--prediction-column"),
         "candidate": _one(cells, candidate, "--candidate-column"),
+        "judge": _one(cells, judge, "--judge-column"),
         "label": _one(cells, columns.label, "--label-column"),
         "group": _one(cells, columns.group, "--group-column"),
     }
@@ -302,6 +310,14 @@ def _roles(
         unasked["group"] = _group(cells, [name for name in free if name not in found])
     unasked = {role: name for role, name in unasked.items() if name}
     shown = _all(cells, show, "--show") or list(dict.fromkeys([*worded, *found]))
+    if (judge := roles["judge"]) in (*shown, *said):
+        raise InputError(
+            f"A labeller who sees the judge's answer is apt to copy it. Leave {judge!r} out of "
+            "--show and --text-column."
+        )
+    if judge and not show:  # nor may they see its reasons
+        own = (f"{as_words(judge)}_", "judge")
+        shown = [name for name in shown if not as_words(name).startswith(own)]
     return ColumnRoles(
         **roles | unasked,
         ids=tuple(ids),

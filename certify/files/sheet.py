@@ -20,7 +20,7 @@ UNNAMED = "new class"
 BY_SCORE = "score"  # in place of the change, on a sheet whose rows are in no random order
 NO_LOG = "0" * 10  # in place of the log, where it was not at hand
 # The row, the log and the change. It starts with a letter, so no spreadsheet reformats it.
-TIE = re.compile(r"r(\d{1,12})-([0-9a-f]{10})-([0-9a-z]{5,24})")
+TIE = re.compile(r"r(\d{1,12})-([0-9a-f]{10})-([0-9a-z]{5,32})")
 _SEPARATORS = ",;\t|"
 _LARGEST_FILE = 2**28
 _SIGNS = "=＝+＋@＠－-"

@@ -42,24 +42,31 @@ class Line:
 
 
 def read_answers(
-    sheets: Any, log: Log, classes: Iterable[str] = (), outputs: Sequence[str] = ()
+    sheets: Any,
+    log: Log,
+    classes: Iterable[str] = (),
+    outputs: Sequence[str] = (),
+    patched: Iterable[str] = (),
 ) -> list[Line]:
     """One line for each row on the sheets, answered or not, whichever change they were made for.
 
     `outputs` are the classes of the patch that they teach, and `classes` the other known ones.
+    The `patched` ones are those of earlier patches, which a line may have as its current answer.
     Where an answer may be about an output under another name, the line proposes "".
     """
     raw, old = list(raw_lines(sheets)), log.predictions
     for change in dict.fromkeys(line.change for line in raw):
         drawn = [line for line in raw if line.change == change]
         require_this_log(drawn, log.as_drawn(drawn[0].row, drawn[0].tie, change), {})
-    own, others = Classes(outputs), {*classes, *(old.names if old else ())}
+    earlier = Classes(patched)
+    own, others = Classes(outputs), {*classes, *earlier.names, *(old.names if old else ())}
     others = {name for name in others if not own.spelt(name)}
     proposals = {own.spelt(line.proposed) or line.proposed for line in raw} - {""}
     known = Classes({*outputs, *others, *proposals})
     merged: dict[int, Line] = {}
     for line in raw:
         current = old.names[old.codes[line.row]] if old else line.current
+        current = earlier.spelt(line.current or "") or current
         proposed = known.spelt(line.proposed) or _only_output(line, outputs)
         read = understood(line, known, current, proposed)
         if outputs and read.truth not in (None, *outputs, *others, UNNAMED):

@@ -174,7 +174,10 @@ class Fitting:
             [],
         )
         if self._call.log is not None and (sheets or sampled):
-            lesson = read_lesson(self.log, sheets, trainer.keys, traffic, sampled=sampled)
+            patched = [name for each in trainer.earlier for name in each.outputs if name]
+            lesson = read_lesson(
+                self.log, sheets, trainer.keys, traffic, sampled=sampled, patched=patched
+            )
             samples.append(self.log.rows)
         elif self._call.log is not None and self._call.prevalence is None:
             notes.append("The log was not read, since [tool.certify] gives the prevalence.")

@@ -82,6 +82,7 @@ PATCH = {
     "target": Option("LABEL", "The new class's name, or the label that the errors should have."),
     "when_predicted": Option("LABEL", "Patch errors: fire only where the classifier says LABEL."),
     "after": Option("MODEL", "An earlier patch, which shares --min-retention.", many=True),
+    "baseline": Option("MODEL", "A patch that is live now, to compare with.", many=True),
     "recheck_rows": Option("N", "Leave headroom, so that a recheck on N fresh rows passes.", int),
 }
 SPACE = {
@@ -110,7 +111,9 @@ SPACE = {
 LABELLING = {
     "ask": Option("", "Label here, one key a row, onto the last --answers."),
     "labels": Option("N", "The most answers to ask for, the audit's included.", int, default=60),
-    "rows": Option("N", "The lines on the sheet.", int, unset="30, or 10 with --teach"),
+    "rows": Option("N", "The lines on the sheet.", int, unset="30; 10 to teach, 100 for recall"),
+    "each_class": Option("", "Every added class must show its own gain, and gets its own turns."),
+    "recall": Option("", "Ask rows that MODEL may have missed, for an estimate of recall."),
     "teach": Option("", "Ask the rows that would teach MODEL most. They never vouch."),
     "show": Option("NAME", "A column for the labeller to see.", many=True, unset="the texts"),
 }
@@ -135,6 +138,7 @@ COLUMNS = {
     "label_column": Option("NAME", "The true classes.", column="label"),
     "prediction_column": Option("NAME", "The classifier's answers.", column="prediction"),
     "candidate_column": Option("NAME", "The new answers, to compare with the classifier's."),
+    "judge_column": Option("NAME", "A machine's guess at each true class, which saves labels."),
     "group_column": Option(
         "NAME", "What was drawn independently.", unset="one such as user_id", column="group"
     ),

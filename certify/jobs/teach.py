@@ -78,7 +78,8 @@ class Questions:
         assert log.rows is not None
         patch, straighten = model.decider, model.corrector.straighten
         margins = straighten(self._scores.max(axis=1)) - straighten(patch.theta)
-        asked = np.array([line.row for line in read_answers(sheets, log)], np.int64)
+        patched = [name for each in self.models[:-1] for name in each.outputs if name]
+        asked = np.array([a.row for a in read_answers(sheets, log, patched=patched)], np.int64)
         known = [fingerprints(model.corrector.support), fingerprints(log.rows.take(asked))]
         if (source := model.provenance) and (taught := source.record.taught):
             known.append(source.taught_prints[: taught.confirmed + taught.rejected])

@@ -7,11 +7,10 @@ are a fixed set in a random order.
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +18,13 @@ from flint import arb
 
 from certify.base.arrays import Floats
 from certify.rates.binomial import complement_above, require_counts
-from certify.rates.rounding import exact, float_above, float_below, precision
+from certify.rates.rounding import exact, float_below, precision
 from certify.rates.search import last_rate, proved_rate
 
 _BETS = tuple(Fraction(2 * step + 1, 40) for step in range(20))  # the share of wealth at stake
 _FLOAT_BETS = np.array(_BETS, float)
 _BITS = 192
-_LONGEST, _LARGEST = 10**5, 2**40  # outcomes drawn and in all, for which `_mean_product` is proved
+_LONGEST, _LARGEST = 10**5, 2**40  # outcomes drawn and in all, for which `_mean_products` is proved
 _SLACK = Fraction(1, 10**9)  # exceeds the relative rounding error of a wealth of that length
 _QUARTERS = np.array([[0], [3], [4]])  # how far each third of the wealth trusts the guesses
 _FLOOR, _ROOT_DRAWS, _STEPS = Fraction(1, 100), 15, 32  # of `source_mean_lower`: for power only
@@ -93,16 +92,17 @@ def source_mean_lower(
     drawn, root = _Draws.of(outcomes, size, guesses), math.isqrt(draws)
     kept = Fraction(root, root + _ROOT_DRAWS)
 
-    def margin(wealth: Fraction) -> Fraction:
-        lacking = max(1, 1 / (eta * kept * (_FLOOR + (1 - _FLOOR) * wealth)))
-        with precision(_BITS):
-            square = 2 * exact(lacking).log() / exact((1 - kept**2) * draws)
-            return Fraction(float_above(square.sqrt()))
+    def margin(wealth: Fraction) -> arb:
+        lacking = max(Fraction(1), 1 / (eta * kept * (_FLOOR + (1 - _FLOOR) * wealth)))
+        return (2 * exact(lacking).log() / exact((1 - kept**2) * draws)).nonnegative_part().sqrt()
 
-    least, widest = _least_total(drawn, eta * kept * (1 - _FLOOR)), margin(Fraction(0))
-    starts = [least + math.ceil(widest * size * step / _STEPS) for step in range(_STEPS + 1)]
-    means = [Fraction(a, size) - margin(drawn.wealth(b - 1)) for a, b in pairwise(starts) if a < b]
-    return max(Fraction(-1), min(Fraction(starts[-1], size) - widest, *means) - 1)
+    least = _least_total(drawn, eta * kept * (1 - _FLOOR))
+    with precision(_BITS):
+        reach = float(margin(Fraction(0))) * size
+        starts = sorted({least + math.ceil(reach * step / _STEPS) for step in range(_STEPS + 1)})
+        wealths = [*drawn.wealths([start - 1 for start in starts[1:]]), Fraction(0)]
+        means = (arb(a) / size - margin(b) for a, b in zip(starts, wealths, strict=True))
+        return Fraction(max(-1.0, float_below(reduce(arb.min, means) - 1)))
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,11 @@ class _Draws:
     @classmethod
     def of(cls, outcomes: Sequence[int], size: int, guesses: Guesses | None) -> "_Draws":
         values, said = (np.asarray(each, np.int8) + 1 for each in (outcomes, (guesses or [()])[0]))
-        if len(values) > _LONGEST or size > _LARGEST or not {*values, *said} <= {0, 1, 2}:
+        if (
+            len(values) > _LONGEST
+            or size > _LARGEST
+            or not {*values.tobytes(), *said.tobytes()} <= {0, 1, 2}
+        ):
             raise ValueError("No bound is proved for such outcomes.")
         if guesses is None:
             return cls(values.tobytes(), size)
@@ -125,17 +129,16 @@ class _Draws:
             raise ValueError("No bound is proved for such guesses.")
         return cls(values.tobytes(), size, said.tobytes(), guesses.total + size)
 
-    def wealth(self, total: int) -> Fraction:
-        """At most the wealth of the bets against this total."""
-        values = np.frombuffer(self.values, np.int8).astype(np.int64)[None]
-        totals = np.array([[total]])
+    def wealths(self, totals: Sequence[int]) -> Iterator[Fraction]:
+        """At most the wealth of the bets against each of these totals."""
+        values, sums = np.frombuffer(self.values, np.int8)[None], np.array(totals)[:, None, None]
         if self.guesses is not None:  # what a guess lacks of 2 is added, as its total is known
             values = 4 * values + _QUARTERS * (2 - np.frombuffer(self.guesses, np.int8))
-            totals = 4 * totals + _QUARTERS * (2 * self.size - self.guessed)
+            sums = 4 * sums + _QUARTERS * (2 * self.size - self.guessed)
         so_far, left = np.cumsum(values, axis=1) - values, self.size - np.arange(values.shape[1])
-        # Each value over the mean of those left. Nothing is left only where the value is 0.
-        returns = values * left / np.maximum(totals - so_far, 1)
-        return sum(map(_mean_product, returns), Fraction(0)) / len(returns)
+        for some in np.array_split(sums, 1 + min(len(sums) - 1, len(sums) * values.size // 2**12)):
+            # Each value over the mean of those left. Nothing is left only where the value is 0.
+            yield from _mean_products(values * left / np.maximum(some - so_far, 1))
 
 
 @lru_cache(maxsize=64)
@@ -144,22 +147,25 @@ def _least_total(drawn: _Draws, eta: Fraction) -> int:
     require_counts(len(drawn.values), drawn.size, eta)
     least = sum(drawn.values)
     totals = range(least, least + 2 * (drawn.size - len(drawn.values)))
-    return least + bisect_left(totals, True, key=lambda total: drawn.wealth(total) * eta < 1)
+    return least + bisect_left(
+        totals, True, key=lambda total: next(drawn.wealths([total])) * eta < 1
+    )
 
 
-def _mean_product(returns: Floats) -> Fraction:
-    """At most the mean over bets c of ∏ (1 − c + c·return).
+def _mean_products(returns: Floats) -> list[Fraction]:
+    """For each matrix, at most the mean over its rows and the bets c of ∏ (1 − c + c·return).
 
     It uses only operations that IEEE 754 rounds correctly, on numbers that are not negative.
     """
-    factors = np.outer(_FLOAT_BETS, returns) + _FLOAT_BETS[::-1, None]
-    powers = np.zeros(len(_BETS), np.int64)
-    while factors.shape[1] > 1:  # sixteen at a time, which can neither overflow nor underflow
-        ones = np.ones((len(_BETS), -factors.shape[1] % 16))
-        factors, more = np.frexp(np.hstack([factors, ones]).reshape(len(ones), 16, -1).prod(axis=1))
-        powers += more.sum(axis=1)
-    wealth = np.ldexp(factors.prod(axis=1), np.minimum(powers, 500))[powers > -500].sum()
-    return Fraction(wealth) * (1 - _SLACK) / len(_BETS)
+    factors = returns[:, :, None] * _FLOAT_BETS[:, None] + _FLOAT_BETS[::-1, None]
+    powers = np.zeros(factors.shape[:-1], np.int64)
+    while factors.shape[-1] > 1:  # sixteen at a time, which can neither overflow nor underflow
+        ones = np.ones((*powers.shape, -factors.shape[-1] % 16))
+        factors = np.concatenate([factors, ones], axis=-1).reshape(*powers.shape, 16, -1)
+        factors, more = np.frexp(factors.prod(axis=-2))
+        powers += more.sum(axis=-1)
+    wealths = np.ldexp(factors.prod(axis=-1) * (powers > -500), powers.clip(-500, 500))
+    return [Fraction(each) * (1 - _SLACK) for each in wealths.mean(axis=(1, 2)).tolist()]
 
 
 @lru_cache(maxsize=16_384)

@@ -213,7 +213,7 @@ class LogSummary(Record, frozen=True, kw_only=True):
 
 
 class WrongRow(Record, frozen=True, kw_only=True):
-    """A row that broke (or may have), was fixed, or was missed. `copies` counts its text among the counted rows."""
+    """A row that was broken, fixed or missed. `copies` counts its text among the counted rows."""
 
     row: int
     cells: dict[str, str]

@@ -92,14 +92,18 @@ def _next(
     words += ["--independent-rows"] * ("independent_rows" in given)
     sample = shlex.join(["certify", "sample", *stack, *words])
     asked = "".join(f" --answers {shlex.quote(sheet)}" for sheet in given.get("answers", ()))
-    commands = [f"{sample} -o SHEET.csv", f"{sample} --teach{asked} -o TEACH.csv"]
+    # The earlier patches would carry a harmful one, so it is audited against them.
+    live = "".join(f" --baseline {shlex.quote(path)}" for path in stack[:-1])
+    commands = [f"{sample}{live} -o SHEET.csv", f"{sample} --teach{asked} -o TEACH.csv"]
     if model.legacy is not None:
         needs_rows = model.new is None and model.when_predicted is None
         check = (
             shlex.join(["certify", "check", *stack])
             + " --new HELD_OUT_ROWS" * len(stack) * needs_rows
         )
-        commands.insert(int(record.expected is not None and model.new is None), check)
+        commands.insert(
+            int(bool(live) or (record.expected is not None and model.new is None)), check
+        )
     yield titled("Next", commands[0])
     yield from (titled("or", command) for command in commands[1:-1])
     yield titled("To improve", commands[-1])

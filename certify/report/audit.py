@@ -1,11 +1,13 @@
 """An audit's page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from certify.base.text import percent_down, percent_up
-from certify.record.audit import BARE_NO, AuditRecord
+from certify.gate.audit import JUDGE_PAYS
+from certify.record.audit import BARE_NO, AuditedPatch, AuditRecord, WrongRow
 from certify.record.claim import Claim
 from certify.report.page import (
+    MARKS,
     UNDECIDED,
     Page,
     Section,
@@ -16,7 +18,6 @@ from certify.report.page import (
     headline,
     listed,
     so_many,
-    unsettled,
 )
 from certify.report.plots import audit_plots
 from certify.report.summary import broken_at_most, net_effect
@@ -26,6 +27,7 @@ _SAYS = {  # for each claim; {} stands for its bounds
     "precision": "{} of {changed} end up right",
     "retention": "fixes or leaves alone {} of {rows}",
     "typical_group": "{} of the changed rows of one {group}, fixed less broken",
+    "each_class": "the added class that gains least gains {} of {rows}",
 }
 _LEFT_OUT = {
     "taught_the_model": "taught the model or placed θ",
@@ -43,7 +45,9 @@ _TERMS = {
     "precision": "The share of changed rows that end up right.",
     "retention": "The share of traffic that is fixed or left alone.",
     "bounds": "Each end of a range holds with the stated confidence, however often the audit was "
-    "run while labels came in. An audit says nothing of recall.",
+    "run while labels came in.",
+    "≈": "An estimate. Nothing guarantees it, and it has no say in the verdict.",
+    "class": "The changed rows that are given that class. Each is judged on its own.",
     "undecided": UNDECIDED,
 }
 
@@ -59,15 +63,18 @@ def audit_page(audit: AuditRecord) -> Page:
             *(_section(audit, claim) for claim in audit.claims),
             *_own_log(audit),
             _labels(audit),
+            *_judge(audit),
+            *_recall(audit),
         ],
         description=list(_description(audit)),
         warnings=audit.warnings,
         next_steps=audit.next_steps,
-        tables=list(_broken_rows(audit)),
+        tables=list(_tables(audit)),
         plots=audit_plots(audit),
         terms=_TERMS,
         digests=[
             *((f"patch {at}", patch.digest) for at, patch in enumerate(audit.patches, 1)),
+            *((f"baseline {at}", patch.digest) for at, patch in enumerate(audit.baseline, 1)),
             ("log", audit.log.digest),
             *audit.versions.items(),
             ("checksum", audit.checksum),
@@ -77,8 +84,20 @@ def audit_page(audit: AuditRecord) -> Page:
 
 def _title(audit: AuditRecord) -> str:
     columns = audit.log.columns
-    names = [change_name(p.when_predicted, c) for p in audit.patches for c in p.classes]
-    return listed(names) if names else f"{columns.prediction} → {columns.candidate}"
+    if audit.patches and not (audit.baseline or columns.candidate):
+        return _stack(audit.patches)
+    old = _system(columns.prediction, audit.baseline)
+    return f"{old} → {_system(columns.candidate or columns.prediction, audit.patches)}"
+
+
+def _system(column: str | None, patches: Sequence[AuditedPatch]) -> str:
+    return (column or "the classifier") + (f" with {_stack(patches)}" if patches else "")
+
+
+def _stack(patches: Sequence[AuditedPatch]) -> str:
+    return listed(
+        [change_name(patch.when_predicted, a) for patch in patches for a in patch.classes]
+    )
 
 
 def _sentences(audit: AuditRecord) -> list[str]:
@@ -103,8 +122,11 @@ def _headline(audit: AuditRecord) -> str:
     said = headline(
         audit, audit.error_rates.get(audit.verdict), passed + " requirement is met at {}."
     )
+    worst_first = sorted(audit.classes, key=lambda each: each.fixed - each.broken)
+    if harmful := [repr(each.name) for each in worst_first if each.broken > each.fixed]:
+        said += f" Of the rows changed to {listed(harmful)}, more broke than were fixed."
     gains = audit.log_gain and audit.log_gain.lower > max(0, audit.net_gain.required)
-    if gains and not audit.groups and audit.verdict == "undecided" and unsettled(audit):
+    if gains and not audit.groups and audit.verdict == "undecided" == audit.net_gain.verdict:
         return f"The change helps on this log, but a pass is about traffic to come. {said}"
     return said
 
@@ -112,7 +134,17 @@ def _headline(audit: AuditRecord) -> str:
 def _section(audit: AuditRecord, claim: Claim) -> Section:
     own = "this log's " * bool(audit.groups)
     of = {"rows": f"{own}rows" if own else "traffic", "changed": f"{own}changed rows"}
-    return claim_section(claim, _SAYS[claim.name].format("{}", **of, group=audit.log.columns.group))
+    says, notes = _SAYS[claim.name].format("{}", **of, group=audit.log.columns.group), []
+    if claim.name == "net_gain" and audit.log_gain and audit.observed.counted:
+        says += f" ({_about(audit.log_gain.estimate)})"
+    if claim.name == "each_class":
+        short = (each for each in audit.classes if each.required and each.verdict != "certified")
+        notes = [f"{each.name}: {MARKS[each.verdict]}" for each in short]
+    return claim_section(claim, says, *notes)
+
+
+def _about(gain: float | None) -> str:
+    return "" if gain is None else f"≈ {float(f'{100 * gain:.2g}'):g}%"
 
 
 def _own_log(audit: AuditRecord) -> Iterator[Section]:
@@ -133,6 +165,35 @@ def _labels(audit: AuditRecord) -> Section:
     parts += [f"{seen.skipped:,} skipped"] * bool(seen.skipped)
     covered = f", which cover {seen.counted:,}" if seen.counted != audit.labels else ""
     return Section("Labels", f"{audit.labels:,}{covered} of {changed}: {', '.join(parts)}")
+
+
+def _judge(audit: AuditRecord) -> Iterator[Section]:
+    if not (judge := audit.judge):
+        return
+    said = "has no label to be compared with yet"
+    if judge.agreement is not None:
+        said = f"agrees with {judge.agreed:,} of {judge.compared:,} labels ({judge.agreement:.0%})"
+    units = "groups that it touches" if audit.groups else "changed rows"
+    few = (
+        f"It speeds up only the claims on this log: the verdict takes {JUDGE_PAYS} {units} or more."
+    )
+    summary = f"{audit.log.columns.judge!r} {said}; no bound trusts it"
+    yield Section("Judge", summary, notes=[few] * (not judge.saves_labels))
+
+
+def _recall(audit: AuditRecord) -> Iterator[Section]:
+    if not (recall := audit.recall):
+        return
+    found, notes = f"{recall.missed:,} missed among {recall.labels:,} labelled rows", []
+    if recall.basis == "estimated":
+        share = f"≈ {recall.estimate:.0%} (likely {recall.low:.0%} to {recall.high:.0%})"
+        notes = ["This is an estimate. A part of the class that scores far too low may go unseen."]
+    else:
+        share = f"{percent_down(recall.low)} to {percent_up(recall.high)}"
+        found += " of this log, and about it alone" * (recall.basis == "log")
+    yield Section(
+        "Log recall", f"catches {share} of {listed(recall.classes)}: {found}", notes=notes
+    )
 
 
 def _description(audit: AuditRecord) -> Iterator[str]:
@@ -164,21 +225,42 @@ def _description(audit: AuditRecord) -> Iterator[str]:
         yield f"Left out: {count:,} rows that {_LEFT_OUT.get(reason, reason)}."
 
 
-def _broken_rows(audit: AuditRecord) -> Iterator[TextTable]:
-    if not (rows := audit.broken_rows):
+def _tables(audit: AuditRecord) -> Iterator[TextTable]:
+    if len(audit.classes) > 1:
+        lines = [
+            (
+                each.name,
+                *(f"{count:,}" for count in (each.changed, each.fixed, each.broken)),
+                _about(each.estimate),
+                f"{percent_down(each.lower)} to {percent_up(each.upper)}",
+                each.verdict + " (required)" * each.required,
+            )
+            for each in sorted(audit.classes, key=lambda a: (a.fixed >= a.broken, -a.changed))
+        ]
+        header = ("Changed to", "rows", "fixed", "broken", "gain", "its bounds", "on its own")
+        yield TextTable(header, lines)
+    yield from _rows("Rows that broke", audit.broken_rows, audit.observed.broken)
+    yield from _rows("Some that were fixed", audit.fixed_rows, 0)
+    if audit.recall:
+        yield from _rows("Rows that it missed", audit.recall.missed_rows, audit.recall.missed)
+
+
+def _rows(title: str, rows: Sequence[WrongRow], total: int) -> Iterator[TextTable]:
+    if not rows:
         return
     names = list(rows[0].cells)
-    known = ["current"] * (rows[0].current is not None)
+    known = ["current"] * any(row.current for row in rows)
+    told = ["label"] * any(row.label != row.proposed for row in rows)
     lines = [
         (
             f"row {row.row}" + f" ×{row.copies}" * (row.copies > 1),
             *(row.cells.get(name, "") for name in names),
             *(row.current or "" for _ in known),
             row.proposed,
-            row.label or "not given",
+            *(row.label or "not given" for _ in told),
         )
         for row in rows
     ]
-    hidden = audit.observed.broken - sum(row.copies for row in rows)
+    hidden = total - sum(row.copies for row in rows)
     notes = (f"And {hidden:,} more, which are on the sheets.",) if hidden > 0 else ()
-    yield TextTable(("Rows that broke", *names, *known, "proposed", "label"), lines, notes)
+    yield TextTable((title, *names, *known, "proposed", *told), lines, notes)

@@ -14,7 +14,7 @@ from certify.base.errors import InputError
 from certify.base.labels import Labels, select_labels
 from certify.files.classes import plain_form
 from certify.files.copies import repeats_among, sketches
-from certify.files.log import TEACH, Log, Mark
+from certify.files.log import RECALL, TEACH, Log, Mark
 from certify.files.log_order import Order, count_copies, prefix_fields
 from certify.files.rows import Rows
 from certify.files.sheet import BY_SCORE, UNNAMED
@@ -63,13 +63,24 @@ def _start(log: Log, size: int) -> Integers:
 
 
 def read_lesson(
-    log: Log, sheets: Any, keys: dict[str, Any], legacy: Rows, *, sampled: bool
+    log: Log,
+    sheets: Any,
+    keys: dict[str, Any],
+    legacy: Rows,
+    *,
+    sampled: bool,
+    patched: Sequence[str],
 ) -> Lesson:
-    """`keys` are the model's so far. A `sampled` log has to give the prevalence."""
+    """`keys` are the model's so far. A `sampled` log has to give the prevalence.
+
+    `patched` are the classes of the earlier patches.
+    """
     assert log.rows is not None
     names = [keys["target"]] if "target" in keys else keys.get("support_labels", ())
     outputs, raw = tuple(sorted(set(map(str, names)))), list(raw_lines(sheets))
-    lines = read_answers(sheets, log, legacy.labels.names if legacy.labels else (), outputs)
+    lines = read_answers(
+        sheets, log, legacy.labels.names if legacy.labels else (), outputs, patched
+    )
     answers = _classes(lines, outputs or (UNNAMED,), keys.get("when_predicted"))
     if sheets and not answers:
         raise InputError(_nothing_taught(lines, outputs))
@@ -147,7 +158,7 @@ def _starts(
                 )
             sample = sample[:0] if np.array_equal(part, sample) else sample
             yield drawn.order, part, shown
-        elif change == BY_SCORE:  # picking those looked at every row
+        elif change == BY_SCORE or mark.kind == RECALL:  # picking those looked at every row
             yield drawn.order, np.arange(drawn.count), shown
         else:
             yield drawn.sheet_order().salted(mark.salt) if mark.salt else drawn.tied, shown, shown

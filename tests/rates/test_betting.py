@@ -1,9 +1,10 @@
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, permutations
+from math import isqrt
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from certify.rates import betting
@@ -95,7 +96,6 @@ def test_a_total_is_the_least_that_stands(outcomes, left, eta):
     assert bound == sum(outcomes) + left or stands(
         outcomes, size, bound, eta * (1 - Fraction(1, 10**8))
     )
-    assert betting.total_upper([-x for x in outcomes], size, eta) == -bound
 
 
 def test_the_exact_chance_that_a_total_is_ever_wrong():
@@ -110,4 +110,72 @@ def test_the_exact_chance_that_a_total_is_ever_wrong():
 def test_a_long_total_neither_overflows_nor_underflows():
     outcomes = [1] * 9_000 + [-1] * 1_000
     assert 0.7 < betting.total_lower(outcomes, 10**9, ETA) / 10**9 < 0.8
-    assert 0.8 < betting.total_upper(outcomes, 10**9, ETA) / 10**9 < 0.9
+    assert -0.9 < betting.total_lower([-x for x in outcomes], 10**9, ETA) / 10**9 < -0.8
+
+
+def guessed_wealth(pairs, size, guessed, total):
+    """The bet on x − a·(h − the mean h of those left), against the mean x of those left."""
+    wealth = 0
+    for a in (0, Fraction(3, 4), 1):
+        for c in (Fraction(k, 40) for k in range(1, 40, 2)):
+            own, rest, said = Fraction(1, 60), Fraction(total), Fraction(guessed)
+            for drawn, (x, h) in enumerate(pairs):
+                mean, usual = rest / (size - drawn), said / (size - drawn)
+                y, least = x - a * (h - usual), -1 - a * (1 - usual)
+                own *= 1 - c + (c * (y - least) / (mean - least) if y > least else 0)
+                rest, said = rest - x, said - h
+            wealth += own
+    return wealth
+
+
+pairs = st.lists(st.sampled_from([(1, 1), (1, 1), (-1, -1), (0, 1), (-1, 1), (1, 0)]), max_size=14)
+
+
+@settings(max_examples=25)
+@given(pairs, st.integers(1, 300), st.floats(-1, 1), etas)
+def test_a_total_with_guesses_is_the_least_that_stands(pairs, left, share, eta):
+    outcomes, drawn = [x for x, _ in pairs], [h for _, h in pairs]
+    size, guessed = len(pairs) + left, sum(drawn) + round(share * left)
+    bound = betting.total_lower(outcomes, size, eta, betting.Guesses(drawn, guessed))
+    assert sum(outcomes) - left <= bound <= sum(outcomes) + left
+    if bound > sum(outcomes) - left:
+        assert guessed_wealth(pairs, size, guessed, bound - 1) * eta >= 1
+    if bound < sum(outcomes) + left:
+        assert guessed_wealth(pairs, size, guessed, bound) * eta < 1 + 1e-8
+
+
+@settings(max_examples=8)
+@given(pairs, st.integers(10, 30), st.floats(-1, 1), st.integers(1, 10**4))
+def test_no_total_stands_at_the_bound_on_the_source(pairs, left, share, draws):
+    outcomes, drawn = [x for x, _ in pairs[:6]], [h for _, h in pairs[:6]]
+    size, guessed = len(drawn) + left, sum(drawn) + round(share * left)
+    guesses, kept = betting.Guesses(drawn, guessed), isqrt(draws) / (isqrt(draws) + 15)
+    bound = betting.source_mean_lower(outcomes, size, guesses, ETA, draws)
+    for total in range(sum(outcomes) - left, sum(outcomes) + left + 1) if bound > -1 else ():
+        luck = np.log(kept) + (1 - kept**2) * draws * max(0, total / size - bound) ** 2 / 2
+        bets = 0.01 + 0.99 * guessed_wealth(pairs[:6], size, guessed, total)
+        assert luck + np.log(bets * float(ETA)) >= -1e-9
+
+
+@pytest.mark.parametrize("right", [1, 0.8, 0.5, 0])
+def test_the_chance_that_the_source_is_ever_overrated(right):
+    """So few rows that their own mean is often far above the source's, which is 0."""
+    rng, eta, size, wrong, in_set = np.random.default_rng(0), Fraction(1, 5), 16, 0, 0
+    for _ in range(50):
+        outcomes = rng.choice([-1, 1], size)
+        said = np.where(rng.random(size) < right, outcomes, -outcomes)
+        looks = [(outcomes[:n], betting.Guesses(said[:n], int(said.sum()))) for n in (8, size)]
+        wrong += any(betting.source_mean_lower(a, size, b, eta, size) > 0 for a, b in looks)
+        in_set += any(betting.total_lower(a, size, eta, b) > 0 for a, b in looks)
+    assert wrong <= 50 * eta < in_set
+
+
+@pytest.mark.parametrize("guesses", [[1] * 4 + [-1] * 4, [1] * 6 + [-1] * 2, [-1] * 4 + [1] * 4])
+def test_the_exact_chance_that_a_total_with_guesses_is_ever_wrong(guesses):
+    """Every order of four fixed and four broken rows."""
+    eta, wrong = Fraction(1, 2), []
+    for order in set(permutations(zip([1] * 4 + [-1] * 4, guesses, strict=True))):
+        outcomes, said = zip(*order, strict=True)
+        looks = ((outcomes[:n], betting.Guesses(said[:n], sum(said))) for n in range(1, 8))
+        wrong.append(any(betting.total_lower(a, 8, eta, b) > 0 for a, b in looks))
+    assert np.mean(wrong) <= eta

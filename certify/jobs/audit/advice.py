@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from certify.jobs.audit.answers import Answers, class_steps
-from certify.jobs.audit.changes import class_names
-from certify.jobs.audit.queue import COUNTED_ROWS, ChangedRow, Queue, within
-from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, LabelsNeeded
+from certify.jobs.audit.lineup import COUNTED_ROWS, within
+from certify.jobs.audit.queue import ChangedRow, Queue
+from certify.record.audit import BARE_NO, UNSETTLED, AuditJudgement, AuditRecall, LabelsNeeded
 
 _FEWEST_WRONG = 5  # fewer are no reason to give up on a change
-_FEW_GROUPS = 12
+_FEW_GROUPS, _FEWEST_ROWS = 12, 7
 _LONGER_LOG = "Audit a longer log, with a new sheet; that is a second try, with its own error rate."
 
 
@@ -24,13 +24,13 @@ def next_steps(
     if judged.verdict != "certified":
         yield from class_steps(answers)
     else:
-        how = " with `certify export`" * bool(answers.queue.models)
+        how = " with `certify export`" * bool(answers.queue.change.models)
         yield f"Ship it{how}, and audit a new log as traffic drifts."
     wrong = judged.observed.broken + judged.observed.neither
     failing = judged.verdict == "undecided" and wrong >= max(judged.observed.fixed, _FEWEST_WRONG)
     if failing:
         yield "No more than half of the answered rows are fixed, so the change may not help."
-    if answers.queue.models and (failing or judged.verdict == "refuted"):
+    if answers.queue.change.added and (failing or judged.verdict == "refuted"):
         yield "`certify fit --log FILE --answers SHEET` teaches a new patch from these answers."
 
 
@@ -51,7 +51,16 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
         needed = outlook.labels_needed or COUNTED_ROWS
         if len(later) < needed and judged.observed.changed <= COUNTED_ROWS:
             yield f"The log has only {len(later):,} more to label, so you may need a longer one."
-        yield "Get the next rows with `certify sample --answers SHEET`, or add `--ask`."
+        if blank := [each for each in later if each.topic in answers.by_topic]:
+            yield f"Go on with the sheets that you have, from the top ({_rows(blank)})."
+        else:
+            yield "Get the next rows with `certify sample --answers SHEET`, or add `--ask`."
+    for each in judged.classes:
+        if each.required and each.verdict == "undecided" and each.changed < _FEWEST_ROWS:
+            yield (
+                f"Only {each.changed} rows of this log are changed to {each.name!r}, which is too "
+                "few to show its gain."
+            )
     groups, typical = answers.queue.traffic.groups, judged.typical_group
     if groups and typical and typical.verdict == "undecided" and groups.touched < _FEW_GROUPS:
         yield (
@@ -86,10 +95,16 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
             "the model, as its examples or legacy rows, so their labels cannot show a gain. Give a "
             "log that `fit` did not have as --legacy."
         )
-    answered = set(log.predictions.names if log.predictions else ()).union(
-        *class_names(queue.models)
-    )
-    for model, names in zip(queue.models, class_names(queue.models), strict=True):
+    change, answered = queue.change, {*queue.found.current.names}
+    for model in change.added:
+        earlier = model.provenance.record.after if model.provenance else ()
+        if any(each.digest in earlier for each in change.dropped):
+            yield (
+                f"{model.name or 'The patch'} was fitted --after a patch of the --baseline, which "
+                "this change removes. To keep that patch, give it as MODEL too."
+            )
+    differing = [*change.added, *change.dropped]
+    for model, names in zip(differing, change.names(differing), strict=True):
         if (wanted := model.when_predicted) is not None and wanted not in answered:
             yield (
                 f"The patch fires only where the classifier predicts {wanted!r}, and the log's "
@@ -103,8 +118,18 @@ def queue_warnings(queue: Queue) -> Iterator[str]:
             )
 
 
-def answer_warnings(answers: Answers, judged: AuditJudgement) -> Iterator[str]:
+def answer_warnings(
+    answers: Answers, judged: AuditJudgement, recall: AuditRecall | None
+) -> Iterator[str]:
     outcomes = answers.outcomes()
+    counted = {id(answers.of(question)) for question, _ in answers.counted()}
+    if waiting := sum(id(line) not in counted for line in answers.given):
+        yield (
+            f"{waiting:,} answers come after a stretch of rows that have none. They will count "
+            "once those are answered, since rows count only in their order."
+        )
+    if answers.recall and recall is None:
+        yield "Recall needs answers both on its own sheet and on one of a plain `certify sample`."
     if "repeats" in judged.doubts:
         different = len(outcomes) - len(within(answers.queue.traffic.repeats, len(outcomes)))
         yield (

@@ -1,18 +1,28 @@
 """From the answers that were given to an outcome for each counted row."""
 
+import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 
 from certify.base.errors import InputError
 from certify.files.classes import NEITHER, Classes, plain_form
-from certify.files.log import TEACH, Mark
+from certify.files.log import RECALL, TEACH, Mark
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
+from certify.gate.audit import Part, audit_verdict, gain_alone
 from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record import audit as letters
+from certify.record.audit import AuditSettings
 
 _FEW = 4  # so many strange labels may be chance
+# A letter for each changed row: it has an answer, was passed over, is blank on a sheet, is on no
+# sheet, or is no question of its own.
+_ANSWERED, _PASSED, _BLANK, _UNASKED, _FREE = "apbu."
+_LONG_GAP = re.compile(r"(?:[bu]\.*){5,}")
+_SKIP_COSTS = 3  # about so many answers make up for one
 
 
 @dataclass
@@ -23,7 +33,10 @@ class Answers:
     by_topic: dict[Hashable, Line] = field(default_factory=dict)
     by_row: dict[int, Line] = field(default_factory=dict)
     unused: int = 0  # answers for rows that are not in the queue
-    _outcomes: str = ""  # those worked out so far, since --ask wants them again after each key
+    recall: list[Line] = field(default_factory=list)  # the lines of `sample --recall`, as typed
+    # What was worked out so far, since --ask wants it again after each key.
+    _states: str = ""
+    _letters: str = ""
 
     def of(self, question: ChangedRow) -> Line | None:
         line = self.by_row.get(question.entry.row) or self.by_topic.get(question.topic)
@@ -36,36 +49,90 @@ class Answers:
     def update(self, later: "Answers") -> None:
         self.by_topic |= later.by_topic
         for topic in later.by_topic:
-            self._outcomes = self._outcomes[: self.queue.asked[topic]]
-
-    def counted(self) -> list[ChangedRow]:
-        """The changed rows before the first question that comes after the last answer."""
-        questions = self.queue.questions
-        asked = range(len(questions)) if self.by_row else self.queue.asked.values()
-        end = len(questions)
-        for at in reversed(asked):
-            if self.of(questions[at]):
-                return questions[:end]
-            if not questions[at].unsettled:
-                end = at
-        return []
+            known = self.queue.asked[topic]
+            self._states, self._letters = self._states[:known], self._letters[:known]
 
     def outcomes(self) -> str:
-        counted = self.counted()
-        self._outcomes = self._outcomes[: len(counted)] + "".join(
-            letter.upper() if question.seen else letter
-            for question in counted[len(self._outcomes) :]
-            for letter in _outcome(question, self.of(question), self.queue.classes)
-        )
-        return self._outcomes
+        """Those of the start of the queue that is counted."""
+        end = self._counted(self._read())
+        return self._letters[:end]
+
+    def parts(self) -> list[Part]:
+        """Each class counts its rows in that start. One that is required may have gone further."""
+        end, parts = len(self.outcomes()), []
+        for part, positions in self.queue.parts:
+            count = bisect_left(positions, end)
+            if part.required:
+                count = max(count, self._counted("".join(self._states[at] for at in positions)))
+            parts.append(
+                part._replace(outcomes="".join(self._letters[a] for a in positions[:count]))
+            )
+        return parts
+
+    def counted(self) -> list[tuple[ChangedRow, str]]:
+        """Each row that counts for some claim, with its outcome."""
+        starts = zip(self.queue.parts, self.parts(), strict=True)
+        counted = sorted(chain(*(at[: len(part.outcomes)] for (_, at), part in starts)))
+        return [(self.queue.questions[at], self._letters[at]) for at in counted]
 
     def unanswered(self) -> tuple[list[ChangedRow], list[ChangedRow]]:
-        """The questions that were skipped, and those that have not come up yet."""
-        questions, asked, seen = self.queue.questions, self.queue.asked, self.outcomes().lower()
-        return (
-            [questions[a] for a in asked.values() if seen[a : a + 1] == letters.SKIPPED],
-            [questions[a] for a in asked.values() if a >= len(seen)],
-        )
+        """The questions that were skipped, and those that lie beyond the counted start."""
+        end, questions = len(self.outcomes()), self.queue.questions
+        waiting = [at for at, state in enumerate(self._states) if state not in _ANSWERED + _FREE]
+        skipped = bisect_left(waiting, end)
+        return [questions[a] for a in waiting[:skipped]], [questions[a] for a in waiting[skipped:]]
+
+    def upcoming(self, settings: AuditSettings, *, new: bool = False) -> list[ChangedRow]:
+        """The questions in the order in which to ask them. The `new` ones are on no sheet yet.
+
+        The audit as a whole, and each class that has yet to show its gain, take turns.
+        """
+        waiting = [a for a in chain(*self.unanswered()) if not (new and a.topic in self.by_topic)]
+        if not self.queue.each_class:
+            return waiting
+        traffic, lanes = self.queue.traffic._replace(doubts=()), list[list[ChangedRow]]()
+        if audit_verdict(traffic, self.outcomes(), settings) == "undecided":
+            lanes.append(waiting)
+        for name, required, own, outcomes in self.parts():
+            if required and audit_verdict(own, outcomes, gain_alone(settings)) == "undecided":
+                lanes.append([each for each in waiting if each.proposed == name])
+        turns = filter(None, chain(*zip_longest(*lanes), waiting))
+        return list({each.entry.row: each for each in turns}.values())
+
+    def _read(self) -> str:
+        queue, known = self.queue, len(self._states)
+        states, outcomes = [], []
+        for at, question in enumerate(queue.questions[known:], known):
+            line = self.by_row.get(question.entry.row) or self.by_topic.get(question.topic)
+            if question.unsettled or not (self.by_row or queue.asked[question.topic] == at):
+                states.append(_FREE)
+            elif line is None:
+                states.append(_BLANK if self.by_row else _UNASKED)
+            else:
+                states.append(_ANSWERED if line.answered else _PASSED if line.passed else _BLANK)
+            letter = _outcome(question, line and self.of(question), queue.classes)
+            outcomes.append(letter.upper() if question.seen else letter)
+        self._states += "".join(states)
+        self._letters += "".join(outcomes)
+        return self._states
+
+    def _counted(self, states: str) -> int:
+        """How many rows of an order count. The bounds hold for every start, so any rule is sound.
+
+        They end before the first question that follows the last answer; or before a long gap, such
+        as another labeller leaves, unless the answers after it make up for it.
+        """
+        if self.queue.each_class:  # another class's turn may have left rows out
+            states = states.partition(_UNASKED)[0]
+        if not (last := states.rfind(_ANSWERED) + 1):
+            return 0
+        end = len(states) - len(states[last:].lstrip(_FREE))
+
+        def worth(end: int) -> int:
+            answered, free = (states.count(each, 0, end) for each in (_ANSWERED, _FREE))
+            return answered - _SKIP_COSTS * (end - answered - free)
+
+        return max([end, *(gap.start() for gap in _LONG_GAP.finditer(states, 0, end))], key=worth)
 
 
 def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
@@ -81,12 +148,10 @@ def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
     require_this_log(lines, queue.log, {row: each.entry.tie for row, each in questions.items()})
     for line in lines:
         question = questions.get(line.row)
-        if line.change != queue.mark:
-            raise InputError(
-                f"The sheet is for another model or change: {line.place} was not drawn for this "
-                "one. Give the MODEL or the columns that `certify sample` was given. Each change "
-                "needs a sheet of its own, or the choice among them would spoil the error rate."
-            )
+        _require_mark(line, queue.mark)
+        if Mark.read(line.change).kind == RECALL:
+            answers.recall.append(line)
+            continue
         if question is None:  # it was drawn without a column that is used now
             answers.unused += line.answered or bool(line.label)
             continue
@@ -101,6 +166,26 @@ def from_sheets(queue: Queue, lines: Iterable[Line]) -> Answers:
             earlier = answers.by_topic.get(question.topic)
             answers.by_topic[question.topic] = merge(earlier, line) if earlier else line
     return answers
+
+
+def _require_mark(line: Line, mark: Mark) -> None:
+    drawn = Mark.read(line.change)
+    if drawn[:2] != mark[:2]:
+        raise InputError(
+            f"The sheet is for another model or change: {line.place} was not drawn for this one. "
+            "Give the MODEL, --baseline and columns that `certify sample` was given. Each change "
+            "needs a sheet of its own, or the choice among them would spoil the error rate."
+        )
+    if drawn.kind in (RECALL, mark.kind):
+        return
+    cause = (
+        f"The judge's answers have changed since {line.place} was drawn. Put them back, or draw a "
+        "new sheet without the judge. A judge that was mended after these labels needs another log"
+    )
+    if not (drawn.kind and mark.kind):
+        had, remedy = ("with", "Give that") if drawn.kind else ("without", "Leave out")
+        cause = f"The sheet of {line.place} was drawn {had} a judge. {remedy} --judge-column"
+    raise InputError(f"{cause}: the bound holds only if the judge was settled before any label.")
 
 
 def from_label_column(queue: Queue) -> Answers:

@@ -101,20 +101,20 @@ def ask_until_decided(queue: Queue, sheets: Sequence[Any], settings: AuditSettin
         else:  # someone else has written, or an answer was taken back
             answers = from_sheets(queue, [*others, *grid_lines(sheet.grid)])
         read, count = sheet.readings, len(done)
-        judged = judge_audit(queue.traffic, answers.outcomes(), settings)
+        required = [part for part in answers.parts() if part.required] if queue.each_class else []
+        judged = judge_audit(queue.traffic, answers.outcomes(), settings, required)
         is_open = judged.verdict == "undecided" and not judged.held_back
-        line = _next(answers, done) if is_open else None
+        line = _next(answers, settings, done) if is_open else None
         return Prompt(line, _status(judged, len(answers.given))) if line else None
 
     ask(sheet, upcoming)
     return from_sheets(queue, raw_lines(sheets if is_started(sheet.path) else sheets[:-1]))
 
 
-def _next(answers: Answers, done: set[str]) -> SheetLine | None:
+def _next(answers: Answers, settings: AuditSettings, done: set[str]) -> SheetLine | None:
     """Gaps come first, since each counts against the bounds; those marked "skip" come last."""
-    skipped, later = answers.unanswered()
-    lines = answers.by_topic
-    waiting = sorted((*skipped, *later), key=lambda a: a.topic in lines and lines[a.topic].passed)
+    lines, waiting = answers.by_topic, answers.upcoming(settings)
+    waiting.sort(key=lambda a: a.topic in lines and lines[a.topic].passed)
     return next((a for a in map(answers.queue.line, waiting) if a["tie"] not in done), None)
 
 

@@ -1,7 +1,7 @@
 """`sample` and `audit`: their arguments, read and validated."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,21 @@ from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.columns import Columns
-from certify.files.log import open_log
+from certify.files.log import RECALL, Mark, open_log
 from certify.files.sheet import Sheet, is_started, require_unanswered
 from certify.files.sheet_answers import Line, as_sheets, raw_lines
 from certify.jobs.audit.advice import queue_warnings
-from certify.jobs.audit.answers import from_label_column, from_sheets
+from certify.jobs.audit.answers import Answers, from_label_column, from_sheets
 from certify.jobs.audit.assemble import certify_answers
-from certify.jobs.audit.queue import COUNTED_ROWS, Queue, open_queue
+from certify.jobs.audit.changes import Change
+from certify.jobs.audit.lineup import COUNTED_ROWS
+from certify.jobs.audit.queue import Queue, Tie, open_queue
+from certify.jobs.audit.recall import RECALL_ROWS, recall_sheet
 from certify.jobs.settings import require_count, resolve_audit
 from certify.jobs.teach import ROUND_ROWS, Questions
 from certify.models.model import Model, ModelSource, columns_for
 from certify.models.stack import load_stack
+from certify.record.audit import AuditSettings
 from certify.report.certificate import Audit
 
 Models = ModelSource | Sequence[ModelSource] | None
@@ -33,8 +37,12 @@ def sample(
     log: Any,
     prediction_column: str | None = None,
     candidate_column: str | None = None,
+    baseline: Models = None,
+    judge_column: str | None = None,
     answers: Any = None,
     rows: int | None = None,
+    each_class: bool = False,
+    recall: bool = False,
     teach: bool = False,
     show: Names = (),
     text_column: Names = (),
@@ -46,45 +54,56 @@ def sample(
 ) -> Sheet:
     """The next rows of `log` to label: those that the change alters, in an order of its own.
 
-    The change is `model` (a list is a stack), or else the step from one of the log's columns of
-    predictions to another. `answers` are the sheets so far. With `teach`, the rows are those that
-    would teach the last patch most, and never vouch. Each argument is the flag of the same name;
-    see docs/guides/audit.md.
+    The change leads from the log's predictions, under the patches of `baseline`, to its candidate
+    column or else its predictions, under `model`. A list is a stack. `answers` are the sheets so
+    far, whose rows do not come again. With `teach`, the rows are those that would teach the last
+    patch most, and with `recall` those that it may have missed; neither kind ever vouches. Each
+    argument is the flag of the same name; see docs/guides/audit.md.
 
     >>> log = {"text": ["hi", "refund me"], "old": ["greet", "greet"], "new": ["greet", "refund"]}
     >>> sheet = sample(log=log, prediction_column="old", candidate_column="new")
     >>> [(line["row"], line["text"], line["proposed"]) for line in sheet]
     [(1, 'refund me', 'refund')]
     """
-    rows = (ROUND_ROWS if teach else 30) if rows is None else require_count("rows", rows, 1)
+    if teach and recall:
+        raise InputError("--teach and --recall ask about different rows. Draw a sheet for each.")
+    usual = ROUND_ROWS if teach else RECALL_ROWS if recall else 30
+    rows = usual if rows is None else require_count("rows", rows, 1)
     limits.require_at_most("rows", rows, COUNTED_ROWS, "A few dozen usually decide an audit.")
     if output is not None:
         if Path(output).suffix.lower() not in ("", ".csv", ".txt"):
             raise InputError(f"A sheet is a CSV file, but {output} is named otherwise. Use .csv.")
         require_unanswered(output)
-    columns = (columns or Columns()).given(encoder=encoder)
-    models, lines = load_models(model), list(raw_lines(answers))
-    names = prediction_column, candidate_column, text_column, show
+    columns = _columns(columns, prediction_column, independent_rows).given(encoder=encoder)
+    change = Change(load_models(model), load_models(baseline), candidate_column)
+    workers = workers or Workers()
+    named: dict[str, Any] = {
+        "judge": judge_column,
+        "texts": _listed(text_column),
+        "show": _listed(show),
+    }
     if teach:
-        if not models or candidate_column is not None:
+        if not change.models or candidate_column is not None:
             raise InputError("Only a patch can be taught. Give MODEL, and no --candidate-column.")
         columns, width = (
-            _columns(columns, prediction_column, independent_rows),
-            models[0].corrector.width,
+            columns_for(change.models, columns, workers),
+            change.models[0].corrector.width,
         )
-        columns = columns_for(models, columns, workers)
-        opened = open_log(log, columns, width=width, texts=_listed(text_column), show=_listed(show))
-        sheet = Questions(models, opened).sheet(rows, answers)
+        sheet = Questions(change.models, open_log(log, columns, width=width, **named)).sheet(
+            rows, answers
+        )
     else:
-        queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
-        skipped, later = from_sheets(queue, lines).unanswered()
-        chosen = (later or skipped)[:rows]
-        sheet = Sheet(
-            queue.header,
-            [queue.line(question) for question in chosen],
-            _notes(queue, len(chosen), len(skipped), len(later)),
-            tuple(queue_warnings(queue)),
+        lines = list(raw_lines(answers))
+        queue = open_queue(
+            change, log, columns, workers, each_class=each_class, tie=_tie(lines), **named
         )
+        given = from_sheets(queue, lines)
+        sheet = (
+            recall_sheet(given, rows)
+            if recall
+            else _next_sheet(given, rows, resolve_audit({}, change.models))
+        )
+        sheet = replace(sheet, warnings=tuple(queue_warnings(queue)))
     if output is not None:
         sheet.save(output)
     return sheet
@@ -96,8 +115,11 @@ def audit(
     log: Any,
     prediction_column: str | None = None,
     candidate_column: str | None = None,
+    baseline: Models = None,
+    judge_column: str | None = None,
     answers: Any = None,
     ask: bool = False,
+    each_class: bool = False,
     min_gain: float | None = None,
     min_precision: float | None = None,
     min_retention: float | None = None,
@@ -124,10 +146,11 @@ def audit(
     >>> audit(**change, answers=sheet).verdict
     'certified'
     """
-    columns = (columns or Columns()).given(encoder=encoder)
-    models, sheets = load_models(model), as_sheets(answers)
+    columns = _columns(columns, prediction_column, independent_rows).given(encoder=encoder)
+    change = Change(load_models(model), load_models(baseline), candidate_column)
+    sheets = as_sheets(answers)
     flags = {"min_gain": min_gain, "min_precision": min_precision, "min_retention": min_retention}
-    settings = resolve_audit(flags | {"confidence": confidence}, models)
+    settings = resolve_audit(flags | {"confidence": confidence}, change.models)
     if ask and not (sheets and isinstance(sheets[-1], str | os.PathLike)):
         raise InputError(
             "--ask saves each answer on a sheet. Name one with --answers sheet.csv; it is made if "
@@ -135,8 +158,13 @@ def audit(
         )
     unmade = ask and not is_started(sheets[-1])
     lines = list(raw_lines(sheets[:-1] if unmade else sheets))
-    names = prediction_column, candidate_column, text_column, show
-    queue = read_queue(models, log, *names, columns, workers, lines, independent_rows)
+    named: dict[str, Any] = {
+        "judge": judge_column,
+        "texts": _listed(text_column),
+        "show": _listed(show),
+    }
+    named |= {"each_class": each_class, "tie": _tie(lines)}
+    queue = open_queue(change, log, columns, workers or Workers(), **named)
     queue = queue.of_one_encoder() if same_encoder else queue
     if ask:
         from certify.jobs.audit.ask import ask_until_decided
@@ -151,25 +179,10 @@ def load_models(model: Models) -> list[Model]:
     return [] if absent else load_stack(model)  # type: ignore[arg-type]
 
 
-def read_queue(
-    models: Sequence[Model],
-    log: Any,
-    prediction: str | None,
-    candidate: str | None,
-    texts: Names,
-    show: Names,
-    columns: Columns | None,
-    workers: Workers | None,
-    lines: Sequence[Line] = (),
-    independent: bool = False,
-) -> Queue:
-    """The queue that the sheets' `lines` were drawn from, or else a new one."""
-    columns, texts, show = _columns(columns, prediction, independent), _listed(texts), _listed(show)
-    tie = (lines[0].row, lines[0].tie, lines[0].change) if lines else None
-    workers = workers or Workers()
-    return open_queue(
-        models, log, columns, workers, candidate=candidate, texts=texts, show=show, tie=tie
-    )
+def _tie(lines: Sequence[Line]) -> Tie | None:
+    """That of a line from which the queue of these sheets can be found again."""
+    line = min(lines, key=lambda line: Mark.read(line.change).kind == RECALL, default=None)
+    return (line.row, line.tie, line.change) if line else None
 
 
 def _columns(columns: Columns | None, prediction: str | None, independent: bool) -> Columns:
@@ -184,19 +197,30 @@ def _listed(names: Names) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _notes(queue: Queue, chosen: int, skipped: int, later: int) -> tuple[str, ...]:
-    rows, changed = queue.traffic.rows, queue.traffic.changed
-    notes = [f"The change alters {changed:,} of {rows:,} rows."]
-    if groups := queue.traffic.groups:
+def _next_sheet(answers: Answers, rows: int, settings: AuditSettings) -> Sheet:
+    """Rows that are on no sheet yet, so that someone else can take them; or else the blank ones."""
+    queue, new = answers.queue, answers.upcoming(settings, new=True)
+    blank = [each for each in answers.upcoming(settings) if each.topic in answers.by_topic]
+    lines, notes = [queue.line(each) for each in (new or blank)[:rows]], [*_notes(queue)]
+    if len(new) <= rows:
+        again = ", so these are the ones that were skipped" if blank and not new else ""
+        notes.append(f"The log has no more changed rows{again}.")
+    if blank and new:
         notes.append(
+            f"{len(blank):,} rows on the earlier sheets have no answer yet, and are not repeated. "
+            "Rows count in their order, so have those answered too."
+        )
+    if lines and not queue.log.columns.shown:
+        notes.append("The log has no text to show: look each row up, or give --show COLUMN.")
+    return Sheet(queue.header, lines, tuple(notes))
+
+
+def _notes(queue: Queue) -> Iterator[str]:
+    yield f"The change alters {queue.traffic.changed:,} of {queue.traffic.rows:,} rows."
+    if groups := queue.traffic.groups:
+        yield (
             f"They come from {groups.touched:,} of the {groups.count:,} groups in "
             f"{queue.log.columns.group!r}."
         )
     if left_out := sum(queue.left_out.values()):
-        notes.append(f"The log's other {left_out:,} rows cannot vouch for it, and are left out.")
-    if chosen == later or not later:
-        again = ", so these are the ones that were skipped" if skipped and not later else ""
-        notes.append(f"The log has no more changed rows{again}.")
-    if chosen and not queue.log.columns.shown:
-        notes.append("The log has no text to show: look each row up, or give --show COLUMN.")
-    return tuple(notes)
+        yield f"The log's other {left_out:,} rows cannot vouch for it, and are left out."

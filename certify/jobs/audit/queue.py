@@ -1,39 +1,49 @@
 """The changed rows of a log, in the order in which they are labelled (docs/proofs/audit.md)."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers, occurs_in, repeats_earlier
-from certify.base.errors import InputError
+from certify.base.arrays import Flags, Integers, occurs_in, repeats_earlier, scrambled
+from certify.base.labels import Labels
 from certify.base.workers import Workers
-from certify.files.classes import Classes
+from certify.files.classes import Classes, answer_column, class_counts, plain_form
 from certify.files.columns import Columns, as_words, names_classes
 from certify.files.copies import originals
 from certify.files.keys import are_many
-from certify.files.log import Entry, Log, Mark, open_log, require_project_groups, short_digest
+from certify.files.log import (
+    JUDGED,
+    Entry,
+    Log,
+    Mark,
+    open_log,
+    require_project_groups,
+    short_digest,
+    shortened,
+)
 from certify.files.log_order import Order, text_keys
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows
-from certify.files.sheet import sheet_header, sheet_line
+from certify.files.sheet import UNNAMED, sheet_header, sheet_line
 from certify.files.table import TurnedTable
-from certify.gate.audit import Traffic
+from certify.gate.audit import Part, Traffic
 from certify.gate.ledger import Role
 from certify.jobs.audit import changes as finding
-from certify.jobs.audit.vocabulary import reconciled
-from certify.models.model import Model, columns_for
-from certify.record.audit import AuditDoubt, AuditGroups
+from certify.jobs.audit.changes import Change
+from certify.jobs.audit.lineup import Lineup, guessed_outcomes
+from certify.jobs.audit.vocabulary import known_classes, reconciled
+from certify.models.model import columns_for
+from certify.record.audit import AuditDoubt, WrongRow
 from certify.training.history import Memory, log_roles
 
-COUNTED_ROWS = 10_000  # an audit reads no further among the changed rows
 Tie = tuple[int, str, str]  # a line's row, its tie to the log, and its mark
+_CELL_SHOWN = 300
 _TIME_NAME = re.compile(r"(.+_)?(time|timestamp|date|datetime|day|ts|at|created|received|sent)")
 # "[voice note]", "<image>" or "***" stands for something that the log does not hold.
 _PLACEHOLDER = re.compile(r"(\[[^]]*]|<[^>]*>|\{[^}]*}|\([^)]*\)|[\W_])*+")
@@ -53,17 +63,26 @@ class ChangedRow(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Queue:
     log: Log
-    models: Sequence[Model]
+    change: Change
     columns: Columns
+    workers: Workers
+    found: finding.Changes
+    unused: Flags  # the rows that played no part in the change
+    truth: Labels | None
     questions: list[ChangedRow]
     traffic: Traffic
+    parts: list[tuple[Part, list[int]]]  # each class, and the positions of its questions
     classes: Classes
-    order: str  # what the shuffle hashed
-    mark: str
+    order: Order  # what the salt shuffles
+    mark: Mark
     digest: str
     left_out: dict[str, int]
     warnings: list[str]  # first that of each doubt, in order
     same_encoder: bool = False
+
+    @property
+    def each_class(self) -> bool:
+        return any(part.required for part, _ in self.parts)
 
     def of_one_encoder(self) -> "Queue":
         """Without the doubts that --same-encoder settles."""
@@ -87,74 +106,130 @@ class Queue:
         return sheet_header([*self.log.columns.ids, *self.log.columns.shown])
 
     def line(self, question: ChangedRow) -> dict[str, Any]:
-        return sheet_line(question.entry, question.current, question.proposed, self.mark)
+        return sheet_line(question.entry, question.current, question.proposed, str(self.mark))
 
 
 def open_queue(
-    models: Sequence[Model],
+    change: Change,
     source: Any,
     columns: Columns,
     workers: Workers,
     *,
-    candidate: str | None,
-    texts: Sequence[str],
-    show: Sequence[str],
+    judge: str | None = None,
+    each_class: bool = False,
+    texts: Sequence[str] = (),
+    show: Sequence[str] = (),
     tie: Tie | None = None,
 ) -> Queue:
     """With the `tie` of a sheet's line, the queue is the one that the sheet was drawn from."""
-    _require_one_change(models, columns.prediction, candidate)
-    width = models[0].corrector.width if models else None
-    columns = columns_for(models, columns, workers) if models else columns
-    log = open_log(source, columns, width=width, candidate=candidate, texts=texts, show=show)
+    patches, named = change.patches, {"candidate": change.candidate, "judge": judge}
+    change.require_whole(columns.classes)
+    width = patches[0].corrector.width if patches else None
+    columns = columns_for(patches, columns, workers) if patches else columns
+    log = open_log(source, columns, width=width, texts=texts, show=show, **named)
+    change.require_predictions(log)
     require_project_groups(log, columns)
-    for model in models:
+    for model in patches:
         assert log.rows is not None
         require_column_order(log.rows.features, "The log", model.feature_names, "the model")
     log, mark = log.as_drawn_at_either_end(*tie) if tie else log, None
-    if tie and not Mark.read(tie[2]).salt:
-        mark = Mark(finding.unsalted_digest(log, models))
-    log, classes = reconciled(log, models, columns.classes)
-    memory = Memory(models)
+    is_plain = not (judge or change.baseline or (patches and change.candidate))
+    if tie and is_plain and not Mark.read(tie[2]).salt:
+        mark = Mark(finding.unsalted_digest(log, patches))
+    log, truth = reconciled(log, patches, columns.classes)
+    memory = Memory(patches)
     with naming_zero_rows(log.rows):
         found = (
-            finding.model_changes(log, memory, workers) if models else finding.column_changes(log)
+            finding.model_changes(log, change, memory, workers)
+            if patches
+            else finding.column_changes(log)
         )
+    classes = _classes(log, change, found, truth, columns.classes)
+    said = answer_column(log.cells, log.columns.judge, verbatim=True) if log.columns.judge else None
     order = log.tied if mark else log.sheet_order(found.prints)
-    mark = mark or Mark(finding.change_digest(found, models, order), log.count)
+    mark = mark or Mark(change.digest(log, order), log.count, _judged_kind(said, log.count))
     roles = log_roles(log, memory, found.seen, found.changed, found.copies, found.prints)
     fresh, seen = roles.ledger.counted, roles.ledger.having(Role.REPEAT)
-    changed = found.changed & fresh
-    doubts = ({} if columns.independent else roles.doubts) | found.doubts
+    doubts = ({} if columns.independent else roles.doubts) | dict(found.doubts)
     if order is log.by_group:
         doubts |= _uneven_groups(order, found.changed)
-    rows, groups = _lined_up(order.salted(mark.salt), log.by_group, fresh, changed)
-    questions, repeats = _questions(log, found, rows, seen)
-    finding.require_predictions_named(
-        log, {a.entry.row: a.proposed for a in questions}, columns.ids
-    )
-    counts = [np.count_nonzero(each) for each in (fresh, changed)]
-    counts += [np.count_nonzero(each[seen]) for each in (fresh, changed)]
-    traffic = Traffic(*map(int, counts))._replace(
-        groups=groups, repeats=() if columns.independent else repeats, doubts=tuple(doubts)
-    )
+    lineup = Lineup(order.salted(mark.salt), log.by_group, fresh, found.changed & fresh)
+    questions, repeats = _questions(log, found, lineup.queued, seen)
+    proposals = {each.entry.row: each.proposed for each in questions}
+    finding.require_predictions_named(log, proposals, columns.ids)
+    guesses = guessed_outcomes(said, found, lineup.rows, classes) if said else None
+    whole = Traffic(int(fresh.sum()), 0, int(fresh[seen].sum()), doubts=tuple(doubts))
+    whole = whole._replace(repeats=() if columns.independent else repeats)
+    parts = []
+    for name, chosen, required in _by_class(change, found, lineup.rows):
+        traffic, positions = lineup.part(whole._replace(doubts=()), chosen, seen, guesses)
+        parts.append((Part(name, required and each_class, traffic), positions))
+    notes = [*roles.warnings, *_renumbered(log), *(log.rows.notes if log.rows else ())]
     return Queue(
         log,
-        models,
+        change,
         columns,
+        workers,
+        found,
+        fresh & ~seen,
+        truth,
         questions,
-        traffic,
+        lineup.part(whole, np.arange(len(lineup.rows)), seen, guesses)[0],
+        parts,
         classes,
-        order.name,
-        str(mark),
+        order,
+        mark,
         short_digest([found.digests, [each.entry.tie for each in questions]], 64),
         roles.left_out,
-        [
-            *doubts.values(),
-            *roles.warnings,
-            *_renumbered(log),
-            *(log.rows.notes if log.rows else ()),
-        ],
+        [*doubts.values(), *notes],
     )
+
+
+def shown_row(
+    entry: Entry, current: str | None, proposed: str, label: str | None, copies: int = 1
+) -> WrongRow:
+    cells = {name: shortened(text, _CELL_SHOWN) for name, text in entry.cells.items()}
+    return WrongRow(
+        row=entry.row, cells=cells, current=current, proposed=proposed, label=label, copies=copies
+    )
+
+
+def added_classes(change: Change, found: finding.Changes) -> set[str]:
+    """Those of the new patches, and any other that the current system never answers."""
+    unheard = class_counts(found.proposed).keys() - class_counts(found.current).keys()
+    return {*chain(*change.names(change.added)), *unheard} - {finding.UNKNOWN}
+
+
+def _by_class(
+    change: Change, found: finding.Changes, rows: Integers
+) -> Iterator[tuple[str, Integers, bool]]:
+    """Each proposed class, its places among `rows`, and whether --each-class is about it."""
+    added, codes = added_classes(change, found), found.proposed.codes[rows]
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(1, len(found.proposed.names)))
+    for name, chosen in zip(found.proposed.names, np.split(order, starts), strict=True):
+        if len(chosen) or name in added:
+            yield name, chosen, name in added or not added
+
+
+def _classes(
+    log: Log, change: Change, found: finding.Changes, truth: Labels | None, declared: Sequence[str]
+) -> Classes:
+    answers = (log.predictions, None) if change.only_adds else (found.current, found.proposed)
+    classes = known_classes([*answers, truth], change.patches, declared)
+    for name in {*chain(*change.names(change.baseline))} - {*declared}:
+        if name.startswith(UNNAMED):  # it may be any class
+            classes.doubted |= {(name, other) for other in found.proposed.names}
+    return classes
+
+
+def _judged_kind(judge: Labels | None, count: int) -> str:
+    """A sheet holds the judge to its answers, which must not be mended once labels are known."""
+    if judge is None:
+        return ""
+    forms = list(map(plain_form, judge.names))
+    places = scrambled(np.arange(count, dtype=np.uint64))
+    return JUDGED + short_digest(finding.digest_cells(places, judge.codes[:count], forms), 8)
 
 
 def _renumbered(log: Log) -> Iterator[str]:
@@ -163,42 +238,6 @@ def _renumbered(log: Log) -> Iterator[str]:
             f"{log.cells.shift:,} rows were put at the top of the log after the sheet was drawn. "
             "Rows keep the numbers that they had then."
         )
-
-
-def _lined_up(
-    order: Order, by_group: Order | None, fresh: Flags, changed: Flags
-) -> tuple[Integers, AuditGroups | None]:
-    """One queue for two random orders: that of the changed rows, and that of their groups."""
-    if by_group is None or by_group.hashed is None:
-        return order.first(COUNTED_ROWS, changed), None
-    names, sizes = np.unique(by_group.hashed[fresh], return_counts=True)
-    if sizes.max() == 1:
-        return order.first(COUNTED_ROWS, changed), None
-    rows = order.first(int(changed.sum()), changed)
-    keys = (order.places(rows) >> np.uint64(11)) / 2**53
-    touched, firsts, counts = np.unique(by_group.places(rows), True, return_counts=True)
-    # The least of c uniform keys, made uniform again. Its row stands for the group.
-    group_keys = -np.expm1(counts * np.log1p(-keys[firsts]))
-    if order.salt:  # an unsalted sheet stays in its own order
-        keys[firsts] = np.minimum(keys[firsts], group_keys * len(touched) / max(1, len(rows)))
-    queue = np.argsort(keys, kind="stable")
-    positions = np.argsort(queue)
-    own = sizes[np.searchsorted(names, touched)]
-    shares = (Fraction(int(counts[own == size].sum()), int(size)) for size in np.unique(own))
-    groups = AuditGroups(
-        count=len(names),
-        touched=len(touched),
-        weight=math.ceil(sum(shares)),
-        by_row=within(positions, COUNTED_ROWS),
-        by_group=within(positions[firsts[np.argsort(group_keys, kind="stable")]], COUNTED_ROWS),
-    )
-    return rows[queue[:COUNTED_ROWS]], groups
-
-
-def within(positions: Sequence[int] | Integers, end: int) -> tuple[int, ...]:
-    """The longest start of an order that lies before `end` in the queue."""
-    start = np.asarray(positions[:end], np.int64)
-    return tuple(start[np.logical_and.accumulate(start < end)].tolist())
 
 
 def _uneven_groups(by_group: Order, changed: Flags) -> dict[AuditDoubt, str]:
@@ -216,16 +255,18 @@ def _questions(
     log: Log, found: finding.Changes, rows: Integers, seen: Flags
 ) -> tuple[list[ChangedRow], tuple[int, ...]]:
     """These changed rows, and the positions of those that may be copies of an earlier one."""
-    ranks = np.sum([np.searchsorted(run, rows) for run in log.order.runs(found.changed)], axis=0)
     entries = log.entries(rows, None if found.prints is None else found.prints[rows])
     alike = [0] * len(rows)
     if found.points is not None and len(rows):  # a row that is encoded twice differs a little
+        ranks = np.searchsorted(np.flatnonzero(found.changed), rows)
         alike = originals(found.points[ranks].astype(np.float64), found.radius).tolist()
-    messages, old = _messages(log, entries, found.prints, alike), log.predictions
+    messages = _messages(log, entries, found.prints, alike)
     questions, first = list[ChangedRow](), dict[Hashable, int]()
-    for entry, rank, (copy, message) in zip(entries, ranks, messages, strict=True):
-        current = None if old is None else old.names[old.codes[entry.row]]
-        proposed, unsettled = found.names[found.proposed[rank]], bool(found.unsettled[rank])
+    for entry, (copy, message) in zip(entries, messages, strict=True):
+        old, proposed = (
+            each.names[each.codes[entry.row]] for each in (found.current, found.proposed)
+        )
+        current, unsettled = old or None, bool(found.unsettled[entry.row])
         first.setdefault((copy, current, proposed), len(questions))
         topic = message, current, proposed
         questions.append(
@@ -241,7 +282,7 @@ def _changed_together(log: Log, changed: Flags, rows: Integers) -> Iterator[int]
     In a column of many values, whatever its name, that is the sign of one file, request or user.
     """
     roles, cells = log.columns, log.cells
-    known = (roles.prediction, roles.candidate, roles.label, roles.group, *roles.texts)
+    known = (roles.prediction, roles.candidate, roles.judge, roles.label, roles.group, *roles.texts)
     for name in cells.names if 0 < 2 * np.count_nonzero(changed) < log.count else ():
         if name in (*known, *log.by_row.columns) or cells.names.count(name) > 1:
             continue
@@ -250,25 +291,6 @@ def _changed_together(log: Log, changed: Flags, rows: Integers) -> Iterator[int]
             again = np.flatnonzero(repeats_earlier(keys[rows]))
             elsewhere = keys[occurs_in(keys, keys[rows[again]]) & ~changed]
             yield from again[~occurs_in(keys[rows[again]], elsewhere)].tolist()
-
-
-def _require_one_change(models: Sequence[Model], old: str | None, new: str | None) -> None:
-    if models and new is not None:
-        raise InputError(
-            "MODEL and --candidate-column are two changes. Give one: a model, or the log's column "
-            "of the new predictions."
-        )
-    if not models and (old is None or new is None):
-        raise InputError(
-            "There is no change to look at. Give MODEL, or the log's two columns of predictions "
-            "as --prediction-column OLD --candidate-column NEW."
-        )
-    for model in models:
-        if model.theta is None:
-            raise InputError(
-                f"{model.name or 'The model'} has no `theta`, so it changes nothing yet. "
-                "Calibrate one with `certify fit`."
-            )
 
 
 def _messages(
@@ -289,7 +311,7 @@ def _messages(
     if not again:
         return found
     rows = np.array([entries[at].row for at in again])
-    apart = (roles.prediction, roles.candidate, roles.label, roles.group, *roles.ids)
+    apart = (roles.prediction, roles.candidate, roles.judge, roles.label, roles.group, *roles.ids)
     names = [name for name in log.cells.names if name not in apart and not _is_time(name)]
     cells, unread = log.cells.take(rows, [*{*names, *roles.texts}]), _has_unread_columns(log)
     for nth in np.flatnonzero(~_answered_otherwise(log, rows, prints)):

@@ -43,11 +43,29 @@ _CATCH_ALL = re.compile(r"others?|unknown|none|misc(ellaneous)?|fallback|oos|out
 _FEWEST_MOVED = 3  # fewer rows show no habit of a column
 
 
-def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tuple[Log, Classes]:
-    """The log with one name for each class, and those classes. "*" declares every answer one."""
+def reconciled(
+    log: Log, models: Sequence[Model], declared: Sequence[str]
+) -> tuple[Log, Labels | None]:
+    """The log with one name for each class, and its true classes."""
+    mended = [model.when_predicted for model in models if model.when_predicted]
+    own = [*mended, *chain(*class_names(models))]
+    *answers, truth = _one_name_each(log, own, legacy_classes(models), declared)
+    for column in filter(None, (log.predictions, log.candidates)):
+        # In service an error patch compares the answer as text, so here it must too.
+        require_one_spelling([*mended, *spellings_among(column.names, mended)], declared)
+    return replace(log, predictions=answers[0], candidates=answers[1]), truth
+
+
+def known_classes(
+    columns: Sequence[Labels | None], models: Sequence[Model], declared: Sequence[str]
+) -> Classes:
+    """`columns` hold the current answers, any new ones beyond the patches', and the true classes.
+
+    "*" declares every answer a class.
+    """
     outputs, taught = [*chain(*class_names(models))], legacy_classes(models)
     mended = [model.when_predicted for model in models if model.when_predicted]
-    old, new, truth = _one_name_each(log, [*mended, *outputs], taught, declared)
+    old, new, truth = columns
     before, after = class_counts(old), class_counts(new)
     names = {*before, *after, *outputs, *taught, *declared} - {"*"}
     real = {*class_counts(truth), *outputs, *mended, *taught, *declared}
@@ -55,9 +73,8 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
         real |= {*names, NO_ANSWER}
     if old is None:
         require_one_spelling([*outputs, *spellings_among(taught, outputs)], declared)
-        return log, Classes(names)
+        return Classes(names)
     if new is None:
-        _require_exact(log, mended, declared)
         lone = before.keys() - real
         _require_unwrapped(names, real, lone, Counter())
         _require_no_common_wrapper(lone, outputs, before)
@@ -75,13 +92,16 @@ def reconciled(log: Log, models: Sequence[Model], declared: Sequence[str]) -> tu
             for a, b in _likeliest_spellings(moves)
             if a in unsure and (not _is_catch_all(a, b) if before[b] else not after[a])
         ]
+        # A patch's class that gives way to a new name may only have been renamed.
+        gone = {a for a in outputs if not after[a] and "*" not in declared} - {*declared}
+        gone -= class_counts(truth).keys()
+        doubted += [(a, b) for a, b in moves if a in gone and not before[b]]
     if NO_ANSWER not in real:  # it may only not have been logged
         doubted += [(NO_ANSWER, name) for name in (*after, *outputs)]
     # A label that is far commoner than that answer may mean "not labelled", as −1 often does.
     common = {a for a, n in class_counts(truth).items() if n > 2 * max(before[a], after[a], 2)}
     unsure |= set() if "*" in declared else common - {*outputs, *declared}
-    classes = Classes(names | ({NO_ANSWER} & real), unsure, doubted)
-    return replace(log, predictions=old, candidates=new), classes
+    return Classes(names | ({NO_ANSWER} & real), unsure, doubted)
 
 
 def _one_name_each(
@@ -117,12 +137,6 @@ def _are_distinct(alike: Sequence[str], columns: Sequence[Counts], declared: Seq
     if len(rivals := [names for names in usual if len(names) > 1]) > 1:
         raise two_spellings(*[*rivals[0].values()][:2])
     return False
-
-
-def _require_exact(log: Log, mended: Sequence[str], declared: Sequence[str]) -> None:
-    """In service an error patch compares the answer as text, so here it must too."""
-    assert log.predictions is not None
-    require_one_spelling([*mended, *spellings_among(log.predictions.names, mended)], declared)
 
 
 def _moves(old: Labels, new: Labels) -> Moves:

@@ -53,13 +53,15 @@ def verify(
     new_groups: Any = None,
     export: str | os.PathLike[str] | None = None,
     log: Any = None,
+    baseline: ModelSource | Sequence[ModelSource] | None = None,
+    judge_column: str | None = None,
     answers: Any = None,
     columns: Columns | None = None,
     workers: Workers | None = None,
 ) -> Verification:
     """Recompute a certificate's bounds and verdict; with `model`, also its digests and counts.
 
-    An audit is recounted from its `log` and `answers`.
+    An audit is recounted from its `log`, `baseline` and `answers`.
     The rows are those that `check` was given, if it was given any. `export` is a file that must
     be the model's own export. See docs/formats.md.
 
@@ -81,7 +83,8 @@ def verify(
         raise InputError("An export is compared with its model. Give MODEL too.")
     document = _document(certificate)
     is_audit = document.get("kind") == "audit"
-    if any(each is not None for each in ((legacy, new) if is_audit else (log, answers))):
+    audited = log, answers, baseline, judge_column
+    if any(each is not None for each in ((legacy, new) if is_audit else audited)):
         raise InputError(
             "An audit is recounted from --log and --answers, and a check from --legacy and --new. "
             f"This certificate is {'an audit' if is_audit else 'a check'}."
@@ -95,7 +98,7 @@ def verify(
             problem = "does not match the other fields, so one of them was edited"
             findings.differences.append(Difference(field="checksum", problem=problem))
         findings.checked.append("The checksum, which shows an edit but is not a signature.")
-        given = (log, answers) if is_audit else rows
+        given = audited if is_audit else rows
         options = columns or Columns(), workers or Workers()
         _KINDS[type(stated)].recount(findings, stated, models, *given, *options)
     if export is not None:

@@ -98,7 +98,8 @@ def test_gaps_count_against_and_the_tail_does_not():
     result = certify.audit(log=log, **COLUMNS, answers=answers)
     assert (result.outcomes, result.verdict) == ("fsffsffff", "undecided")
     assert f"rows {lines[1]['row']}, {lines[4]['row']}" in " ".join(result.next_steps)
-    assert certify.sample(log=log, **COLUMNS, answers=answers).lines[:3] == lines[9:]
+    order = certify.sample(log=log, **COLUMNS).lines
+    assert certify.sample(log=log, **COLUMNS, answers=answers).lines[:2] == [order[4], order[12]]
 
 
 def test_a_repeated_text_is_asked_once_and_counts_as_often_as_it_is_drawn():
@@ -205,7 +206,7 @@ def test_requirements_come_from_the_project_and_the_model(tmp_path, monkeypatch)
     ("model", "options", "message"),
     [
         (None, {"prediction_column": "old"}, "no change to look at"),
-        (patch(), {"candidate_column": "old"}, "two changes"),
+        (patch(), {"candidate_column": "old"}, "without the current answers"),
         ({"support": np.eye(WIDTH), "kernel": "linear"}, {}, "no `theta`"),
         (patch(), {"ask": True}, "--answers sheet.csv"),
         (patch(), {"min_gain": 2}, "min_gain"),
