@@ -287,10 +287,8 @@ def test_recall_is_estimated_with_its_misses_and_has_no_say(run, tmp_path):
     np.savez(model := tmp_path / "model.npz", **timid)
     words, sheets = (model, "--log", path, "--prediction-column", "old"), []
     for flags in ((), ("--recall",)):
-        assert (
-            run("sample", *words, *flags, "-o", sheet := tmp_path / f"{len(flags)}.csv").exit_code
-            == 0
-        )
+        sheet = tmp_path / f"{len(flags)}.csv"
+        assert run("sample", *words, *flags, "-o", sheet).exit_code == 0
         sheets += ["--answers", write(sheet, labelled(read(sheet), truth, "correct"))]
     without, found = (
         json.loads(run("audit", *words, *a, "--format", "json").stdout)
