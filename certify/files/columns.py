@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Quoting = Literal["double", "backslash", "none"]
 HEAD_ROWS = 100
 NAMED = ("label", "prediction", "group")  # the columns that give a value to each row
+CLASS_COLUMNS = ("label", "class", "intent", "category", "y")  # used unasked, where one is there
 LABEL_NAME = re.compile(
     r"y|(.*[ _.-])?(labels?|class(es)?|targets?|category|intents?|pred|predicted|predictions?)"
     r"|y_(true|hat)"

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -14,11 +15,13 @@ from certify.base.errors import InputError, Paths, as_path
 from certify.files import values
 from certify.files.array_tables import ArrayTable, NpzTable
 from certify.files.columns import (
+    CLASS_COLUMNS,
     LABEL_NAME,
     NAMED,
     Choice,
     Column,
     Columns,
+    as_words,
     group_column,
     listed,
     matches,
@@ -292,6 +295,8 @@ def _from_table(
         if what == "group" or of_arrays:
             missed.append(Missed(what, column, str(error)))
     named = {what: name for what, name in choice.named.items() if what in wanted}
+    if shard.encoder and role != "log" and "label" in wanted and columns.label is None:
+        named |= _obvious_label(table, role, {*named.values(), *choice.ids})
     features = tuple(table.columns[at].name for at in choice.features)
     used = {*features, *named.values(), *choice.ids, *choice.messages}
     source = source._replace(
@@ -328,6 +333,16 @@ def _obvious_group(table: Table, columns: Columns, *, used: bool) -> str | None:
         if used:
             raise
         return None
+
+
+def _obvious_label(table: Table, role: str, taken: set[str]) -> dict[str, str]:
+    """Beside messages, one complete column of such a name holds their classes."""
+    usual = ("label",) if role in ("support", "new") else CLASS_COLUMNS
+    with suppress(InputError, ValueError):
+        (name,) = (name for name in table.names if as_words(name) in usual and name not in taken)
+        read_column(table, name, "label", table.count)
+        return {"label": name}
+    return {}
 
 
 def _joined(parts: Sequence[Rows], what: str, role: str) -> Any:

@@ -75,10 +75,11 @@ ORIGIN_ROWS, ORIGIN_CLASSES = "fit_origin", "fit_origin_classes"  # where `origi
 _FIT_EVIDENCE = (ORIGIN_ROWS, ORIGIN_CLASSES, SKETCHES)
 _TAUGHT = ("taught_rows", "taught_weights")
 _ENCODER, _TEXTS = "encoder_record", "support_texts"  # the latter holds digests, and no text
+_ONLY = "encoder_made_all"  # of the rows that `fit` was given
 _OWN = (
     *("format", "support", "support_labels", "origin", "origin_labels", "theta"),
     *("when_predicted", "target", "feature_names", "support_groups", ORIGIN_ROWS, ORIGIN_CLASSES),
-    *(*_TAUGHT, *DECLARED_KEYS, *REQUIREMENTS, *ABOUT, *FIT_KEYS, _ENCODER, _TEXTS),
+    *(*_TAUGHT, *DECLARED_KEYS, *REQUIREMENTS, *ABOUT, *FIT_KEYS, _ENCODER, _TEXTS, _ONLY),
 )
 _EVIDENCE = (
     *("legacy", "legacy_labels", "legacy_predictions", "legacy_groups"),
@@ -234,6 +235,12 @@ class Model:
 
         return Encoder.from_json(record, self.name or "the model")
 
+    def shares_encoder(self, *samples: Rows | None) -> bool:
+        """Whether one encoder is known to have made its own rows and these, so no sign matters."""
+        own = [shard for rows in self._samples.values() for shard in rows.shards]
+        shards = (shard for rows in samples if rows for shard in rows.shards)
+        return _ONLY in self.arrays and all(shard.encoder or shard in own for shard in shards)
+
     @cached_property
     def examples(self) -> dict[bytes, Floats]:
         """The row of each example, by the digest of its text."""
@@ -338,12 +345,13 @@ def columns_for(
 
 def encoder_arrays(examples: Rows, *others: Rows | None) -> dict[str, Any]:
     """What a model keeps of the encoder that made these samples, if that is known."""
-    encoders = (sample.encoder for sample in (examples, *others) if sample)
+    encoders = [shard.encoder for rows in (examples, *others) if rows for shard in rows.shards]
     if (encoder := next(filter(None, encoders), None)) is None:
         return {}
     keys = np.concatenate([shard.text_keys for shard in examples.shards])
     texts = {_TEXTS: keys.view(np.uint8).reshape(-1, 16)} if len(keys) == examples.count else {}
-    return {"encoder": encoder.name, _ENCODER: encoder.to_json(), **texts}
+    only = {_ONLY: True} if all(encoders) else {}
+    return {"encoder": encoder.name, _ENCODER: encoder.to_json(), **texts, **only}
 
 
 def _read(fields: Fields, name: str | None, custom: Any) -> Model:

@@ -230,6 +230,8 @@ def _as_evidence(stored: Part) -> Rows | None:
 
 
 def _doubts(model: Model, split: Split, lesson: Lesson | None) -> list[str]:
+    if model.shares_encoder():  # a log of other rows is left to the audit
+        return []
     legacy = split.stored if len(split.stored) else split.aside
     samples = {"support": model.corrector.support, "legacy": legacy.rows[:_DOUBTED_ROWS]}
     if model.new is not None:

@@ -412,3 +412,22 @@ def test_dask_embeds_as_one_machine_does(monkeypatch):
         workers = certify.Workers(dask=cluster.scheduler_address)
         assert certify.apply(model, "log.csv", workers=workers).equals(alone)
     assert {"Dask" in name for name in threads} == {True}
+
+
+def test_a_known_encoder_leaves_no_doubt_and_plain_numbers_do(monkeypatch):
+    from certify.training import doubts
+
+    monkeypatch.setattr(doubts, "_other_encoders", lambda samples: "They look unlike.")
+    model = certify.fit("examples.txt", "train.csv", new="new.txt", kernel="linear")
+    assert "They look unlike." not in model.notes
+    model.save("m.npz")
+    numbers = rows_of(Path("new.txt").read_text().splitlines())
+    for new, doubted in ((None, False), ("new.txt", False), (numbers, True)):
+        assert ("encoder" in certify.check("m.npz", new=new, episodes=1).doubts) == doubted
+    assert "encoder" in certify.audit(model, log=numbers).doubts
+
+
+def test_an_obvious_column_of_classes_is_used():
+    assert open_rows("train.csv", "legacy").labels.names == ("bill", "loan")
+    for labels in ({"label": ["a", ""]}, {"label": ["a", "b"], "intent": ["c", "d"]}):
+        assert open_rows({"text": ["one", "two"], **labels}, "legacy").labels is None

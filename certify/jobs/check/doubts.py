@@ -200,9 +200,11 @@ def _uneven(case: Case) -> Found:
 
 def _other_encoder(case: Case) -> Found:
     flag = " If one encoder did make them all, give --same-encoder."
-    for model, new in zip(case.models, case.news, strict=True):
+    for model, new, given in zip(case.models, case.news, case.samples.new, strict=True):
         if changed := _renamed(model, case.about, "encoder"):
             yield "encoder", f"{changed} Fit it again on rows of that one.{flag}"
+        if model.shares_encoder(case.samples.legacy, given):
+            continue
         corrector = model.corrector
         rows = {"legacy": case.legacy.sampled, "support": corrector.support, "new": new.rows}
         if len(corrector.origin) >= 3:  # fewer are a mean, and no sample
