@@ -20,7 +20,7 @@ from rich.text import Text
 
 DOCS, WIDTH, NEW = Path(__file__).resolve().parent, 100, "lost_card"
 COMMAND = f"patch --support examples.txt --target {NEW} --legacy train.csv --log log.csv -o {NEW}/"
-QUESTION = re.compile(r"\n\x1b\[2m\d+ of \d+\..*?> [^\n]*\n", re.DOTALL)
+QUESTION = re.compile(r"\x1b\[2m\n\d+ of \d+\..*?> [^\n]*\n", re.DOTALL)
 
 
 def record(folder: str) -> str:
@@ -51,6 +51,9 @@ def abridged(shown: str) -> str:
     """From the fit on, with each run of later questions as one line."""
     shown = shown[shown.index("\x1b[1mFitted") :]
     shown = re.sub(r"\x1b\[2mEach answer is saved.*\n", "", shown)
+    shown = re.sub(
+        r"\x1b\[\?25l.*?\x1b\[1A\x1b\[2K", "", shown, flags=re.DOTALL
+    )  # bars that vanish
     first = QUESTION.search(shown).end()
     rest = re.sub(
         r"(\0+)\n*",
@@ -63,8 +66,8 @@ def abridged(shown: str) -> str:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         screen = f"\x1b[32m$\x1b[0m certify {COMMAND}\n{abridged(record(folder))}"
-    console = Console(file=io.StringIO(), record=True, width=WIDTH + 2)
-    console.print(Text.from_ansi(screen.rstrip()))
+    console = Console(file=io.StringIO(), record=True, width=WIDTH + 10)
+    console.print(Text.from_ansi(screen.rstrip()), end="\n\n")
     picture = console.export_svg(title="certify patch", theme=MONOKAI, unique_id="patch")
     picture = re.sub(r"@font-face \{.*?}", "", picture, flags=re.DOTALL)  # it fetches nothing
     (DOCS / "patch.svg").write_text(picture, encoding="utf-8")

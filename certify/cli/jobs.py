@@ -67,6 +67,7 @@ def discover(format: str, output: tuple[str, ...] = (), **options: Any) -> None:
     "support_labels legacy_labels legacy_groups min_gain min_precision min_retention confidence "
     f"ask same_encoder kernel seed {_OF_A_LOG}",
     support=OPTIONS["support"]._replace(unset="choose them from the log"),
+    target=Option("LABEL", "The new class's name."),
     ask=Option("", "Ask here, or else write each sheet and stop.", bool, unset="in a terminal"),
     output=Option("FOLDER", "Where everything is kept. The same command goes on from there."),
 )

@@ -127,9 +127,8 @@ def discover(
         )
     if group := opened.columns.group:
         traffic = replace(traffic, groups=np.concatenate(list(opened.cells.keys(group))))
-    part, searched = np.arange(traffic.count), traffic
+    part, searched = teaching_part(opened) if set_aside else np.arange(traffic.count), traffic
     if set_aside:
-        part = teaching_part(opened)
         groups = None if traffic.groups is None else traffic.groups[part]
         searched = replace(open_rows(traffic.take(part), "log"), groups=groups)
     finds = find_candidates(searched, known := _labelled(known), require_count("seed", seed))

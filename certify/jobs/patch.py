@@ -24,6 +24,7 @@ from certify.gate.audit import Traffic
 from certify.gate.verdict import TRY_SHARES, confidence_of_try
 from certify.jobs.audit.assemble import outlook
 from certify.jobs.audit.audit import audit, sample
+from certify.jobs.audit.queue import COUNTED_ROWS
 from certify.jobs.discover import discover
 from certify.jobs.export import Export, write_export
 from certify.jobs.patch_dialogue import Ask, Dialogue, Waiting, blank_lines, written_lines
@@ -113,7 +114,7 @@ def patch(
     rows = {"log": for_several_reads(log, "log"), "legacy": for_several_reads(legacy, "legacy")}
     rows |= {"legacy_labels": legacy_labels, "legacy_groups": legacy_groups, "columns": columns}
     rows |= {"show": show, "seed": seed}
-    shared = {"min_retention": min_retention, "confidence": confidence}
+    shared: dict[str, Any] = {"min_retention": min_retention, "confidence": confidence}
     required = shared | {"min_gain": min_gain, "min_precision": min_precision}
     resolve_audit(required, [])  # a bad one is refused before any work
     if not _has_onnx():
@@ -189,7 +190,8 @@ class _Job:
             path = folder.sheet("teach", number)
             if not (path.exists() and folder.sheet("teach", number + 2).exists()):  # see `helps`
                 learned = self.teacher.learn(sheets) if sheets else learned
-                self.talk.report(learned, sheets, part)
+                if len(sheets) < 2 or not folder.sheet("teach", number + 1).exists():
+                    self.talk.report(learned, sheets, part)  # the round before it was learned too
             room = min(ROUND_ROWS, most - len(written_lines(sheets))) * bool(fixed or learned.helps)
             if not path.exists():
                 if room <= 0 or not (sheet := self.teacher.sheet(room)):
@@ -214,30 +216,27 @@ class _Job:
         return min(max(_AUDITED, 3 * fewest // 2), 2 * self.labels // 3)
 
     def _audit(self, model: Model) -> Audit:
-        folder, sheets, kinds = self.folder, list[Path](), self._audits()
-        options = msgspec.structs.asdict(self._settings()) | {"same_encoder": self.same_encoder}
-        earlier = {(a["row"], a["proposed"]): a for a in written_lines(folder.sheets(*kinds[:-1]))}
+        folder, (*failed, kind) = self.folder, self._audits()
+        options = msgspec.structs.asdict(self._settings()) | self.reading
+        earlier = {(a["row"], a["proposed"]): a for a in written_lines(folder.sheets(*failed))}
+        queue = sample(model, rows=COUNTED_ROWS, **self.reading)
         while True:
-            for path in folder.sheets(kinds[-1])[len(sheets) :]:
-                if blank_lines(path):
-                    folder.withdraw()
+            for path in filter(blank_lines, sheets := folder.sheets(kind)):
+                folder.withdraw()
                 self.talk.fill(path)
-                sheets.append(path)
-            certificate = audit(model, answers=sheets, **self.reading, **options)
-            room = min(ROUND_ROWS, self._labels_left())
-            if not certificate.outlook or (sheets and _has_failed(certificate)) or room <= 0:
-                return certificate
-            asked = {line["tie"] for line in written_lines(sheets)}
-            queue = sample(model, rows=len(asked) + room, **self.reading)
-            if not (lines := [line for line in queue if line["tie"] not in asked][:room]):
-                return certificate
+            asked = {line["tie"].lower() for line in written_lines(sheets)}
+            room = max(0, min(ROUND_ROWS, self._labels_left()))
+            lines = [line for line in queue if line["tie"] not in asked][:room]
+            if sheets or not lines:
+                found = audit(model, answers=sheets, same_encoder=self.same_encoder, **options)
+                if not (lines and found.outlook) or _has_failed(found):
+                    return found
+                seen = found.observed
+                self.talk.tell("Audit", f"{seen.fixed} of {seen.counted} fixed. It needs more.")
             for line in lines:  # nobody is asked twice
                 known = earlier.get((str(line["row"]), line["proposed"]), line)
                 line.update(correct=known["correct"], label=known["label"])
-            if sheets:
-                seen = certificate.observed
-                self.talk.tell("Audit", f"{seen.fixed} of {seen.counted} fixed: not yet decided.")
-            Sheet(queue.header, lines).save(folder.sheet(kinds[-1], len(sheets) + 1))
+            Sheet(queue.header, lines).save(folder.sheet(kind, len(sheets) + 1))
 
     def _finish(self, model: Model, certificate: Audit, again: bool) -> Patched:
         folder, export = self.folder, None
@@ -251,6 +250,7 @@ class _Job:
         elif certificate.outlook and certificate.unlabelled:
             more = spent + max(ROUND_ROWS, certificate.outlook.labels_needed or 0)
             steps.append(f"To go on with the audit, run this with --labels {more}.")
+        self.talk.warn(certificate.warnings)
         tries = Tries(number=len(folder.tries), confidence=self.settings.confidence)
         certificate = msgspec.structs.replace(certificate, tries=tries, next_steps=tuple(steps))
         folder.publish(certificate := certificate.sealed())

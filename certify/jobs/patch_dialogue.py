@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,14 @@ from certify.jobs.discover import Discovery
 from certify.jobs.teach import Round
 
 Ask = Callable[[dict[str, str]], Any] | bool | None
-_AGAIN = "Then run the same command again."
+_TO_PICK = "delete a candidate's wrong lines, and write its class's name under `label` on another."
 
 
 class Waiting(Exception):
     """The job cannot go on until a person has filled in `path`."""
 
     def __init__(self, path: Path, step: str) -> None:
-        super().__init__(f"{step} {_AGAIN}")
+        super().__init__(f"{step} Then run the same command again.")
         self.path = path
 
 
@@ -63,11 +64,8 @@ class Dialogue:
         if not sheets:
             return self.tell("Fitted", f"{fires}. The rest are kept for the audit.")
         right = [a.correct or a.label == a.proposed for a in raw_lines(sheets[-1]) if not a.passed]
-        moved = f"; {learned.changed:,} changed" if learned.changed is not None else ""
-        return self.tell(
-            f"Round {len(sheets)}",
-            f"{sum(right)} yes, {len(right) - sum(right)} no. {fires}{moved}.",
-        )
+        said = f"{sum(right)} yes, {len(right) - sum(right)} no"
+        return self.tell(f"Round {len(sheets)}", f"{said}. {fires}; {learned.changed:,} changed.")
 
     def fill(self, path: Path) -> None:
         """Return once each line has an answer or a skip. Each is on the disk as it is given."""
@@ -76,7 +74,7 @@ class Dialogue:
         if callable(self._ask):
             sheet = OpenSheet(path, ())
             for line in (line for line in lines if not any(sheet.answer(line))):
-                sheet.put(line, _as_answer(self._ask(dict(line))), over=Answer())
+                sheet.put(line, _as_answer(self._ask(dict(line)), line), over=Answer())
         elif self._ask and blank_lines(path):
             ask_each(path, lines)
         if blank := blank_lines(path):
@@ -102,49 +100,35 @@ class Dialogue:
             self.tell(f"Candidate {number}", f" {status}: {100 * each.share:.2g}% of the log{near}")
             for message in each.messages[: 3 if each.stands_out or number <= 3 else 1]:
                 self.tell("", "   " + shortened(" ".join(message.split()), 80))
-        size, step = (
-            len(found.candidates),
-            (
-                f"In {path}, delete a candidate's wrong lines, and write its class's name under "
-                "`label` on one of the others."
-            ),
-        )
-        if self._ask is not True:
-            raise Waiting(path, step)
-        say("")
-        number = click.prompt(
-            "Which is a missing class? 0 if none", 1, type=click.IntRange(0, size), err=True
-        )
-        if not number:
-            raise Waiting(path, f"Give examples as --support. Or: {step}")
-        chosen = found.candidates[number - 1]
-        for at, message in enumerate(chosen.messages, 1):
-            say(f"{at:>4}  {printable(shortened(' '.join(message.split()), 90))}")
-        wrong = click.prompt(
-            "Which of these do not belong? Numbers such as 3 7-9, or Enter",
-            "",
-            show_default=False,
-            value_proc=lambda typed: _numbers(typed, len(chosen.lines)),
-            err=True,
-        )
-        name = (
-            target
-            if target is not None
-            else click.prompt("Name the class", value_proc=_name, err=True)
-        )
-        for at, line in enumerate(chosen.lines, 1):
-            line["label"] = "no" if at in wrong else "yes" if target is not None else name
+        if self._ask is not True or not (lines := _chosen(found, target)):
+            raise Waiting(path, f"In {path}, {_TO_PICK}")
         require_unedited(path)
         with replacing(path, sheet=True) as file:
-            file.write(Sheet(tuple(chosen.lines[0]), chosen.lines).content())
-        say("")
+            file.write(Sheet(tuple(lines[0]), lines).content())
+
+
+def _chosen(found: Discovery, target: Any) -> list[dict[str, Any]]:
+    """The lines of the candidate that the user takes, each with its label."""
+    prompt, choices = partial(click.prompt, err=True), click.IntRange(0, len(found.candidates))
+    if not (number := prompt("\nWhich is a missing class? 0 if none", 1, type=choices)):
+        return []
+    chosen = found.candidates[number - 1]
+    for at, message in enumerate(chosen.messages, 1):
+        say(f"{at:>4}  {printable(shortened(' '.join(message.split()), 90))}")
+    question = "Which of these do not belong? Numbers such as 3 7-9, or Enter"
+    read = partial(_numbers, count=len(chosen.lines))
+    wrong = prompt(question, "", show_default=False, value_proc=read)
+    name = prompt("Name the class", value_proc=_name) if target is None else "yes"
+    return [a | {"label": "no" if at in wrong else name} for at, a in enumerate(chosen.lines, 1)]
 
 
 def blank_lines(path: Path) -> int:
     return sum(not (line["correct"] or line["label"]) for line in written_lines([path]))
 
 
-def _as_answer(given: Any) -> Answer:
+def _as_answer(given: Any, line: dict[str, str]) -> Answer:
+    if isinstance(given, str) and not (given.isdigit() or given in line.values()):
+        given = (WORDS | {"skip": None}).get(given.casefold(), given)
     if isinstance(given, bool | np.bool_):
         return Answer("yes" if given else "no")
     return Answer("skip") if given is None else Answer(label=str(given))

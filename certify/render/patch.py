@@ -16,7 +16,8 @@ def screen(result: Patched) -> Iterator[Part]:
     if result.certificate is None:
         yield titled(" WAITING ", " ".join(result.next_steps), "", "reverse yellow")
         return
-    yield from terminal.screen(replace(page_of(result.certificate), next_steps=result.next_steps))
+    parts = terminal.screen(replace(page_of(result.certificate), next_steps=result.next_steps))
+    yield from (part for part in parts if "give --verbose" not in getattr(part, "body", ""))
     yield from ("", titled("Folder", f"{result.folder}: {', '.join([MODEL, *CERTIFICATES])}"))
     if export := result.export:
         yield titled("Export", f"{export.path}. {export.privacy}")

@@ -4,7 +4,9 @@ import json
 from importlib import import_module
 from pathlib import Path
 
-from certify.base.errors import InputError
+from msgspec.structs import replace
+
+from certify.base.errors import InputError, as_typed, error_budget
 from certify.base.text import printable
 from certify.record.audit import AuditRecord
 from certify.record.check import CheckRecord
@@ -23,6 +25,11 @@ def format_of(path: Path) -> str:
 
 
 def page_of(record: CheckRecord | AuditRecord) -> Page:
+    if isinstance(record, AuditRecord) and (tries := record.tries):
+        # A reader needs the error rate of all the tries, and not this one's share of it.
+        scale = error_budget(tries.confidence) / error_budget(record.confidence)
+        rates = {key: min(1.0, float(as_typed(a) * scale)) for key, a in record.error_rates.items()}
+        record = replace(record, confidence=tries.confidence, error_rates=rates)
     return audit_page(record) if isinstance(record, AuditRecord) else check_page(record)
 
 

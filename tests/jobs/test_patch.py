@@ -103,7 +103,8 @@ def test_a_pass_leaves_a_folder_that_verifies_and_a_second_run_asks_nothing():
     assert RESULTS | {"model.npz", "teach-1.csv", "audit-1-1.csv"} <= held()
     assert len({line["row"] for line in asked}) == len(asked) <= 60
     assert (result.certificate.confidence, result.certificate.tries.confidence) == (0.96, 0.95)
-    assert "try 1 of" in Path("out/certificate.html").read_text(encoding="utf-8")
+    page = Path("out/certificate.html").read_text(encoding="utf-8")
+    assert ("try 1 of" in page, "wrong pass is at most 5%" in page) == (True, True)
     given = {"log": LOG, "answers": sorted(Path("out").glob("audit-*")), "export": "out/patch.onnx"}
     assert certify.verify("out/certificate.json", "out/model.npz", **given).verdict == "certified"
     assert patch(lambda line: pytest.fail("asked again")).certificate == result.certificate
@@ -156,6 +157,7 @@ def test_a_failed_audit_is_tried_again_at_its_own_share_and_nobody_is_asked_twic
     assert (waiting.waiting.name[:5], RESULTS & held()) == ("teach", set())
     second = patch(noting(asked), labels=labels).certificate
     assert (second.tries.number, second.confidence) == (2, 0.9925)
+    assert "95% confidence" in str(second)
     assert len({line["row"] for line in asked}) == len(asked) <= labels
     assert second.observed.broken > 0  # the first audit's answers still stand
     assert second.observed.rows == first.certificate.observed.rows
@@ -256,6 +258,23 @@ def test_a_log_that_is_too_short_is_named_before_the_first_question(capsys):
     assert "Warning" not in capsys.readouterr().err
     patch(False, log=LOG[:400])
     assert "give a longer log" in capsys.readouterr().err
+
+
+def test_a_function_may_answer_in_words():
+    words = iter(["Yes", "no", "skip", None, "far", "other", *[False] * 4])
+    with pytest.raises(StopIteration):
+        patch(lambda line: next(words))
+    saved = [line["correct"] + "/" + line["label"] for line in read("out/teach-1.csv")]
+    assert saved[:7] == ["yes/", "no/", "skip/", "skip/", "/far", "/other", "no/"]
+
+
+def test_users_stay_on_one_side_and_the_script_names_their_column():
+    frame = pd.DataFrame({"embedding": list(LOG), "who": np.arange(len(LOG)) // 3})
+    result = patch(noting(asked := []), log=frame, columns=certify.Columns(group="who"))
+    sides = [{int(a["row"]) // 3 for a in asked if is_teaching(a) == side} for side in (0, 1)]
+    assert (result.certificate.typical_group.verdict, sides[0] & sides[1]) == ("certified", set())
+    assert '--log "${1:?' in (script := Path("out/ci.sh").read_text())
+    assert "--group-column who" in script
 
 
 def test_a_second_run_at_once_is_refused():
