@@ -188,13 +188,13 @@ class _Job:
         most = fixed or self.labels - self._kept_for_audit(learned.fires, part)
         for number in count(1):
             path = folder.sheet("teach", number)
-            if not (path.exists() and folder.sheet("teach", number + 2).exists()):  # see `helps`
-                learned = self.teacher.learn(sheets) if sheets else learned
-                if len(sheets) < 2 or not folder.sheet("teach", number + 1).exists():
-                    self.talk.report(learned, sheets, part)  # the round before it was learned too
-            room = min(ROUND_ROWS, most - len(written_lines(sheets))) * bool(fixed or learned.helps)
+            if sheets and not (path.exists() and folder.sheet("teach", number + 2).exists()):
+                learned = self.teacher.learn(sheets)  # `helps` needs only the last three rounds
             if not path.exists():
-                if room <= 0 or not (sheet := self.teacher.sheet(room)):
+                self.talk.report(learned, sheets, part)
+                room = min(ROUND_ROWS, most - len(written_lines(sheets)))
+                is_over = room <= 0 or not (fixed or learned.helps)
+                if is_over or not (sheet := self.teacher.sheet(room)):
                     break
                 sheet.save(path)
             self.talk.fill(path)

@@ -109,7 +109,8 @@ class Dialogue:
 
 def _chosen(found: Discovery, target: Any) -> list[dict[str, Any]]:
     """The lines of the candidate that the user takes, each with its label."""
-    prompt, choices = partial(click.prompt, err=True), click.IntRange(0, len(found.candidates))
+    prompt: Callable[..., Any] = partial(click.prompt, err=True)
+    choices = click.IntRange(0, len(found.candidates))
     if not (number := prompt("\nWhich is a missing class? 0 if none", 1, type=choices)):
         return []
     chosen = found.candidates[number - 1]
