@@ -24,7 +24,7 @@ from certify.gate.audit import Traffic
 from certify.gate.verdict import TRY_SHARES, confidence_of_try
 from certify.jobs.audit.assemble import outlook
 from certify.jobs.audit.audit import audit, sample
-from certify.jobs.audit.queue import COUNTED_ROWS
+from certify.jobs.audit.lineup import COUNTED_ROWS
 from certify.jobs.discover import discover
 from certify.jobs.export import Export, write_export
 from certify.jobs.patch_dialogue import Ask, Dialogue, Waiting, blank_lines, written_lines
