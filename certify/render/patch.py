@@ -16,8 +16,8 @@ def screen(result: Patched) -> Iterator[Part]:
     if result.certificate is None:
         yield titled(" WAITING ", " ".join(result.next_steps), "", "reverse yellow")
         return
-    parts = terminal.screen(replace(page_of(result.certificate), next_steps=result.next_steps))
-    yield from (part for part in parts if "give --verbose" not in getattr(part, "body", ""))
+    page = page_of(result.certificate)  # its tables hold rows that the user has just answered
+    yield from terminal.screen(replace(page, next_steps=result.next_steps, tables=[]))
     yield from ("", titled("Folder", f"{result.folder}: {', '.join([MODEL, *CERTIFICATES])}"))
     if export := result.export:
         yield titled("Export", f"{export.path}. {export.privacy}")
