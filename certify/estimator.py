@@ -38,7 +38,7 @@ class PatchedClassifier(ClassifierMixin, BaseEstimator):
     `classifier` is fitted, has `classes_` and `predict`, and is never refitted or copied. `model`
     is a corrector that exists already (a Model, or a model.npz's path), and then no `fit` is
     needed; if it names no class, `target` does. `random_state` is `certify.fit`'s seed, and the
-    other parameters are that function's. See docs/guides.md.
+    other parameters are that function's. See docs/python.md.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> y = np.repeat([0, 1, 2], [400, 400, 10])

@@ -1,74 +1,113 @@
 """Write the manual's tables of flags and of JSON fields: python docs/reference.py"""
 
-import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from certify.cli import cli
+from certify.jobs.backtest import Backtest
+from certify.jobs.export import Export
 from certify.jobs.options import HEADINGS, PROJECT_KEYS
-from certify.schema import FILES, schema
+from certify.jobs.plan import Plan
+from certify.jobs.simulate import Run
+from certify.jobs.verify.verification import Verification
+from certify.schema import FILES
 
 NOTE = "This page is written by `python docs/reference.py`, from the source."
+WITHOUT_SCHEMA = {
+    "verify": Verification,
+    "plan": Plan,
+    "backtest": Backtest,
+    "simulate": Run,
+    "certify.export": Export,
+}
+Flag = tuple[str, str]  # as it is typed, and its meaning
 
 
 def flags_page() -> Iterator[str]:
-    """A table that several commands share is given once."""
+    """A flag that means the same in several commands is explained once, under its heading."""
     yield f"# Flags\n\n{NOTE} In Python, `--min-recall` is `min_recall`."
-    tables = {name: command.flag_tables() for name, command in cli.commands.items()}
-    shared: dict[str, dict[tuple[str, str], None]] = {}
-    every = [row for each in tables.values() for rows in each.values() for row in rows]
+    taken = {
+        name: [flag for table in command.flag_tables().values() for flag in table]
+        for name, command in cli.commands.items()
+    }
+    uses = Counter(_optional(flag) for flags in taken.values() for flag in flags)
+    shared = {
+        heading: [flag for flag in uses if uses[flag] > 1 and _option(flag) in options]
+        for heading, options in HEADINGS.items()
+    }
     for name, command in cli.commands.items():
-        usage = " ".join(["certify", name, *command.collect_usage_pieces(click.Context(command))])
-        yield f"## {name}\n\n{command.short_help}\n\n    {usage}"
-        own, links = [], []
-        for heading, rows in tables[name].items():
-            common = [row for row in rows if heading in HEADINGS and every.count(row) > 1]
-            own += [row for row in rows if row not in common]
-            if common:
-                shared.setdefault(heading, {}).update(dict.fromkeys(common))
-                flags = ", ".join(f"`{flag.split()[0].rstrip(',')}`" for flag, _ in common)
-                links.append(f"- {_link(heading)}: {flags}")
-        yield _flag_table(own)
-        yield from ["\n".join(links)] if links else []
-    for heading, rows in shared.items():
-        yield f"## {heading}\n\n{_flag_table(rows)}"
+        required = [flag[0].split(", ")[-1] for flag in taken[name] if flag != _optional(flag)]
+        words = command.collect_usage_pieces(click.Context(command))[1:]
+        yield f"## {name}\n\n`{' '.join(['certify', name, *words, *required])}`"
+        flags = list(map(_optional, taken[name]))
+        if own := [flag for flag in flags if not any(flag in each for each in shared.values())]:
+            yield _flag_table(own)
+        if links := "; ".join(_shared_links(flags, shared)):
+            yield f"Shared flags: {links}."
+    yield from (f"## {head}\n\n{_flag_table(flags)}" for head, flags in shared.items() if flags)
     keys = ", ".join(f"`{key.replace('_', '-')}`" for key in PROJECT_KEYS)
     yield f"## Keys of pyproject.toml\n\n`[tool.certify]` can hold {keys}."
 
 
+def _shared_links(flags: Sequence[Flag], shared: dict[str, list[Flag]]) -> Iterator[str]:
+    for heading, common in shared.items():
+        names = [f"`--{_option(flag).replace('_', '-')}`" for flag in common if flag in flags]
+        anchor = "".join(each for each in heading.lower() if each.isalnum() or each == " ")
+        link = f"(#{anchor.replace(' ', '-')})"
+        if len(names) == len(common) > 2:
+            yield f"all of [{heading.split(',')[0]}]{link}"
+        elif names:
+            yield f"[{', '.join(names)}]{link}"
+
+
+def _optional(flag: Flag) -> Flag:
+    return flag[0], flag[1].removesuffix(" [required]")
+
+
+def _option(flag: Flag) -> str:
+    return flag[0].split("--")[1].split()[0].rstrip(",").replace("-", "_")
+
+
 def fields_page() -> Iterator[str]:
-    yield f"# JSON fields\n\n{NOTE} A field in brackets may be absent."
-    documents = [json.loads(schema(record))["$defs"] for record in FILES.values()]
-    for name, record in {key: each[key] for each in documents for key in each}.items():
-        required, about = record.get("required", ()), record.get("description", "")
-        rows = (
-            (f"`{field}`" if field in required else f"[`{field}`]", _kind(kind))
-            for field, kind in record["properties"].items()
-        )
-        about = " ".join(about.partition(">>>")[0].split())
-        yield "\n\n".join(filter(None, [f"## {name}", about, _table(("field", "holds"), rows)]))
+    """The certificates' inner records are left to their schemas."""
+    yield (
+        f"# JSON fields\n\n{NOTE} A field in brackets may be absent. "
+        "[Formats](formats.md#the-certificate) explains the main ones."
+    )
+    for file, record in FILES.items():
+        fields = _fields(_records(record)[record.__name__])
+        yield f"## {record.__name__}\n\n{fields}."
+        yield f"[{file}](../certify/{file}), which is installed with certify, has them in full."
+    for name, record in WITHOUT_SCHEMA.items():
+        rows = ((key, _fields(each)) for key, each in _records(record).items())
+        yield f"## {name}\n\n{_table(('record', 'fields'), rows)}"
 
 
-def _kind(kind: dict[str, Any]) -> str:
-    if "$ref" in kind:
-        return _link(kind["$ref"].rpartition("/")[2])
-    if "anyOf" in kind:
-        return " or ".join(map(_kind, kind["anyOf"]))
-    if "enum" in kind:
-        return " or ".join(f"`{value}`" for value in kind["enum"])
-    inner = kind.get("items") or kind.get("additionalProperties")
-    return kind.get("type", "anything") + (f" of {_kind(inner)}" if inner else "")
+def _records(record: type) -> dict[str, Any]:
+    return msgspec.json.schema(record)["$defs"]
 
 
-def _link(heading: str) -> str:
-    anchor = "".join(each for each in heading.lower() if each.isalnum() or each in " _")
-    return f"[{heading}](#{anchor.replace(' ', '-')})"
+def _fields(record: dict[str, Any]) -> str:
+    return ", ".join(
+        (f"`{field}`" if field in record["required"] else f"[`{field}`]") + _inner(kind)
+        for field, kind in record["properties"].items()
+    )
 
 
-def _flag_table(rows: Iterable[tuple[str, str]]) -> str:
+def _inner(kind: Any) -> str:
+    """The name of the record that a field holds, however deep."""
+    if isinstance(kind, dict) and "$ref" in kind:
+        return f" ({kind['$ref'].rpartition('/')[2]})"
+    parts = kind.values() if isinstance(kind, dict) else kind if isinstance(kind, list) else ()
+    return "".join(map(_inner, parts))
+
+
+def _flag_table(rows: Iterable[Flag]) -> str:
     return _table(("flag", "meaning"), ((f"`{flag}`", meaning) for flag, meaning in rows))
 
 

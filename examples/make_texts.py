@@ -4,7 +4,14 @@ examples.txt   ten messages about a lost card, a class that the classifier lacks
 held_out.txt   sixty more, which the patch never sees
 train.csv      messages of the classes that it knows: text, label
 log.csv        traffic, of which 3% is about a lost card: id, time, text, predicted
-truth.csv      the true class of each message of the log, to answer from: id, label
+truth.csv      the true class of each message of every log, to answer from: id, label
+
+The guides go on with these:
+
+fraud.txt      ten messages of a second class that it lacks
+mistakes.txt   ten about a direct debit, which in April it takes for a transfer
+april.csv      later traffic, with both new classes
+may.csv        later still, with the answers of a `retrained` classifier and of a `judge`
 """
 
 import csv
@@ -66,4 +73,26 @@ truth = rng.choices([*KNOWN, NEW], [0.97 / len(KNOWN)] * len(KNOWN) + [0.03], k=
 start, gap = datetime.datetime(2026, 3, 2, 8), datetime.timedelta(minutes=7)
 log = [[f"m{at}", str(start + at * gap), message(c), predicted(c)] for at, c in enumerate(truth)]
 write("log.csv", ["id", "time", "text", "predicted"], log)
-write("truth.csv", ["id", "label"], [[f"m{at}", label] for at, label in enumerate(truth)])
+labels = [[f"m{at}", label] for at, label in enumerate(truth)]
+
+REQUESTS["fraud"] = ["dispute a strange charge", "report a scam charge", "undo a fraudulent charge"]
+fraud = [message("fraud") for _ in range(10)]
+debits = [text for text in (message("bill") for _ in range(60)) if "direct debit" in text]
+for name, texts in (("fraud.txt", fraud), ("mistakes.txt", debits[:10])):
+    (folder / name).write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
+
+for month in ("april", "may"):
+    truth = rng.choices(
+        [*KNOWN, NEW, "fraud"], [0.94 / len(KNOWN)] * len(KNOWN) + [0.03] * 2, k=1_500
+    )
+    log = []
+    for at, label in enumerate(truth):
+        text, answer = message(label), predicted("bill" if label == "fraud" else label)
+        if month == "april":
+            log.append([f"april{at}", text, "transfer" if "direct debit" in text else answer])
+        else:
+            guesses = [rng.choice(KNOWN) if rng.random() < rate else label for rate in (0.01, 0.05)]
+            log.append([f"may{at}", text, answer, *guesses])
+        labels.append([log[-1][0], label])
+    write(f"{month}.csv", ["id", "text", "predicted", "retrained", "judge"][: len(log[0])], log)
+write("truth.csv", ["id", "label"], labels)

@@ -2,14 +2,12 @@
 
 import csv
 import importlib.util
-import os
-import runpy
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import manual
 import numpy as np
 import pytest
 
@@ -18,18 +16,6 @@ import certify
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("sentence_transformers"), reason="needs the `text` extra"
 )
-# Each must exit with 0. A sheet is answered from truth.csv as soon as it is written.
-COMMANDS = """
-certify discover --log log.csv --legacy train.csv --label-column label -o found.csv
-certify fit --support examples.txt --target lost_card --legacy train.csv --log log.csv -o model.npz
-certify sample model.npz --log log.csv -o sheet.csv
-certify audit model.npz --log log.csv --answers sheet.csv -o audit.json
-certify check model.npz --new held_out.txt
-certify export model.npz -o patch.onnx
-certify apply model.npz --log log.csv -o answers.csv
-certify embed log.csv -o log.parquet
-certify verify audit.json model.npz --log log.parquet --answers sheet.csv --export patch.onnx
-"""
 
 
 def read(path):
@@ -37,38 +23,23 @@ def read(path):
         return list(csv.DictReader(file))
 
 
-def answer(sheet):
-    truth, lines = {line["id"]: line["label"] for line in read("truth.csv")}, read(sheet)
-    with open(sheet, "w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(lines[0]))
-        writer.writeheader()
-        writer.writerows(line | {"label": truth[line["id"]]} for line in lines)
-
-
 @pytest.fixture(scope="module", autouse=True)
-def folder(tmp_path_factory):
+def followed(tmp_path_factory):
+    """It leaves the tests in the tutorial's folder."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("tutorial"))
-        patch.setenv("CERTIFY_CACHE", os.path.abspath("cache"))
-        patch.setattr(sys, "argv", ["make_texts.py", "."])
-        runpy.run_path(Path(__file__).parents[1] / "examples" / "make_texts.py")
+        patch.chdir(folder := tmp_path_factory.mktemp("tutorial"))
+        patch.setenv("CERTIFY_CACHE", str(folder / "cache"))
+        manual.follow(manual.ROOT / "docs" / "tutorial.md", folder)
         yield
 
 
-def test_the_commands_certify_a_patch_that_helps(run):
-    for line in COMMANDS.strip().splitlines():
-        words = shlex.split(line)[1:]
-        result = run(*words)
-        assert result.exit_code == 0, f"{line}\n{result.output}"
-        if words[0] == "sample":
-            answer(words[-1])
-    pairs = zip(read("answers.csv"), read("truth.csv"), strict=True)
-    gain = sum((a["answer"] == t["label"]) - (a["predicted"] == t["label"]) for a, t in pairs)
-    assert gain > 40
+def test_the_tutorials_patch_helps():
+    truth = {line["id"]: line["label"] for line in read("truth.csv")}
+    lines = [(line, truth[line["id"]]) for line in read("answers.csv")]
+    assert sum((a["answer"] == label) - (a["predicted"] == label) for a, label in lines) > 40
     # Everything is cached by now.
-    code = (
-        "import sys, certify; certify.apply('model.npz', 'log.csv'); print('torch' in sys.modules)"
-    )
+    code = "import sys, certify; certify.apply('lost_card/model.npz', 'log.csv'); "
+    code += "print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

@@ -100,7 +100,7 @@ def fit(
     gets a weight. `new` is stored for `check`, unseen.
     With `when_predicted` it mends errors; see docs/guides/patch-errors.md.
     Rows, labels and groups are arrays or paths, and each other argument is the flag of the same
-    name; see docs/commands.md.
+    name; see docs/flags.md.
 
     >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
     >>> fit(rows[:10] + 3, rows[10:]).fires([[3] * 8, [0] * 8])

@@ -1,6 +1,6 @@
 """A corrector as it ships, with the evidence and requirements that travel with it.
 
-The keys of model.npz are listed in docs/formats.md. What serving does not need is imported late.
+docs/formats.md lists the keys that users write. What serving does not need is imported late.
 """
 
 import datetime

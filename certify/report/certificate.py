@@ -42,11 +42,11 @@ class _Issued:
 
 
 class Certificate(_Issued, CheckRecord, frozen=True, kw_only=True):
-    """What `check` returns. Its attributes are the JSON's fields, listed in docs/formats.md."""
+    """What `check` returns. Its attributes are the JSON's fields, listed in docs/fields.md."""
 
 
 class Audit(_Issued, AuditRecord, frozen=True, kw_only=True):
-    """What `audit` returns. Its attributes are the JSON's fields, listed in docs/formats.md."""
+    """What `audit` returns. Its attributes are the JSON's fields, listed in docs/fields.md."""
 
 
 def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:

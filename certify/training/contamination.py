@@ -1,6 +1,7 @@
 """Legacy rows that look like the new class. They push a calibrated θ up, and recall down.
 
-This is a heuristic, described in docs/guides.md. It can only withdraw a bound.
+They are a clump that scores like the examples and lies in the same direction, whatever its labels.
+This is a heuristic, and it can only withdraw a bound.
 """
 
 import math

@@ -62,7 +62,7 @@ def check(
     A list of models is a stack, in which a later patch overrides an earlier one. Rows (N × n)
     and labels are arrays or paths, and replace those stored in the model. The caller ensures
     that they, or their groups, are independent draws which played no part in the corrector. Each
-    argument is the flag of the same name; see docs/commands.md.
+    argument is the flag of the same name; see docs/flags.md.
 
     >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(500, 8))

@@ -1,5 +1,4 @@
 import json
-import runpy
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -228,17 +227,6 @@ def test_dask_gives_the_same_audit(tmp_path):
         workers = certify.Workers(dask=cluster.scheduler_address)
         remote = audited(patch(), path, truth, prediction_column="old", workers=workers)
     assert remote == audited(patch(), path, truth, prediction_column="old")
-
-
-def test_the_example_and_its_guide(run, tmp_path, monkeypatch, capsys):
-    root = Path(__file__).parents[3]
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["audit.py", "."])
-    runpy.run_path(root / "examples" / "audit.py")
-    assert "CERTIFIED" in capsys.readouterr().out
-    files = ("model.npz", "--log", "log.parquet", "--answers", "sheet.csv")
-    assert run("audit", *files, "--prediction-column", "predicted", "-o", "a.json").exit_code == 0
-    assert run("verify", "a.json", *files).exit_code == 0
 
 
 def test_the_schema_is_current():
