@@ -296,7 +296,9 @@ def _roles(
     said, unasked = _all(cells, texts, "--text-column"), {}
     if roles["prediction"] is None:
         scores = [
-            each.name for each in cells.columns if each.kind == "number" and not each.is_whole
+            each.name
+            for each in cells.columns
+            if each.kind == "number" and not each.is_whole and (each.head <= 1).all()
         ]
         others = (*said, *flagged, *scores)
         unasked["prediction"] = prediction_column(name for name in free if name not in others)

@@ -61,10 +61,6 @@ class Traffic(NamedTuple):
     doubts: tuple[AuditDoubt, ...] = ()
     guesses: AuditGuesses | None = None
 
-    @property
-    def counts(self) -> dict[str, int]:
-        return dict(zip(self._fields[:4], self[:4], strict=True))
-
 
 class Part(NamedTuple):
     """The rows that are changed to one class, and the start of their own order."""
@@ -165,6 +161,10 @@ class _InLog(NamedTuple):
     start: _Start
     rate_share: Fraction = Fraction(0)
 
+    @property
+    def counts(self) -> AuditCounts:
+        return AuditCounts.of(self.traffic[:4], self.start.outcomes)
+
     def rate(self, eta: Fraction) -> Interval:
         share = Fraction(self.traffic.changed, self.traffic.rows)
         return share, share
@@ -191,7 +191,10 @@ def judge_audit(
     eta = error_budget(settings.confidence)
     claims, doubts = _judged(CLAIMS, traffic, outcomes, settings)
     required = sum(claim.verdict is not None for claim in claims.values())
-    classes = [audited_class(part, settings) for part in parts]
+    in_log = _in_log(traffic, outcomes)
+    lower, upper = _bounds(NET_GAIN, in_log, eta)
+    log_gain = LogGain(lower=lower, upper=upper, estimate=in_log.counts.gain_within(lower, upper))
+    classes = [_class(part, settings) for part in parts]
     if gated := [each for each in classes if each.required]:
         lower, upper = min(each.lower for each in gated), min(each.upper for each in gated)
         verdict, required = together(each.verdict for each in gated), required + len(gated)
@@ -199,9 +202,9 @@ def judge_audit(
     return AuditJudgement(
         verdict=together((claim.verdict for claim in claims.values()), doubts),
         confidence=settings.confidence,
-        log_gain=_log_gain(_in_log(traffic, outcomes), eta),
+        log_gain=log_gain,
         classes=tuple(replace(a, verdict=together([a.verdict], traffic.doubts)) for a in classes),
-        observed=_counts(traffic, outcomes),
+        observed=AuditCounts.of(traffic[:4], outcomes),
         doubts=doubts,
         error_rates={"certified": float(eta), "refuted": min(1.0, float(eta * required))},
         **claims,
@@ -215,11 +218,11 @@ def audit_verdict(traffic: Traffic, outcomes: str, settings: AuditSettings) -> V
     return together((claim.verdict for claim in claims.values()), doubts)
 
 
-def audited_class(part: Part, settings: AuditSettings) -> AuditedClass:
+def _class(part: Part, settings: AuditSettings) -> AuditedClass:
     """Whether the rows that are changed to it show a gain, apart from doubts about the log."""
     traffic, outcomes = part.traffic, part.outcomes
-    claims, doubts = _judged([NET_GAIN], traffic, outcomes, gain_alone(settings))
-    seen, gain = _counts(traffic, outcomes), claims["net_gain"]
+    claims, doubts = _judged([NET_GAIN], traffic, outcomes, settings.gain_alone)
+    seen, gain = AuditCounts.of(traffic[:4], outcomes), claims["net_gain"]
     return AuditedClass(
         **{key: getattr(seen, key) for key in ("changed", "fixed", "broken", "seen_changed")},
         **{key: getattr(traffic, key) for key in ("repeats", "groups", "guesses")},
@@ -228,13 +231,9 @@ def audited_class(part: Part, settings: AuditSettings) -> AuditedClass:
         required=part.required,
         lower=gain.lower,
         upper=gain.upper,
-        estimate=_estimate(_in_log(traffic, outcomes), gain.lower, gain.upper),
+        estimate=_in_log(traffic, outcomes).counts.gain_within(gain.lower, gain.upper),
         outcomes=outcomes,
     )
-
-
-def gain_alone(settings: AuditSettings) -> AuditSettings:
-    return replace(settings, min_gain=0.0, min_precision=0.0, min_retention=0.0)
 
 
 def judged_draws(traffic: Traffic, size: int) -> int:
@@ -303,29 +302,6 @@ def _bounds(claim: Mean, design: _OnTraffic | _InLog, eta: Fraction) -> tuple[fl
         low = min(rest + rate * (low - rest) for rate in rates)
         high = max(rest + rate * (high - rest) for rate in rates)
     return _rounded(low, high)
-
-
-def _counts(traffic: Traffic, outcomes: str) -> AuditCounts:
-    kinds = Counter(outcomes.lower())
-    return AuditCounts(
-        **traffic.counts,
-        fixed=kinds[letters.FIXED],
-        broken=kinds[letters.BROKEN] + kinds[letters.BARE_NO],
-        neither=kinds[letters.NEITHER] + kinds[letters.DOUBTED],
-        skipped=kinds[letters.SKIPPED] + kinds[letters.UNSETTLED],
-    )
-
-
-def _log_gain(design: _InLog, eta: Fraction) -> LogGain:
-    lower, upper = _bounds(NET_GAIN, design, eta)
-    return LogGain(lower=lower, upper=upper, estimate=_estimate(design, lower, upper))
-
-
-def _estimate(design: _InLog, lower: float, upper: float) -> float | None:
-    if not (seen := _counts(design.traffic, design.start.outcomes)).counted:
-        return None if seen.changed else 0.0
-    gain = seen.changed * (seen.fixed - seen.broken) / (seen.rows * seen.counted)
-    return min(max(gain, lower), upper)
 
 
 def _typical_group(

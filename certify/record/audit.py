@@ -1,6 +1,8 @@
 """The certificate of an audit. Its fields are its JSON."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -40,6 +42,11 @@ class AuditSettings(Record, frozen=True, kw_only=True):
     min_retention: float
     confidence: float
 
+    @property
+    def gain_alone(self) -> "AuditSettings":
+        """What is asked of one class."""
+        return msgspec.structs.replace(self, min_gain=0.0, min_precision=0.0, min_retention=0.0)
+
 
 class AuditCounts(Record, frozen=True, kw_only=True):
     """Rows of the log. A repeated text counts each time it was drawn.
@@ -56,6 +63,24 @@ class AuditCounts(Record, frozen=True, kw_only=True):
     skipped: int
     seen_rows: int = 0
     seen_changed: int = 0
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], outcomes: str) -> "AuditCounts":
+        kinds = Counter(outcomes.lower())
+        return cls(
+            **dict(zip(("rows", "changed", "seen_rows", "seen_changed"), sizes, strict=True)),
+            fixed=kinds[FIXED],
+            broken=kinds[BROKEN] + kinds[BARE_NO],
+            neither=kinds[NEITHER] + kinds[DOUBTED],
+            skipped=kinds[SKIPPED] + kinds[UNSETTLED],
+        )
+
+    def gain_within(self, lower: float, upper: float) -> float | None:
+        """An estimate of the net gain, kept between these bounds."""
+        if not self.counted:
+            return None if self.changed else 0.0
+        gain = self.changed * (self.fixed - self.broken) / (self.rows * self.counted)
+        return min(max(gain, lower), upper)
 
     @property
     def counted(self) -> int:

@@ -164,6 +164,8 @@ def _labels(audit: AuditRecord) -> Section:
     parts += [f"{seen.neither:,} wrong before and after"] * bool(seen.neither)
     parts += [f"{seen.skipped:,} skipped"] * bool(seen.skipped)
     covered = f", which cover {seen.counted:,}" if seen.counted != audit.labels else ""
+    if audit.labels > seen.counted - seen.skipped:  # some are out of turn
+        covered = f", which cover the first {seen.counted:,}"
     return Section("Labels", f"{audit.labels:,}{covered} of {changed}: {', '.join(parts)}")
 
 

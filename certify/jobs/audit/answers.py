@@ -12,7 +12,7 @@ from certify.files.classes import NEITHER, Classes, plain_form
 from certify.files.log import RECALL, TEACH, Mark
 from certify.files.sheet import BY_SCORE
 from certify.files.sheet_answers import Line, merge, require_this_log, understood
-from certify.gate.audit import Part, audit_verdict, gain_alone
+from certify.gate.audit import Part, audit_verdict
 from certify.jobs.audit.queue import ChangedRow, Queue
 from certify.record import audit as letters
 from certify.record.audit import AuditSettings
@@ -94,7 +94,7 @@ class Answers:
         if audit_verdict(traffic, self.outcomes(), settings) == "undecided":
             lanes.append(waiting)
         for name, required, own, outcomes in self.parts():
-            if required and audit_verdict(own, outcomes, gain_alone(settings)) == "undecided":
+            if required and audit_verdict(own, outcomes, settings.gain_alone) == "undecided":
                 lanes.append([each for each in waiting if each.proposed == name])
         turns = filter(None, chain(*zip_longest(*lanes), waiting))
         return list({each.entry.row: each for each in turns}.values())

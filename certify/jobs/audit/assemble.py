@@ -16,7 +16,6 @@ from certify.gate.audit import (
     Part,
     Traffic,
     audit_verdict,
-    gain_alone,
     gain_bounds,
     judge_audit,
     judged_draws,
@@ -168,7 +167,7 @@ def outlook(
     parts: Sequence[Part] = (),
 ) -> LabelsNeeded:
     """Repeated texts are taken to save labels at the rate at which they have so far."""
-    traffic, alone = traffic._replace(doubts=()), gain_alone(settings)
+    traffic, alone = traffic._replace(doubts=()), settings.gain_alone
 
     def rows(hopeful: bool) -> int | None:
         whole = _rows_to_decide(traffic, outcomes, hopeful, settings)

@@ -21,6 +21,7 @@ from certify.jobs.audit.queue import open_queue
 from certify.jobs.verify.differences import Difference, Findings, as_json, differences
 from certify.models.model import Model
 from certify.models.stack import load_stack
+from certify.record.audit import AuditCounts
 from certify.record.parts import FORMAT
 from certify.report.certificate import Audit
 
@@ -142,7 +143,7 @@ def _unlabelled(traffic: Traffic, outcomes: str) -> dict[str, Any]:
     fields = {
         key: as_json(getattr(known, key)) for key in ("groups", "repeats", "doubts", "guesses")
     }
-    return fields | {"observed": traffic.counts}
+    return fields | {"observed": as_json(AuditCounts.of(traffic[:4], ""))}
 
 
 def impossible(stated: Audit) -> Iterator[Difference]:
