@@ -233,8 +233,9 @@ def model_changes(log: Log, change: Change, memory: Memory, workers: Workers) ->
     flags = (np.unpackbits(a, axis=1, count=b.shape[1]) for a, b in zip(bits, codes, strict=True))
     changed, seen, unsettled = np.concatenate(list(flags), axis=1).view(bool)[:, : log.count]
     current, proposed = (Labels(each, names) for each in np.concatenate(codes, axis=1))
-    corrector = (change.models or models)[-1].corrector
-    doubts = mismatches(corrector, {"support": corrector.support, "log": head})
+    last = (change.models or models)[-1]
+    samples = {"support": last.corrector.support, "log": head}
+    doubts = {} if last.shares_encoder(log.rows) else mismatches(last.corrector, samples)
     flag = "If one encoder did make them all, give `audit` --same-encoder."
     return Changes(
         changed,

@@ -46,3 +46,13 @@ def test_a_half_done_sheet_keeps_all_that_it_held(ask, run, tmp_path):
         *(("é", word) for word in ("yes", "N", "yes", "yes")),
         ("", "yes"),
     ]
+
+
+def test_with_each_class_it_asks_until_a_rare_one_is_settled_too(tmp_path):
+    log = two_columns(400)[0]
+    log.loc[:9, "new"] = "lost"
+    log.to_csv(path := tmp_path / "log.csv", index=False)
+    words = ["audit", "--log", path, *FLAGS, "--answers", tmp_path / "s.csv", "--each-class"]
+    assert CliRunner().invoke(cli, [*map(str, words), "--ask"], input="y" * 40).exit_code == 0
+    asked = [line["proposed"] for line in read(tmp_path / "s.csv")]
+    assert asked.count("lost") == asked.count("refund") == 7
