@@ -41,6 +41,7 @@ _MARK = re.compile(r"[^\w\s./&+#'-]|[\r\n]|\.\s|(?:^|\s)[#-]+\s")
 _ID = re.compile(r"(label|class|cluster)?\d+")  # of a plain form
 _CATCH_ALL = re.compile(r"others?|unknown|none|misc(ellaneous)?|fallback|oos|outofscope|nomatch")
 _FEWEST_MOVED = 3  # fewer rows show no habit of a column
+_FEWEST_MIXED = 10  # with fewer each way, two classes that are merely close may mix by chance
 
 
 def reconciled(
@@ -215,7 +216,7 @@ def _require_told_apart(before: Counts, moves: Moves, real: set[str]) -> None:
         closed = stay[a] + stay[b] + there + back > 0.75 * (before[a] + before[b])
         mixes = closed and min(there, back) >= _FEWEST_MOVED
         mixes &= stay[a] * stay[b] < 3 * there * back
-        if holds and mixes and len(before) > 3:
+        if holds and mixes and len(before) > 3 and min(there, back) >= _FEWEST_MIXED:
             raise two_spellings(a, b)
         held += [a, b] * holds
         mixed += [a, b] * mixes
