@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers
 from certify.record.fit import Taught
 from certify.scoring.episodes import thinned
 from certify.scoring.space import Space
@@ -21,6 +21,8 @@ _NEAR_CENTRES, _FAR_CENTRES = 256, 96
 _MOST_EXAMPLES = 1_000  # the others get no weight
 _CLEAR, _MOST_GUESSED = 0.5, 100  # a guessed row scores above this, and above every no
 _MOST_RECORDED = 32
+_SIBLING = 0.5  # the target of another new class's row, so that a row between two still fires
+_TILT = 0.1  # how far the choice among new classes moves a score that they share
 _ROUNDS = 12
 _PROBE_EVERY = 10
 _BLOCK_ROWS = 2_048
@@ -59,20 +61,21 @@ def weigh(
     def regress(guessed: Integers, guesses: Integers) -> tuple[_Fit, Floats]:
         anchors = np.insert(points, known, log[guessed], axis=0)
         own = np.r_[classes, guesses]
-        fit = _ridge(space.inner.gram(anchors, anchors), own, count, flat=space.explicit)
+        fit = _regression(space.inner.gram(anchors, anchors), own, count, flat=space.explicit)
         blocks = np.split(log, range(_BLOCK_ROWS, len(log), _BLOCK_ROWS)) if len(log) else []
         sums = (space.inner.gram(block, anchors) @ fit.weights for block in blocks)
         return fit, np.vstack([fit.weights[:0], *sums])
 
     guessed = np.empty(0, np.int64)
     fit, scores = regress(guessed, guessed)
-    bar = fit.left_out[classes == NO].max(initial=_CLEAR - fit.intercept)
-    contested = np.sum(scores + fit.intercept > _CLEAR / 2, axis=1) > 1  # by two classes
+    bar = fit.left_out[:known][classes == NO].max(initial=_CLEAR - fit.intercept)
+    lags = scores.max(axis=1, keepdims=True) - scores
+    contested = np.sum(lags < _CLEAR * fit.lead, axis=1) > 1  # by two classes
     clear = np.flatnonzero((scores.max(axis=1) > bar) & lesson.unasked & ~contested)
     if guess and len(guessed := thinned(clear, _MOST_GUESSED)):
         fit, scores = regress(guessed, scores[guessed].argmax(axis=1))
     sample = scores.max(axis=1)
-    sample[guessed] = fit.left_out[known:].max(axis=1)
+    sample[guessed] = fit.left_out[known : known + len(guessed)].max(axis=1)
     found, left_out = fit.weights, fit.left_out[:known].max(axis=1)
     weights = np.zeros((len(support), count))
     weights[examples] = found[: len(examples)]
@@ -92,22 +95,64 @@ def weigh(
 
 class _Fit(NamedTuple):
     weights: Floats
-    left_out: Floats  # the scores of all but the centres
+    left_out: Floats
     intercept: float  # one for all classes; it is no part of the scores, since θ takes its place
+    lead: float = 1 - _SIBLING  # by which a typical row's own class is to win
 
 
-def _ridge(gram: Floats, classes: Integers, count: int, *, flat: bool) -> _Fit:
+def _regression(gram: Floats, classes: Integers, count: int, *, flat: bool) -> _Fit:
     """The rows have these `classes`, and the centres come after them.
+
+    Several classes share one score, unless left-out rows fare better with a score for each. They
+    do where a flat score would have to face two ways.
+    """
+    members = np.zeros((len(gram), count), bool)
+    members[: len(classes)] = classes[:, None] == np.arange(count)
+    wanted = members.any(axis=1, keepdims=True)
+    apart = _ridge(gram, members, len(classes), flat=flat)
+    if count == 1:
+        return apart
+
+    def loss(fit: _Fit) -> float:
+        scores = fit.left_out.max(axis=1, keepdims=True) + fit.intercept
+        return np.square(np.where(wanted, 1 - scores, scores).clip(0)).sum()
+
+    shared = _tilted(_ridge(gram, wanted, len(classes), flat=flat), gram, members)
+    return min(shared, apart, key=loss)
+
+
+def _tilted(shared: _Fit, gram: Floats, members: Flags) -> _Fit:
+    """A column for each class. Only the classes' own rows say which wins, and no class says more.
+
+    Otherwise the answers, which come from the edge of the commoner class, would crowd out the rest.
+    """
+    at, sizes = members.any(axis=1), members.sum(axis=0)
+    own, targets = gram[np.ix_(at, at)], members[at] - 1 / len(sizes)
+    spread = max(own.diagonal().mean() - own.mean(), 1e-9 * gram.diagonal().max())
+    inverse = np.linalg.inv(own + np.diag(spread * members[at] @ sizes / sizes.mean()))
+    weights = np.zeros(members.shape)
+    weights[at] = inverse @ targets
+    left_out = gram @ weights
+    left_out[at] = targets - weights[at] / inverse.diagonal()[:, None]
+    return _Fit(
+        shared.weights + _TILT * weights,
+        shared.left_out + _TILT * left_out,
+        shared.intercept,
+        _TILT,
+    )
+
+
+def _ridge(gram: Floats, members: Flags, known: int, *, flat: bool) -> _Fit:
+    """A score for each column of `members`. The rows after the `known` ones are centres.
 
     A `flat` score cannot be 0 on all legacy rows, nor 1 on a whole class. So it gets an intercept,
     and a row that is beyond its target has no say.
     """
-    known, targets = len(classes), np.zeros((len(gram), count))
-    targets[:known] = classes[:, None] == np.arange(count)
+    targets = np.where(members, 1, _SIBLING * members.any(axis=1, keepdims=True))
     squares = gram.diagonal() - 2 * gram.mean(axis=1) + gram.mean()
     scale = max(squares[targets.any(axis=1)].mean(), 1e-9 * gram.diagonal().max())
     noise = scale * np.where(np.arange(len(gram)) < known, _NOISE, _CENTRE_NOISE)
-    active, flat = np.ones(targets.shape, bool), flat and not targets.all()
+    active, flat = np.ones(targets.shape, bool), flat and not members.all()
     for _ in range(_ROUNDS if flat else 1):
         plain, pull, precision = np.zeros((3, *targets.shape))
         for at in np.unique(active, axis=1).T:
@@ -120,11 +165,11 @@ def _ridge(gram: Floats, classes: Integers, count: int, *, flat: bool) -> _Fit:
         scores = gram @ weights
         misses = weights / np.where(active, precision, 1)
         left_out = np.where(active, targets - intercept - misses, scores)
-        short = (scores + intercept - targets) * (2 * targets - 1) < 0
-        if np.array_equal(short, active) or not (short & (targets > 0)).any(axis=0).all():
+        short = (scores + intercept - targets) * np.where(members, 1, -1) < 0
+        if np.array_equal(short, active) or not (short & members).any(axis=0).all():
             break
         active = short
-    return _Fit(weights, left_out[:known], intercept)
+    return _Fit(weights, left_out, intercept)
 
 
 def _telling(gram: Floats, known: int, wanted: Integers) -> Integers:

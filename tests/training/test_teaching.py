@@ -246,6 +246,24 @@ def test_labels_teach_several_classes_apart(world):
     assert after > before + 0.15
 
 
+@pytest.mark.parametrize(("kernel", "side"), [("auto", 1), ("linear", 1), ("linear", -1)])
+def test_answers_about_the_commoner_class_do_not_crowd_out_the_rarer(kernel, side):
+    two = World(3)
+    fees = traffic(np.random.default_rng(12), 5, axis=0, width=WIDTH) + NEIGHBOUR
+    fees[:, 0] *= side
+    two.log[two.kind == 2, 0] *= side
+    labels, truth = ["refund"] * 5 + ["fee"] * 5, np.array(["(neither)", "refund", "fee"])[two.kind]
+    teacher = Teacher(
+        np.r_[two.support, fees], two.legacy, support_labels=labels, log=two.log, kernel=kernel
+    )
+    sheet = teacher.sheet(40)
+    for line in sheet:
+        line["label"] = truth[line["row"]]
+    taught = teacher.learn([sheet]).model
+    for at, name in enumerate(taught.classes):
+        assert (taught.winners(two.log)[truth == name] == at).mean() > 0.8
+
+
 def test_a_later_patch_of_a_stack_is_taught(world):
     first = certify.fit(world.support[:, ::-1], world.legacy, target="other", prevalence=0.001)
     found, sheets = world.taught(2, target="refund", after=first, kernel="linear")
