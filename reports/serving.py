@@ -277,7 +277,7 @@ def main(data: Path, node_modules: Path) -> None:
     rows, intents = in_float32(rows, rng), rng.choice(np.unique(labels), INTENTS, replace=False)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("node_modules").symlink_to(node_modules)
-        Path("patch.mjs").write_text(*snippets("js"), "utf-8")
+        Path("patch.mjs").write_text(snippets("js")[0], "utf-8")
         Path("driver.mjs").write_text(DRIVER, "utf-8")
         linear, rules, database = postgres_tables(rows, labels, intents)
         kinds = node_table(rows, labels, intents[0])
