@@ -6,8 +6,7 @@ from typing import Any
 from certify.jobs.audit.audit import Models, audit
 from certify.jobs.check.check import check
 from certify.models.model import ModelSource
-from certify.report.certificate import Audit, Certificate
-from certify.report.formats import render
+from certify.report.certificate import Audit, Certificate, render
 
 __all__ = ["assert_audited", "assert_certified"]
 

@@ -39,7 +39,7 @@ def discover(format: str, output: tuple[str, ...] = (), **options: Any) -> None:
     """
     from certify.files.atomic import write_all
     from certify.files.found import require_unedited
-    from certify.render import discover
+    from certify.jobs import discover
     from certify.report import terminal
 
     kinds = {path: Path(path).suffix.lower() for path in output}
@@ -79,11 +79,11 @@ def patch(**options: Any) -> int:
 
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided or unfinished, 4 internal fault.
     """
-    from certify.render import patch
+    from certify.jobs.patch import screen
     from certify.report import terminal
 
     result = certify.patch(**options)
-    terminal.show(patch.screen(result))
+    terminal.show(screen(result))
     return result.exit_code
 
 
@@ -139,13 +139,13 @@ def fit(output: str, **options: Any) -> None:
     The threshold always keeps --min-retention. With that flag or --min-recall, and no prevalence
     or log, it is the lowest one that does. The --answers to a sheet of the log teach the patch.
     """
-    from certify.render import fit_summary
+    from certify.jobs.fit import screen
     from certify.report import terminal
 
     model = certify.fit(**options)
     model.save(output)
     warn(model.notes)
-    terminal.show(fit_summary.screen(model, output, options))
+    terminal.show(screen(model, output, options))
 
 
 @command(
@@ -224,11 +224,10 @@ def export(model: tuple[str, ...], output: str) -> None:
 
     Exit codes: 0 written; 2 bad input, or refused; 4 internal fault.
     """
-    from certify.jobs.export import write_export
-    from certify.render import export
+    from certify.jobs.export import screen, write_export
     from certify.report import terminal
 
-    terminal.show(export.screen(write_export(model, output), model))
+    terminal.show(screen(write_export(model, output), model))
 
 
 @command(
@@ -244,14 +243,14 @@ def verify(format: str, **options: Any) -> int:
 
     Exit codes: 0 authentic, whatever its verdict; 1 not authentic; 2 bad input; 4 internal fault.
     """
-    from certify.render import verification
+    from certify.jobs.verify.verification import screen
     from certify.report import terminal
 
     result = certify.verify(**options)
     if format == "json":
-        click.echo(verification.as_json(result))
+        click.echo(result.to_json())
     else:
-        terminal.show(verification.screen(result))
+        terminal.show(screen(result))
     return 0 if result.authentic else 1
 
 
@@ -292,7 +291,7 @@ def embed(file: tuple[str, ...], output: str, **options: Any) -> None:
 
 
 def _formats(outputs: tuple[str, ...]) -> dict[Path, str]:
-    from certify.report.formats import format_of
+    from certify.report.certificate import format_of
 
     return {path: format_of(path) for path in map(Path, outputs)}
 
@@ -303,7 +302,7 @@ def _deliver(
     """Write each file in its format, and print. The verdict is the exit code."""
     from certify.files.atomic import write_all
     from certify.report import terminal
-    from certify.report.formats import page_of, render
+    from certify.report.certificate import page_of, render
 
     write_all({path: render(certificate, name, verbose).encode() for path, name in files.items()})
     warn(certificate.warnings)

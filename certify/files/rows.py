@@ -9,16 +9,18 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
 from certify.files.columns import looks_like_id, may_be_unit
 from certify.files.keys import Keys, are_many, repeated_share
-from certify.files.table import JoinedTable, SourceRead, Table, in_order
+from certify.files.table import HeldTable, JoinedTable, SourceRead, Table, in_order
 from certify.files.values import float_type, require_loadable
 
 if TYPE_CHECKING:
     from certify.files.encoder import Encoder
+
+HELD_VALUES = 2**24  # a view of more stays on disk, so that no job holds two copies
 
 
 class Missed(NamedTuple):
@@ -151,3 +153,29 @@ def naming_zero_rows(*samples: Rows | None) -> Iterator[None]:
                     ) from error
                 start += len(block)
         raise
+
+
+class _Picked(Table):
+    def __init__(self, source: Rows, indices: Integers) -> None:
+        self.name, self.source, self.indices = source.name, source, indices
+        self.count, self.width, self.dtype = len(indices), source.width, source.dtype
+
+    def runs(self, start: int, stop: int) -> Iterator[Floats]:
+        wanted, at = self.indices[start:stop], 0
+        for block in self.source.blocks():
+            first, last = np.searchsorted(wanted, [at, at + len(block)])
+            yield block[wanted[first:last] - at]
+            at += len(block)
+
+
+def view(rows: Rows, indices: Integers) -> Rows:
+    """The rows at these sorted positions, with their classes and groups."""
+    shard: Table = _Picked(rows, indices)
+    if len(indices) * rows.width <= HELD_VALUES:
+        shard = HeldTable(rows.take(indices), rows.name)
+    return Rows(
+        rows.name,
+        (shard,),
+        labels=rows.labels and Labels(rows.labels.codes[indices], rows.labels.names),
+        groups=None if rows.groups is None else rows.groups[indices],
+    )

@@ -28,8 +28,7 @@ from certify.record.audit import (
     AuditSettings,
     LogGain,
 )
-from certify.record.claim import STRICT
-from certify.record.parts import Verdict
+from certify.record.parts import STRICT, Verdict
 
 _RATE_SHARE = Fraction(1, 10)  # of η, for how often rows change, which takes no labels
 _FEW_REPEATS = Fraction(6, 5)  # counted rows for each different message

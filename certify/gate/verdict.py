@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable
 from fractions import Fraction
 
 from certify.base.errors import error_budget
-from certify.record.claim import STRICT
-from certify.record.parts import Verdict
+from certify.record.parts import STRICT, Verdict
 
 TRY_SHARES = (80, 15, 4, 1)  # per cent of η, for the audits of one job: docs/proofs/tries.md
 

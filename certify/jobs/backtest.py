@@ -1,7 +1,10 @@
 """Each class plays the new one, and its bounds are compared with rows that nothing saw."""
 
 import dataclasses
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from statistics import mode
@@ -16,12 +19,13 @@ from certify.base.labels import Labels
 from certify.base.text import rounded_down
 from certify.base.workers import progress
 from certify.files.fingerprints import fingerprints
-from certify.files.rows import Rows, naming_zero_rows
+from certify.files.opening import open_rows
+from certify.files.rows import HELD_VALUES, Rows, naming_zero_rows, view
+from certify.files.table import HeldTable
 from certify.jobs.check.check import check
 from certify.jobs.fit import fit
 from certify.jobs.options import DEFAULTS
 from certify.jobs.settings import resolve
-from certify.jobs.views import quick_to_read, view
 from certify.models.model import Model
 from certify.rates.binomial import rate_upper
 from certify.record.check import RateClaim
@@ -164,7 +168,7 @@ def backtest(
         "The number of trials", total, _MOST_TRIALS, "Lower --classes or --repeats."
     )
     played = []
-    with quick_to_read(data) as rows, progress("Backtesting", total) as advance:
+    with _quick_to_read(data) as rows, progress("Backtesting", total) as advance:
         for code in np.repeat(playing, repeats):
             roles = deal(labels.codes == code, rows.groups, shots, held_out, rng)
             with naming_zero_rows(data):
@@ -360,3 +364,17 @@ def _row(summary: BoundRecord) -> tuple[str, ...]:
         summary.passed_clearly_wrongly,
     )
     return (*start, rounded_down(summary.median), *(f"{n / summary.trials:.1%}" for n in counts))
+
+
+@contextmanager
+def _quick_to_read(rows: Rows) -> Iterator[Rows]:
+    """The same rows, in memory if they are few, and else in a temporary .npy file if need be."""
+    if rows.count * rows.width <= HELD_VALUES:
+        yield replace(rows, shards=(HeldTable(rows.load(), rows.name),))
+    elif all(shard.stride == 1 for shard in rows.shards):
+        yield rows
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            with (path := Path(folder, "rows.npy")).open("wb") as file:
+                rows.write_npy(file)
+            yield replace(rows, shards=open_rows(str(path), rows.name).shards)

@@ -10,10 +10,9 @@ from certify.base.arrays import Floats, Integers, repeats_earlier
 from certify.base.errors import error_budget
 from certify.base.workers import progress
 from certify.files.fingerprints import fingerprints
-from certify.files.rows import Rows
+from certify.files.rows import Rows, view
 from certify.gate.shares import calibration_share
 from certify.jobs.check.legacy_rows import LegacyRows
-from certify.jobs.views import view
 from certify.models.model import Model
 from certify.rates.binomial import calibration_rank, rows_needed
 from certify.record.check import Settings

@@ -1,8 +1,9 @@
 """`patch`: discover, teach, freeze, audit and export, as one job (docs/proofs/tries.md)."""
 
 import os
+import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import count
@@ -28,13 +29,15 @@ from certify.jobs.audit.lineup import COUNTED_ROWS
 from certify.jobs.discover import discover
 from certify.jobs.export import Export, write_export
 from certify.jobs.patch_dialogue import Ask, Dialogue, Waiting, blank_lines, written_lines
-from certify.jobs.patch_folder import EXPORTS, FOUND, Folder, Try
+from certify.jobs.patch_folder import CERTIFICATES, EXPORTS, FOUND, MODEL, SCRIPT, Folder, Try
 from certify.jobs.settings import require_count, resolve_audit
 from certify.jobs.teach import ROUND_ROWS, Teacher
 from certify.models.model import Model
 from certify.record.audit import AuditSettings, Tries
 from certify.record.parts import Verdict
-from certify.report.certificate import Audit
+from certify.report import terminal
+from certify.report.certificate import Audit, page_of
+from certify.report.terminal import Part, titled
 from certify.training.lesson import teaching_part
 
 _AUDITED, _TAUGHT_AGAIN = 20, 30  # answers: the least kept for an audit, and those of a new try
@@ -299,3 +302,17 @@ def _digest(rows: Rows, workers: Workers) -> str:
 
 def _has_onnx() -> bool:
     return all(map(find_spec, ("onnx", "onnxruntime")))
+
+
+def screen(result: Patched) -> Iterator[Part]:
+    yield ""
+    if result.certificate is None:
+        yield titled(" WAITING ", " ".join(result.next_steps), "", "reverse yellow")
+        return
+    page = page_of(result.certificate)  # its tables hold rows that the user has just answered
+    yield from terminal.screen(replace(page, next_steps=result.next_steps, tables=[]))
+    yield from ("", titled("Folder", f"{result.folder}: {', '.join([MODEL, *CERTIFICATES])}"))
+    if export := result.export:
+        yield titled("Export", f"{export.path}. {export.privacy}")
+    if result.verdict == "certified":
+        yield titled("In CI", shlex.join(["sh", str(result.folder / SCRIPT)]))

@@ -16,8 +16,7 @@ from certify.files.atomic import write_all
 from certify.files.columns import Columns
 from certify.jobs.options import COLUMN_FIELDS
 from certify.models.model import Model, load
-from certify.report.certificate import Audit
-from certify.report.formats import format_of, render
+from certify.report.certificate import Audit, format_of, render
 
 MODEL, FOUND, STATE, SCRIPT = "model.npz", "found.csv", "job.json", "ci.sh"
 CERTIFICATES, EXPORTS = ("certificate.json", "certificate.html"), ("patch.onnx", "patch.json")

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from certify.record.claim import Claim
-from certify.record.parts import Record, Verdict
+from certify.record.parts import Claim, Record, Verdict
 
 # One letter for each counted row. It is a capital where the row helped to make the change.
 FIXED, BROKEN, NEITHER, BARE_NO, SKIPPED, UNSETTLED = "f", "b", "n", "w", "s", "u"

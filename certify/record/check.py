@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from certify.record.claim import Claim
 from certify.record.fit import Calibration, FitRecord
 from certify.record.paper import Assumptions, Tail, Transfer, VolumeReading
 from certify.record.parts import (
     BasisName,
+    Claim,
     ClaimBound,
     Doubt,
     ModelSummary,

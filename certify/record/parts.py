@@ -1,8 +1,8 @@
-"""The parts of a certificate that several stages share. Their fields are its JSON."""
+"""The parts of a certificate that several stages share. A record's fields are its JSON."""
 
 import hashlib
 import json
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 
@@ -22,6 +22,9 @@ Doubt = Literal[  # a reason why a pass could be wrong
     "uncovered",
     "uneven",
 ]
+# These claims are always required, and must exceed their requirement. Any other need only reach its
+# own, and is not required where that is 0.
+STRICT = ("net_gain", "typical_group", "each_class")
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -139,3 +142,23 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return fields
+
+
+class Claim(NamedTuple):
+    """A claim of either kind of certificate. Advice, wording and `verify` loop over these.
+
+    `name` is its field in the JSON, where the counts and the design behind its bounds stand.
+    `verdict` is None where nothing is required, and `upper` where the certificate states none.
+    The claim holds only if all its `parts` do. Those are its classes, or a monitor's recent rows.
+    """
+
+    name: str
+    verdict: Verdict | None
+    required: float
+    lower: float
+    upper: float | None = None
+    parts: tuple["Claim", ...] = ()
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ").capitalize()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from certify.base.text import percent_down, percent_up
 from certify.gate.audit import JUDGE_PAYS
 from certify.record.audit import BARE_NO, AuditedPatch, AuditRecord, WrongRow
-from certify.record.claim import Claim
+from certify.record.parts import Claim
 from certify.report.page import (
     MARKS,
     UNDECIDED,

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from certify.base.errors import error_budget
 from certify.base.text import percent_up
 from certify.record.check import CheckRecord, RateClaim
-from certify.record.claim import Claim
 from certify.record.paper import ASSUMES
-from certify.record.parts import ModelSummary, Source
+from certify.record.parts import Claim, ModelSummary, Source
 from certify.report import plots
 from certify.report.page import (
     UNDECIDED,

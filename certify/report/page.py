@@ -12,8 +12,7 @@ from certify.base.text import percent_down, percent_up
 from certify.gate.verdict import verdict_of
 from certify.record.audit import AuditRecord
 from certify.record.check import CheckRecord
-from certify.record.claim import STRICT, Claim
-from certify.record.parts import Verdict
+from certify.record.parts import STRICT, Claim, Verdict
 
 MARKS = {"certified": "met", "refuted": "missed", "undecided": "not shown"}
 UNDECIDED = "The evidence shows neither that a requirement is met nor that it is missed."

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from certify.base.text import percent_down, percent_up, rounded_down, rounded_up
-from certify.record.claim import Claim
+from certify.record.parts import Claim
 from certify.report.page import claim_section
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

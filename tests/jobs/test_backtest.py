@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from certify.jobs import backtest, views
+from certify.jobs import backtest
 from certify.jobs.backtest import ClassTrial, Measured, deal, summarise
 from certify.record.parts import ClaimBound
 
@@ -118,7 +118,8 @@ def test_rows_that_stay_on_disk_give_the_same_result(run, data, monkeypatch, nam
     np.savetxt(data.with_name("rows.csv"), np.load(data.with_name("rows.npy")), delimiter=",")
     arguments = ("backtest", data.with_name(name), "--labels", data.with_name("labels.npy"), *QUICK)
     held = run(*arguments, "--format", "json")
-    monkeypatch.setattr(views, "_HELD_VALUES", 0)
+    monkeypatch.setattr("certify.files.rows.HELD_VALUES", 0)
+    monkeypatch.setattr(backtest, "HELD_VALUES", 0)
     assert json.loads(run(*arguments, "--format", "json").stdout) == json.loads(held.stdout)
 
 

@@ -17,7 +17,7 @@ from markdown_it import MarkdownIt
 
 import certify
 from certify.base.text import printable
-from certify.report.formats import SUFFIXES, page_of, render
+from certify.report.certificate import SUFFIXES, page_of, render
 from certify.schema import schema
 from certify.testing import assert_certified
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 import certify
 from certify.report import summary
-from certify.report.formats import page_of, render
+from certify.report.certificate import page_of, render
 
 
 def number(text):

@@ -17,14 +17,15 @@ from certify.jobs.verify import audits, checks
 from certify.jobs.verify.differences import Difference, Findings, as_json, differences
 from certify.models.model import ModelSource
 from certify.models.stack import load_stack
-from certify.record.claim import STRICT, Claim
-from certify.record.parts import FORMAT, FORMATS, Record, Verdict, checksum
+from certify.record.parts import FORMAT, FORMATS, STRICT, Claim, Record, Verdict, checksum
 from certify.report.certificate import Audit, Certificate, read_document
+from certify.report.terminal import Part, titled
 
 # Each module has the same three functions: impossible, judged_again and recount.
 _KINDS: dict[Any, Any] = {Certificate: checks, Audit: audits}
 # Each bound is proved, but starts from a floating-point proposal that depends on the machine.
 _TOLERANCE = 1e-9
+_DIFFERENCES_SHOWN = 40
 
 
 class Verification(Record, frozen=True, kw_only=True):
@@ -38,6 +39,9 @@ class Verification(Record, frozen=True, kw_only=True):
 
     def __bool__(self) -> bool:
         return self.authentic
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode()
 
 
 def verify(
@@ -188,3 +192,22 @@ def _supported(claim: Claim) -> Verdict:
     if (claim.name, claim.verdict, own) == ("worst_class", "refuted", "undecided"):
         return "refuted"  # its upper bounds are not all stated
     return together([own, *map(_supported, claim.parts)])
+
+
+def screen(result: Verification) -> Iterator[Part]:
+    if result.authentic:
+        extent = ", as far as it was checked" if result.unchecked else ""
+        said = f"Nothing differs{extent}. The certificate's verdict: {result.verdict}."
+        yield titled(" AUTHENTIC ", said, colour="reverse green")
+    else:
+        problem = "The certificate is not authentic."
+        if all(each.field.startswith("export.") for each in result.differences):
+            problem = "The exported file is not this model's own export."
+        yield titled(" FAILED ", problem, colour="reverse red")
+    found = [f"{each.field} {each.problem}" for each in result.differences]
+    if (hidden := len(found) - _DIFFERENCES_SHOWN) > 0:
+        found[_DIFFERENCES_SHOWN:] = [f"and {hidden:,} more; see --format json"]
+    groups = {"Differs": found, "Checked": result.checked * result.authentic}
+    for title, lines in (groups | {"Not checked": result.unchecked}).items():
+        for position, line in enumerate(lines):
+            yield titled("" if position else title, line)

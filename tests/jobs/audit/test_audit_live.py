@@ -10,7 +10,7 @@ from audit_logs import COLUMNS, FLAGS, WIDTH, embedded, labelled, patch, read, t
 import certify
 from certify import Columns, InputError
 from certify.record.parts import checksum
-from certify.report.formats import render
+from certify.report.certificate import render
 
 OLD = {"prediction_column": "old"}
 GOOD, HARMFUL = patch(), patch(1, "d", 10.0)

@@ -1,1 +1,0 @@
-"""What each job other than `check` and `audit` prints."""
