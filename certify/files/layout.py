@@ -24,7 +24,7 @@ from certify.files.columns import (
     no_table,
     of_texts,
 )
-from certify.files.lines import QUOTING, Record, Syntax
+from certify.files.lines import QUOTING, Syntax, TextRecord
 from certify.files.spelling import MISSING, is_list, is_number, is_value
 
 Cells = Sequence[str]
@@ -108,7 +108,7 @@ def of_table(head: Head, name: str, given: Columns) -> Layout:
                 f"Line {line} of {name} may be a comment or data. Pass --skip-lines with the "
                 "number of lines above the table, which may be 0."
             )
-    records = [Record(cells, line + above) for cells, line in records]
+    records = [TextRecord(cells, line + above) for cells, line in records]
     titles, (first, *rest) = _below_titles(records, length, name, given)
     rows, header = [first.cells, *(each.cells for each in rest)], None
     skip = titles[-1].line if titles else above
@@ -128,7 +128,7 @@ def of_table(head: Head, name: str, given: Columns) -> Layout:
     return Layout(syntax, columns, skip, top, given.decimal or _decimal(numbers, name), headers)
 
 
-def _split(head: Head, given: Columns, separators: str) -> tuple[Syntax, list[Record]]:
+def _split(head: Head, given: Columns, separators: str) -> tuple[Syntax, list[TextRecord]]:
     """The syntax under which most lines fall into rows of one length, and the first rows."""
     quotings: list[Quoting] = [given.quoting or "double"]
     if not given.quoting and '\\"' in head.text:
@@ -150,14 +150,14 @@ def _split(head: Head, given: Columns, separators: str) -> tuple[Syntax, list[Re
     return best, _records(head, best)
 
 
-def _records(head: Head, syntax: Syntax) -> list[Record]:
+def _records(head: Head, syntax: Syntax) -> list[TextRecord]:
     records = list(islice(syntax.records(head.text), HEAD_ROWS + 1))
     if len(records) > (HEAD_ROWS if head.is_all else 1):
         records.pop()
     return [record for record in records if any(record.cells)]
 
 
-def _usual_length(records: Sequence[Record]) -> int:
+def _usual_length(records: Sequence[TextRecord]) -> int:
     lengths = Counter(len(record.cells) for record in reversed(records))
     return lengths.most_common(1)[0][0] if records else 0
 
@@ -167,8 +167,8 @@ def _may_be_data(cells: Cells) -> bool:
 
 
 def _below_titles(
-    records: list[Record], length: int, name: str, given: Columns
-) -> tuple[list[Record], list[Record]]:
+    records: list[TextRecord], length: int, name: str, given: Columns
+) -> tuple[list[TextRecord], list[TextRecord]]:
     """The lines above the table, and its rows. A line that might be data is never skipped."""
     filled = any(any(cells[1:]) for cells, _ in records)
     for at, (cells, _) in enumerate(records):
@@ -187,7 +187,7 @@ def _has_named(cells: Cells, given: Columns) -> bool:
     return any(name.casefold() in words for name in given.named)
 
 
-def _ragged(record: Record, length: int, name: str) -> InputError:
+def _ragged(record: TextRecord, length: int, name: str) -> InputError:
     return InputError(
         f"Line {record.line} of {name} has {sum(map(bool, record.cells))} values, but the other "
         f"rows have {length}. Mend it, or skip the lines above the table with --skip-lines, or "
@@ -207,7 +207,7 @@ def _short_header(cells: list[str], rows: Sequence[Cells]) -> list[str]:
     return ["", *cells] if indexed and numbers and numbers[:2] != ["0", "1"] else []
 
 
-def _is_header(first: Record, rest: Sequence[Record], name: str, given: Columns) -> bool:
+def _is_header(first: TextRecord, rest: Sequence[TextRecord], name: str, given: Columns) -> bool:
     cells, rows = first.cells, [record.cells for record in rest]
     numbers = [at for at, cell in enumerate(cells) if is_value(cell)]
     if any(map(is_list, cells)) or set(cells) <= set(MISSING):

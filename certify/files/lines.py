@@ -75,7 +75,7 @@ def too_long(name: str) -> InputError:
     )
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     cells: list[str]
     line: int  # where it ends, counting from 1
 
@@ -89,7 +89,7 @@ class Syntax:
     quoting: Quoting = "double"
     aligned: bool = False  # whether a run of spaces is one separator
 
-    def records(self, text: str) -> Iterator[Record]:
+    def records(self, text: str) -> Iterator[TextRecord]:
         """Those that are not blank lines. Arrow's parser finds the same ones."""
         # The process shares this limit, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_ROW))
@@ -100,7 +100,7 @@ class Syntax:
             escapechar="\\" if self.quoting == "backslash" else None,
         )
         for cells in filter(None, reader):
-            yield Record([cell.strip() for cell in cells], reader.line_num)
+            yield TextRecord([cell.strip() for cell in cells], reader.line_num)
 
     def tidy(self, text: str) -> tuple[str, list[int]]:
         """Without aligning spaces and rows of empty cells; and where those rows were."""

@@ -45,13 +45,13 @@ from certify.models.provenance import (
     DECLARED_KEYS,
     FIT_KEYS,
     SKETCHES,
+    LegacyUse,
     Provenance,
-    Role,
     read_declared,
     read_provenance,
 )
 from certify.models.space_keys import read_space, space_keys
-from certify.scoring.corrector import Corrector, Taught
+from certify.scoring.corrector import Corrector, TaughtWeights
 from certify.scoring.decider import Batch, Patch
 from certify.scoring.fields import Fields
 
@@ -424,7 +424,7 @@ def _origin(fields: Fields, width: int) -> tuple[Floats | None, Labels | None, F
     if rows is not None:
         fields.warnings.append(f"`origin` is not the mean of `{ORIGIN_ROWS}`, which is ignored.")
     roles = fields.array("fit_roles") if "fit_roles" in fields else ()
-    is_mean = len(origin) == 1 and np.sum(np.asarray(roles) == Role.ORIGIN) > 1
+    is_mean = len(origin) == 1 and np.sum(np.asarray(roles) == LegacyUse.ORIGIN) > 1
     return origin, fields.labels("origin_labels", len(origin)), origin if is_mean else None
 
 
@@ -433,7 +433,9 @@ def mean_row(rows: Floats) -> Floats:
     return sum(rows.astype(np.float64) / len(rows), np.zeros((1, rows.shape[1])))
 
 
-def _taught(fields: Fields, support: Floats, classes: int, *, has_origin: bool) -> Taught | None:
+def _taught(
+    fields: Fields, support: Floats, classes: int, *, has_origin: bool
+) -> TaughtWeights | None:
     if not any(key in fields for key in _TAUGHT):
         return None
     rows = _rows(fields, "taught_rows", support.shape[1], limits.SUPPORT_ROWS + limits.ORIGIN_ROWS)
@@ -445,7 +447,9 @@ def _taught(fields: Fields, support: Floats, classes: int, *, has_origin: bool) 
             f"A taught model needs {shape[0]:,} × {classes} `taught_weights`, for `support` and "
             "then `taught_rows`, and no `origin`. Keep those keys as `fit` wrote them."
         )
-    return Taught(rows.astype(np.float64), as_rows(weights, "taught_weights").astype(np.float64))
+    return TaughtWeights(
+        rows.astype(np.float64), as_rows(weights, "taught_weights").astype(np.float64)
+    )
 
 
 def _sample(fields: Fields, key: str, width: int) -> Rows | None:

@@ -36,7 +36,7 @@ DECLARED_KEYS = (*(f"{name}_{side}" for side in "XY" for name in _DECLARED), "b_
 _NO_KEYS = np.empty(0, np.uint64)
 
 
-class Role(IntEnum):
+class LegacyUse(IntEnum):
     ORIGIN = 1  # gave the origin, and with the SPACE rows the bandwidth, map and kernel
     SPACE = 2
     STORED = 3  # kept as `legacy`; these calibrated θ, if the record has a calibration
@@ -63,11 +63,11 @@ class Provenance:
 
     @property
     def stored(self) -> Flags:
-        return self.roles == Role.STORED
+        return self.roles == LegacyUse.STORED
 
     @property
     def in_origin(self) -> int:
-        return int((self.roles == Role.ORIGIN).sum())
+        return int((self.roles == LegacyUse.ORIGIN).sum())
 
     def arrays(self) -> dict[str, Any]:
         import msgspec

@@ -12,23 +12,23 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.scoring.graph import Graph
-from certify.scoring.kernels import Kernel
 from certify.scoring.roundoff import (
     Rounded,
+    blocks,
     in_single_precision,
     norms_above,
     roundoff,
     shifted,
     underflow,
 )
-from certify.scoring.space import Affine, Space, Step, nodes_through, through
+from certify.scoring.space import Affine, Space, nodes_through, through
 
-BLOCK_ENTRIES = 2**20
+_BLOCK_ENTRIES = 2**20
 _LEAST_SIGNAL = 100  # D must be this many times its own error
 _SECOND_ORDER = 1.05  # covers products of errors, and the rounding of the bound itself
 
 
-class Taught(NamedTuple):
+class TaughtWeights(NamedTuple):
     """m further rows, and (k + m) × classes weights of either sign: the support's, then theirs."""
 
     rows: Floats
@@ -55,7 +55,7 @@ class Corrector:
         origin: Floats | None = None,
         groups: Integers | None = None,
         centre: Floats | None = None,
-        taught: Taught | None = None,
+        taught: TaughtWeights | None = None,
     ) -> None:
         self.space = space
         self.support = support.astype(np.float64)
@@ -64,13 +64,9 @@ class Corrector:
         self.centre = None if centre is None else centre.astype(np.float64)
         self.taught = taught
         origin = self.origin if self.centre is None else self.centre
-        rows = (self.support, self.groups, origin, taught)
         with np.errstate(all="ignore"):
-            self.projection = (
-                ExplicitProjection(space.pipeline, *rows)
-                if space.explicit
-                else KernelProjection(space.pipeline, space.kernel, *rows)
-            )
+            kind = ExplicitProjection if space.explicit else KernelProjection
+            self.projection: ExplicitProjection | KernelProjection = kind(self, origin)
 
     @property
     def shots(self) -> int:
@@ -145,10 +141,9 @@ class Corrector:
 
     def _enclose(self, rows: Floats, *, single: bool) -> tuple[Floats, Floats]:
         scores, error = np.empty((2, len(rows), self.classes))
-        step = max(32, BLOCK_ENTRIES // self.projection.widest)
+        step = max(32, _BLOCK_ENTRIES // self.projection.widest)
         with np.errstate(all="ignore"):  # an overflow shows as a bound that is not finite
-            for start in range(0, len(rows), step):
-                at = slice(start, start + step)
+            for at in blocks(len(rows), step):
                 block = (
                     in_single_precision(rows[at])
                     if single
@@ -175,14 +170,8 @@ def exact_twin(corrector: Corrector) -> Corrector | None:
 class ExplicitProjection:
     """Where φ(x) can be written down, the score is one dot product."""
 
-    def __init__(
-        self,
-        steps: tuple[Step, ...],
-        support: Floats,
-        groups: Integers,
-        origin: Floats,
-        taught: Taught | None,
-    ) -> None:
+    def __init__(self, corrector: Corrector, origin: Floats) -> None:
+        steps, support, taught = corrector.space.pipeline, corrector.support, corrector.taught
         rows = support if taught is None else np.concatenate([support, taught.rows])
         examples = through(steps, Rounded.exact(rows))
         width = examples.values.shape[1]
@@ -194,9 +183,9 @@ class ExplicitProjection:
             centre = reference.values.mean(axis=0)
             rest, origin_error = _mean_from(reference, centre)
         if taught is None:
+            groups = corrector.groups
             means = [
-                _mean_from(Rounded(*(part[groups == group] for part in examples)), centre)
-                for group in range(groups.max() + 1)
+                _mean_from(examples.take(groups == g), centre) for g in range(groups.max() + 1)
             ]
         else:
             means = [_weighted_sum(examples, weights) for weights in taught.weights.T]
@@ -246,27 +235,17 @@ class ExplicitProjection:
 class KernelProjection:
     """Elsewhere the score is a weighted sum of κ(x, z) over the anchors z."""
 
-    def __init__(
-        self,
-        steps: tuple[Step, ...],
-        kernel: Kernel,
-        support: Floats,
-        groups: Integers,
-        origin: Floats,
-        taught: Taught | None,
-    ) -> None:
-        rows, self.weights = taught or (origin, _mean_weights(groups, len(origin)))
-        self.steps, self.kernel = steps, kernel
-        self.anchors = through(steps, Rounded.exact(np.concatenate([support, rows])))
+    def __init__(self, corrector: Corrector, origin: Floats) -> None:
+        support, taught = corrector.support, corrector.taught
+        rows, self.weights = taught or (origin, _mean_weights(corrector.groups, len(origin)))
+        self.steps, self.kernel = corrector.space.pipeline, corrector.space.kernel
+        self.anchors = through(self.steps, Rounded.exact(np.concatenate([support, rows])))
         count = len(self.weights)
         self.widest = max(count, support.shape[1])
 
-        step = max(1, BLOCK_ENTRIES // self.widest)
-        blocks = [
-            self._sums(Rounded(*(part[start : start + step] for part in self.anchors)))
-            for start in range(0, count, step)
-        ]
-        sums, errors = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        step = max(1, _BLOCK_ENTRIES // self.widest)
+        found = [self._sums(self.anchors.take(at)) for at in blocks(count, step)]
+        sums, errors = (np.concatenate(parts) for parts in zip(*found, strict=True))
         errors = np.abs(self.weights) * (errors + roundoff(sums, count + 2) * np.abs(sums))
         sums = self.weights * sums
         first = count - len(origin)

@@ -8,7 +8,7 @@ import numpy as np
 
 from certify.base.arrays import Floats, Integers
 from certify.scoring.corrector import Corrector
-from certify.scoring.roundoff import Rounded, norms_above, roundoff, shifted
+from certify.scoring.roundoff import Rounded, blocks, norms_above, roundoff, shifted
 from certify.scoring.space import through
 
 _BLOCK_ENTRIES = 2**19
@@ -25,7 +25,7 @@ class Points(NamedTuple):
     error: float = 0.0
 
     def take(self, at: Integers | slice) -> "Points":
-        return Points(Rounded(*(part[at] for part in self.rows)), self.along[at], self.error)
+        return Points(self.rows.take(at), self.along[at], self.error)
 
 
 class Frame:
@@ -108,11 +108,10 @@ class Frame:
         count = len(others.values)
         means, error = np.empty(len(rows.values)), 0.0
         for at in _blocks(len(means), count):
-            values, own = self._kernel(Rounded(*(part[at] for part in rows)), others, count)
+            values, own = self._kernel(rows.take(at), others, count)
             means[at], error = values.mean(axis=1), max(error, own)
         return means, error
 
 
 def _blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(32, _BLOCK_ENTRIES // width)
-    return (slice(start, start + step) for start in range(0, rows, step))
+    return blocks(rows, max(32, _BLOCK_ENTRIES // width))

@@ -19,6 +19,7 @@ from certify.scoring.fields import Fields
 from certify.scoring.graph import Body, Graph, Node
 from certify.scoring.roundoff import (
     Rounded,
+    blocks,
     norms_above,
     roundoff,
     row_maxima,
@@ -369,9 +370,8 @@ def _squared_distances(rows: Floats, anchors: Floats) -> tuple[Floats, Floats, f
         return squares, np.where(size < 2.0**126, error, math.inf), math.inf
     least = _CANCELLED * row_squares[:, None] + (_CANCELLED * other_squares + _UNDERFLOWED)
     row_at, anchor_at = np.nonzero(~(squares >= least))
-    step = max(1, 2**18 // width)
-    for start in range(0, len(row_at), step):
-        i, j = row_at[start : start + step], anchor_at[start : start + step]
+    for at in blocks(len(row_at), max(1, 2**18 // width)):
+        i, j = row_at[at], anchor_at[at]
         squares[i, j] = squared_norms(rows[i] - anchors[j])
     return squares, error, 2 * share / _CANCELLED
 

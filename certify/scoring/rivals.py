@@ -23,7 +23,15 @@ from certify.scoring.kernels import (
     inner_products,
     register,
 )
-from certify.scoring.roundoff import Rounded, roundoff, row_maxima, scaled, shifted, underflow
+from certify.scoring.roundoff import (
+    Rounded,
+    blocks,
+    roundoff,
+    row_maxima,
+    scaled,
+    shifted,
+    underflow,
+)
 from certify.scoring.space import Space, Step, UnitLength
 
 COUNTER_LABEL = "(counter-example)"  # of a centre that belongs to no legacy class
@@ -101,11 +109,8 @@ class Remoteness(Step):
         count, centres = len(rows.values), len(counts)
         shares = (counts / counts.sum(axis=0)).astype(rows.values.dtype)
         sums, drift = np.empty((count, shares.shape[1])), np.empty(count)
-        step = max(256, _BLOCK_ENTRIES // centres)
-        for start in range(0, count, step):
-            at = slice(start, start + step)
-            block = Rounded(rows.values[at], rows.error[at])
-            exponents, drift[at] = inner_products(block, self._sharpened)
+        for at in blocks(count, max(256, _BLOCK_ENTRIES // centres)):
+            exponents, drift[at] = inner_products(rows.take(at), self._sharpened)
             sums[at] = np.exp(exponents, out=exponents) @ shares
         lost = 2 * centres * underflow(shares) / sums.min(axis=1)
         drift -= np.log1p(-roundoff(shares, 2 * centres + EXP_OPERATIONS + 2) - lost)

@@ -1,10 +1,11 @@
 """Floating-point error bounds, as used in docs/proofs/corrector.md."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats
+from certify.base.arrays import Flags, Floats, Integers
 
 
 class Rounded(NamedTuple):
@@ -16,6 +17,13 @@ class Rounded(NamedTuple):
     @classmethod
     def exact(cls, values: Floats) -> "Rounded":
         return cls(values, np.zeros(len(values)))
+
+    def take(self, at: Flags | Integers | slice) -> "Rounded":
+        return Rounded(self.values[at], self.error[at])
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def roundoff(like: Floats, operations: int) -> float:

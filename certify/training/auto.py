@@ -211,7 +211,7 @@ def _geometry(gram: Floats) -> list[float]:
     return [1 - np.minimum(np.abs(cosines), 1).mean(), separable.mean(), dimension]
 
 
-class Choice(NamedTuple):
+class ChosenSpace(NamedTuple):
     setting: Setting
     saw_support: bool = False
     candidates: tuple[Candidate, ...] = ()
@@ -226,10 +226,10 @@ def choose(
     labels: Integers | None,
     retention: float,
     seed: int,
-) -> Choice:
+) -> ChosenSpace:
     """The best setting, from float64 rows. The support's values are read only if labels fail."""
     if len(settings) == 1:
-        return Choice(settings[0])
+        return ChosenSpace(settings[0])
     rng = np.random.default_rng(seed)
     shots = int(np.median(np.bincount(groups)))
     trials = [] if labels is None else _usable(legacy_trials(reference, labels, shots, rng))
@@ -240,14 +240,14 @@ def choose(
         figures = _compare(settings, trials, retention)
     if not figures and len(reference) >= _LEAST_REFERENCE and _is_clumped(reference, rng):
         # One example cannot rehearse, so the usual winner on such rows is taken.
-        return Choice(next((s for s in settings if s.kernel == "contrast"), settings[0]))
+        return ChosenSpace(next((s for s in settings if s.kernel == "contrast"), settings[0]))
     if not figures:
         warning = (
             f"There was nothing to compare kernels on, so it is {settings[0].name}. That takes "
             f"{_LEAST_REFERENCE} distinct legacy rows beyond those that calibrate θ, and either "
             "legacy labels that follow the rows' classes or two examples of a new class."
         )
-        return Choice(settings[0], warnings=(warning,))
+        return ChosenSpace(settings[0], warnings=(warning,))
 
     rivalled = any(setting.kernel in rivals.KERNELS for setting in settings)
     head_starts = _ON_CLUMPS if rivalled and _is_clumped(reference, rng) else _ON_ONE_CLOUD
@@ -270,7 +270,7 @@ def choose(
         )
         for setting, (recall, orthogonality, separability, dimension) in figures.items()
     )
-    return Choice(best, saw_support, tuple(sorted(compared, key=lambda c: -c.recall)))
+    return ChosenSpace(best, saw_support, tuple(sorted(compared, key=lambda c: -c.recall)))
 
 
 def candidates(reference: Floats, scale: bool, whiten: bool, map_name: str | None) -> list[Setting]:

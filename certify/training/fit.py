@@ -14,7 +14,7 @@ from certify.files.opening import open_rows
 from certify.files.rows import Rows
 from certify.files.values import as_labels
 from certify.models.model import ORIGIN_CLASSES, ORIGIN_ROWS, Model, load, mean_row, spelled
-from certify.models.provenance import Provenance, Role
+from certify.models.provenance import LegacyUse, Provenance
 from certify.models.space_keys import space_of
 from certify.record.fit import FitRecord
 from certify.scoring.maps import MAPS
@@ -204,9 +204,9 @@ def _provenance(
     record: FitRecord, split: Split, chose: Integers, taught: Floats, lesson: Lesson | None
 ) -> Provenance:
     aside, stored = split.aside, split.stored
-    roles = [Role.SPACE, Role.STORED if split.vouches else Role.SPACE]
+    roles = [LegacyUse.SPACE, LegacyUse.STORED if split.vouches else LegacyUse.SPACE]
     each = np.repeat(roles, [len(aside), len(stored)]).astype(np.int8)
-    each[split.origin] = Role.ORIGIN
+    each[split.origin] = LegacyUse.ORIGIN
     order = np.argsort(indices := np.concatenate([aside.indices, stored.indices]))
     return Provenance(
         record,

@@ -120,7 +120,9 @@ class Memory:
         answered = (np.array(prefix.groups, np.uint64) for prefix in source.prefixes)
         return found._replace(
             # A model may hold only the mean of its origin's rows.
-            origin=np.concatenate([found.origin, legacy[source.roles == provenance.Role.ORIGIN]]),
+            origin=np.concatenate(
+                [found.origin, legacy[source.roles == provenance.LegacyUse.ORIGIN]]
+            ),
             taught=named(source.taught_prints, source.taught_sketches),
             legacy=legacy,
             is_stored=source.stored,

@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import certify
-from certify.scoring.corrector import Corrector, Taught
+from certify.scoring.corrector import Corrector, TaughtWeights
 from certify.scoring.kernels import Cosine, Gaussian, Laplacian, Linear, Polynomial
 from certify.scoring.space import Affine, Space
 
@@ -28,7 +28,7 @@ def test_the_exact_sum_lies_within_the_bound(seed, kernel, size, offset, whitene
     data, weights = offset + rng.normal(size=(9, 3)), size * rng.normal(size=(6, 2))
     weights[:, 1] -= weights[:, 1].mean()  # so that the terms cancel
     step = Affine(rng.normal(size=3), rng.normal(size=(3, 3)))
-    space, taught = Space(kernel, (step,) * whitened), Taught(data[2:6], weights)
+    space, taught = Space(kernel, (step,) * whitened), TaughtWeights(data[2:6], weights)
     try:
         corrector = Corrector(space, data[:2], groups=np.arange(2), taught=taught)
     except certify.InputError:

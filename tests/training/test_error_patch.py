@@ -9,7 +9,7 @@ from scipy.stats import binom, norm
 
 import certify
 from certify.base.errors import InputError
-from certify.models.provenance import Role
+from certify.models.provenance import LegacyUse
 from certify.training.gain import error_curve
 
 PATCH = {"when_predicted": "cat", "target": "dog"}
@@ -69,7 +69,7 @@ def test_the_counts_match_the_accuracy_before_and_after():
 def test_the_stored_rows_choose_nothing(options):
     support, rows, labels, old = world(1200)
     model = fitted(support, rows, labels, old, **options)
-    assert set(labels[model.provenance.rows[model.provenance.roles == Role.ORIGIN]]) == {"cat"}
+    assert set(labels[model.provenance.rows[model.provenance.roles == LegacyUse.ORIGIN]]) == {"cat"}
     at = stored(model)
     rows[at], labels[at], old[at] = 7 - rows[at], "cat", "cat"
     assert fitted(support, rows, labels, old, **options).digest == model.digest

@@ -10,7 +10,7 @@ from worlds import WIDTH, traffic
 
 import certify
 from certify import InputError
-from certify.models.provenance import Role
+from certify.models.provenance import LegacyUse
 
 
 @pytest.fixture
@@ -77,11 +77,11 @@ def test_only_rows_that_chose_nothing_else_are_stored_and_the_split_is_random(rn
     legacy = legacy[np.argsort(legacy[:, 1])]
     model = plain_fit(traffic(rng, 10, axis=0), legacy, legacy_labels=np.arange(2000))
     roles = model.provenance.roles
-    np.testing.assert_array_equal(model.legacy.load(), legacy[roles == Role.STORED])
-    np.testing.assert_array_equal(model.corrector.origin, legacy[roles == Role.ORIGIN])
+    np.testing.assert_array_equal(model.legacy.load(), legacy[roles == LegacyUse.STORED])
+    np.testing.assert_array_equal(model.corrector.origin, legacy[roles == LegacyUse.ORIGIN])
     labels = model.legacy.labels
     assert [int(labels.names[c]) for c in labels.codes] == np.flatnonzero(
-        roles == Role.STORED
+        roles == LegacyUse.STORED
     ).tolist()
     assert abs(model.corrector.origin[:, 1].mean()) < 0.2
 
