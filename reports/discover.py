@@ -179,7 +179,9 @@ def report(parts):
             standing,
         ),
         "The test must rule out that a neighbouring class has grown, from the few dozen legacy "
-        "rows that each class has here. So a small class is often listed without standing out.",
+        "rows that each class has here. So a small class is often listed without standing out. "
+        "Without labels, a known class that grows from five or fewer legacy rows to some eighty in "
+        "the log can pass for a new one, as the [proof note](../docs/proofs/discover.md) warns.",
         "## Scale",
         "The whole command, on CLINC150's rows with noise added, against 20,000 legacy rows, with "
         f"one thread of linear algebra ({hardware()}).",
