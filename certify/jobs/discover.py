@@ -13,7 +13,7 @@ import numpy as np
 from certify.base.errors import InputError
 from certify.base.text import printable
 from certify.files.atomic import replacing
-from certify.files.columns import Columns, as_words
+from certify.files.columns import CLASS_COLUMNS, Columns, as_words
 from certify.files.found import found_content, found_lines, require_unedited
 from certify.files.log import Log, open_log
 from certify.files.opening import (
@@ -33,7 +33,6 @@ from certify.training.discovery import Find, find_candidates
 from certify.training.lesson import teaching_part
 
 _FEWEST_ROWS, _LINES = 20, 20
-_LABEL_NAMES = ("label", "class", "intent", "category", "y")
 _ON_SCREEN, _MESSAGES, _TYPICAL = 5, 3, 5
 _EDIT = (
     "delete a candidate's wrong lines, and write its class's name under `label`: on one line for "
@@ -168,7 +167,7 @@ def _labelled(known: Rows) -> Rows:
     """With the classes of an obvious column, if none was named."""
     if known.labels is None and (cells := known.cells):
         with suppress(InputError, ValueError):  # there is not just one, or it is incomplete
-            (name,) = (name for name in cells.names if as_words(name) in _LABEL_NAMES)
+            (name,) = (name for name in cells.names if as_words(name) in CLASS_COLUMNS)
             return replace(known, labels=read_column(cells, name, "label", known.count))
     return known
 

@@ -424,6 +424,7 @@ def test_a_known_encoder_leaves_no_doubt_and_plain_numbers_do(monkeypatch):
     numbers = rows_of(Path("new.txt").read_text().splitlines())
     for new, doubted in ((None, False), ("new.txt", False), (numbers, True)):
         assert ("encoder" in certify.check("m.npz", new=new, episodes=1).doubts) == doubted
+    assert "encoder" not in certify.audit(model, log="log.csv").doubts
     assert "encoder" in certify.audit(model, log=numbers).doubts
 
 
