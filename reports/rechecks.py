@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 import certify
 from certify.gate.judge import judge
-from certify.jobs.check.theory import stated_evidence
+from certify.jobs.check.assemble import stated_evidence
 from certify.record.check import Tally
 
 SHOTS, FRESH = 10, 5_000

@@ -111,7 +111,7 @@ def check(
     Exit codes: 0 certified, 1 refuted, 2 bad input, 3 undecided, 4 internal fault.
     """
     from certify.files.sheet import require_unanswered
-    from certify.jobs.audit.picked import suspects_sheet
+    from certify.jobs.check.check import suspects_sheet
 
     formats = _formats(output)
     if suspects:

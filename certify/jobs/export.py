@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
 
@@ -98,7 +97,8 @@ def write_export(
     _require_exportable(models)
     with replacing(path) as file:  # first, so that a bad path is refused before the work
         content = form.write(models)
-        tried = TrialRun(models, form.runner(content, models), form.TAKES).run()
+        trial = TrialRun(models, form.runner(content, models), form.TAKES)
+        stored_rows, near_rows = trial.run()
         file.write(content)
     return Export(
         path=os.fspath(path),
@@ -110,7 +110,9 @@ def write_export(
         correctors=tuple(each.digest for each in models),
         rows_held=rows_in_export([each.corrector for each in models]),
         privacy=describe_export([each.corrector for each in models]),
-        **tried._asdict(),
+        stored_rows=stored_rows,
+        near_rows=near_rows,
+        largest_gap=trial.largest_gap,
     )
 
 
@@ -161,12 +163,6 @@ def _require_exportable(models: Sequence[Model]) -> None:
             )
 
 
-class Tried(NamedTuple):
-    stored_rows: int
-    near_rows: int
-    largest_gap: float  # between the export's score and the model's
-
-
 @dataclass
 class TrialRun:
     """An export must answer as its model does, on the stored rows and beside θ.
@@ -177,16 +173,16 @@ class TrialRun:
     models: Sequence[Model]
     serve: Callable[[Floats, str | None], Served]
     dtype: type
-    largest_gap: float = 0.0
+    largest_gap: float = 0.0  # between the export's score and the model's
 
-    def run(self) -> Tried:
-        """Raises InputError unless every certain decision, and every score, is the model's."""
+    def run(self) -> tuple[int, int]:
+        """How many stored rows and points were tried. Any difference raises InputError."""
         stored = self._count(_stored(self.models), evidence=True)
         points = [_near_theta(model) for model in self.models]
         near = self._count(points, evidence=False)
         for model, beside in zip(self.models, points, strict=True):
             self._try_cast(model.decider.clear(), np.concatenate([model.corrector.support, beside]))
-        return Tried(stored, near, self.largest_gap)
+        return stored, near
 
     def _try_cast(self, patch: Patch, exact: Floats) -> None:
         """A certificate may rest on float64 rows that the model does not store."""

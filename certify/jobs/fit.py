@@ -25,8 +25,8 @@ from certify.files.opening import (
 )
 from certify.files.rows import Rows, naming_zero_rows
 from certify.files.sheet_answers import as_sheets
-from certify.jobs.audit.picked import require_not_picked
 from certify.jobs.options import DEFAULTS
+from certify.jobs.samples import require_not_picked
 from certify.jobs.settings import require_count, resolve
 from certify.models.model import (
     ABOUT,

@@ -1,26 +1,39 @@
-"""The rows that a job judges: those that it was given, or else the models' own."""
+"""The rows that a job judges: those that it was given, or else the models' own.
+
+Rows that were picked by their score cannot show recall, and are refused as new rows.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from certify.base.arrays import occurs_in
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files.blocks import digest_groups, digest_labels
 from certify.files.classes import require_same_classes
 from certify.files.columns import Columns
+from certify.files.fingerprints import fingerprints
 from certify.files.opening import (
     for_several_reads,
+    open_cells,
     open_rows,
     require_column_order,
     require_groups,
     require_same_columns,
 )
 from certify.files.rows import Rows
+from certify.files.sheet import TIE, Sheet, column_name
 from certify.files.table import SourceRead
-from certify.jobs.audit.picked import require_not_picked
 from certify.models.model import Model, columns_for
-from certify.models.stack import require_outcomes
 from certify.record.parts import Source
+
+_PICKED = (
+    "were picked by their score, so they are no sample of their class, and would certify a recall "
+    "that is not there. Give --new rows that were found without the patch, or show its gain from "
+    "these labels with `certify audit`."
+)
 
 
 class Given(NamedTuple):
@@ -55,7 +68,7 @@ def open_samples(
     held_out = tuple(_opened(model, "new", given, columns) for model, given in each)
     traffic = _opened(models[-1], "legacy", legacy, columns)
     if traffic is not None and any(model.when_predicted for model in models):
-        require_outcomes(traffic)
+        _require_outcomes(traffic)
         own = [name for model in models for name in (model.when_predicted, model.target) if name]
         require_same_classes(traffic.labels, traffic.predictions, own, columns.classes)
     require_same_columns(traffic, *held_out)
@@ -132,3 +145,47 @@ def _opened(model: Model, role: str, given: Given, columns: Columns) -> Rows | N
     sample = open_rows(source, role, width=model.corrector.width, columns=columns, **beside)
     require_column_order(sample.features, sample.shards[0].name, model.feature_names, "the model")
     return sample
+
+
+def require_not_picked(source: Any, columns: Columns) -> None:
+    """Refuse a sheet, or a table that was joined to one, as rows of the new class."""
+    try:
+        cells = None if isinstance(source, Sheet) else open_cells(source, "new", columns)
+    except InputError:
+        return  # reading its rows says what is wrong with it
+    if cells is not None:
+        names = {column_name(name): name for name in cells.names}
+        if names.keys() >= {"candidate", "discovery"}:
+            raise InputError(
+                "The new rows come from `discover`, which picked them for being alike, so they are "
+                "no sample of their class. Give them as --support, and run `certify audit`."
+            )
+        head = next(cells.texts([names["tie"]]), None) if "tie" in names else None
+        tied = head is not None and any(map(TIE.fullmatch, head[0][:100].to_pylist()))
+        if not tied and not names.keys() >= {"row", "proposed"}:
+            return
+    raise InputError(f"The new rows come from a sheet of `sample` or --suspects. They {_PICKED}")
+
+
+def require_not_suspects(
+    model: Model, new: Rows | None, legacy: Rows | None, suspects: Sequence[int]
+) -> None:
+    """Refuse new rows that were all taken from among the suspects of the legacy rows."""
+    if new is None or legacy is None or not 0 < new.count <= len(suspects):
+        return
+    source = model.provenance
+    if source and tuple(suspects) == source.record.suspects:
+        known = source.fingerprints[np.isin(source.rows, suspects)]
+    else:
+        known = fingerprints(legacy.take([row for row in suspects if row < legacy.count]))
+    if occurs_in(fingerprints(new.load()), known).all():
+        raise InputError(f"The new rows are all among the legacy rows' suspects. They {_PICKED}")
+
+
+def _require_outcomes(legacy: Rows) -> None:
+    if legacy.count and (legacy.labels is None or legacy.predictions is None):
+        raise InputError(
+            "An error patch is judged by the rows that it fixes and breaks. Give each legacy "
+            "row's true label (--legacy-labels) and the frozen classifier's prediction "
+            "(--legacy-predictions)."
+        )

@@ -26,10 +26,9 @@ from certify.files.log import open_log
 from certify.files.opening import embedded_like, open_rows, require_column_order
 from certify.files.rows import Rows
 from certify.files.table import Table
-from certify.jobs.audit.changes import class_names
 from certify.jobs.audit.vocabulary import reconciled
 from certify.models.model import ModelSource, columns_for
-from certify.models.stack import load_stack
+from certify.models.stack import class_names, load_stack
 from certify.scoring.decider import Batch, Stack
 
 _ROWS_AT_ONCE = 4_096  # and in one group of a Parquet file

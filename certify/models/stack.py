@@ -5,9 +5,8 @@ from typing import Any
 
 from certify.base import limits
 from certify.base.errors import InputError
-from certify.files.rows import Rows
+from certify.files.sheet import UNNAMED
 from certify.models.model import Model, ModelSource, columns_for, load
-from certify.scoring.decider import Stack
 
 
 def load_stack(sources: ModelSource | Sequence[ModelSource]) -> list[Model]:
@@ -19,12 +18,6 @@ def load_stack(sources: ModelSource | Sequence[ModelSource]) -> list[Model]:
         require_stackable(models, models[0].corrector.width)
         columns_for(models)  # refuses two encoders
     return models
-
-
-def stack_at(models: Sequence[Model], thetas: Sequence[float | None]) -> Stack:
-    """The patches at these thresholds. One without a threshold never fires, and is left out."""
-    pairs = zip(models, thetas, strict=True)
-    return Stack(tuple(model.decider_at(theta) for model, theta in pairs if theta is not None))
 
 
 def require_stackable(models: Sequence[Model], width: int) -> None:
@@ -46,10 +39,11 @@ def encoder_entry(models: Sequence[Model]) -> dict[str, Any]:
     return next(({"encoder": each.encoder.stated} for each in models if each.encoder), {})
 
 
-def require_outcomes(legacy: Rows) -> None:
-    if legacy.count and (legacy.labels is None or legacy.predictions is None):
-        raise InputError(
-            "An error patch is judged by the rows that it fixes and breaks. Give each legacy "
-            "row's true label (--legacy-labels) and the frozen classifier's prediction "
-            "(--legacy-predictions)."
-        )
+def class_names(models: Sequence[Model]) -> list[tuple[str, ...]]:
+    """What each patch can answer."""
+    return [
+        (model.target,)
+        if model.target
+        else model.classes or (UNNAMED if len(models) == 1 else f"{UNNAMED} {position}",)
+        for position, model in enumerate(models, 1)
+    ]

@@ -28,7 +28,7 @@ def _blocks(content: Page) -> Iterator[str]:
         if lines:
             yield from (f"### {title}", _list(lines))
     yield from _with_notes(content.tables)
-    yield from _folded("What each finding rests on", _evidence(content.sections))
+    yield from _folded("What each finding rests on", _with_notes(content.bound_tables))
     yield from _folded("The paper's parameters and checks", _with_notes(content.paper))
     digests = (f"- {_text(name)}: {_code(printable(digest))}" for name, digest in content.digests)
     yield from _folded("Digests", ["\n".join(digests)])
@@ -38,13 +38,6 @@ def _finding(section: Section) -> tuple[str, ...]:
     verdict = section.verdict
     result = f"{_ICONS[verdict]} {MARKS[verdict]}" if verdict else ""
     return section.title, result, section.summary, " ".join(section.first_notes)
-
-
-def _evidence(sections: Sequence[Section]) -> Iterator[str]:
-    for section in sections:
-        if section.bounds:
-            rows = ((r.name + " (used)" * r.decisive, r.value, r.note) for r in section.bounds)
-            yield _table((section.title, "", ""), rows)
 
 
 def _with_notes(tables: Iterable[TextTable]) -> Iterator[str]:

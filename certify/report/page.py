@@ -3,7 +3,7 @@
 All text here is raw. Each format escapes it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -88,6 +88,13 @@ class Page:
     tables: Sequence[TextTable] = ()
     paper: Sequence[TextTable] = ()  # the first is a brief of the rest
     paper_plots: Sequence[Plot] = ()
+
+    @property
+    def bound_tables(self) -> Iterator[TextTable]:
+        for section in self.sections:
+            if section.bounds:
+                rows = [(r.name + " (used)" * r.decisive, r.value, r.note) for r in section.bounds]
+                yield TextTable((section.title, "", ""), list(rows))
 
 
 def claim_section(claim: Claim, says: str, *notes: str) -> Section:

@@ -69,7 +69,7 @@ def screen(page: Page, verbose: bool = False) -> Iterator[Part]:
     for position, step in enumerate(page.next_steps):
         yield titled("" if position else "Next", step, indent=indent)
     tables = [*page.tables, *page.paper]
-    shown = [*_bounds(page), *tables]
+    shown = [*page.bound_tables, *tables]
     if not verbose:
         shown = [*map(_shortened, page.tables), *page.paper[:1]]
     for table in shown:
@@ -78,13 +78,6 @@ def screen(page: Page, verbose: bool = False) -> Iterator[Part]:
     yield from (styled(line, "dim") for line in page.description)
     if not verbose and (shown != tables or any(section.bounds for section in page.sections)):
         yield styled("For the rest, give --verbose or -o report.html.", "dim")
-
-
-def _bounds(page: Page) -> Iterator[TextTable]:
-    for section in page.sections:
-        if section.bounds:
-            rows = [(r.name + " (used)" * r.decisive, r.value, r.note) for r in section.bounds]
-            yield TextTable((section.title, "", ""), list(rows))
 
 
 def _shortened(table: TextTable) -> TextTable:

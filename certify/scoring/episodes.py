@@ -100,6 +100,13 @@ def gram(space: Space, rows: Floats) -> Floats:
     return products - means - means[:, None] + means.mean()
 
 
+def one_class(whole: Corrector, code: int) -> Corrector:
+    """The corrector that one class's examples would give alone. `whole` was not taught."""
+    if whole.classes == 1:
+        return whole
+    return Corrector(whole.space, whole.support[whole.groups == code], whole.origin)
+
+
 def support_left_out(corrector: Corrector, most: int = _MOST_ROWS) -> Floats:
     """The scores of up to `most` examples, each under the corrector built from all the others.
 

@@ -18,6 +18,7 @@ from certify.scoring.rivals import remoteness_of
 from certify.scoring.space import Space
 
 MOST_SUSPECTS = 10_000
+LONE_EXAMPLE = 0.55  # how far a class's scores lie from traffic's toward its one example's
 _FEWEST_HIGH = 3  # rows at hand; fewer have no mean direction to speak of
 _LEAST_SHARE = 0.02  # of the rows that θ may fire on; fewer barely move it
 _SAME_WAY, _OTHER_WAY = 0.94, 0.85  # cosines
@@ -82,7 +83,7 @@ def _levels(corrector: Corrector, bulk: float) -> tuple[float, float]:
     """The new class's median score, and a higher one that other classes seldom reach."""
     D, shots = corrector.mean_norm, corrector.shots
     if shots == 1:  # one example shows nothing of its class's spread
-        return bulk + 0.55 * (D - bulk), bulk + 0.65 * (D - bulk)
+        return bulk + LONE_EXAMPLE * (D - bulk), bulk + 0.65 * (D - bulk)
     typical = float(np.median(support_left_out(corrector, _COMPARED)))
     return typical, typical + (0.4 + 1 / shots) * max(D - typical, 0)
 

@@ -16,17 +16,20 @@ from certify.base.labels import has_label
 from certify.files.copies import copies_of, repeats_among
 from certify.models.model import Model
 from certify.rates.binomial import rows_needed
-from certify.scoring.corrector import Corrector
 from certify.scoring.decider import clear_above
-from certify.scoring.episodes import origin_left_out, support_left_out, thinned
+from certify.scoring.episodes import one_class, origin_left_out, support_left_out, thinned
 from certify.training import calibrate, gain
-from certify.training.contamination import MOST_SUSPECTS, contamination_warning, find_suspects
+from certify.training.contamination import (
+    LONE_EXAMPLE,
+    MOST_SUSPECTS,
+    contamination_warning,
+    find_suspects,
+)
 from certify.training.lesson import Lesson
 from certify.training.sample_size import misses_allowed
 from certify.training.split import Part, Split
 from certify.training.teaching import Weighed
 
-_LONE_EXAMPLE = 0.55  # how far a class's scores lie from traffic's toward its one example's
 _COMPARED_ROWS = 20_000
 _USUAL_ODDS = 0.1  # errors for each right answer, where nothing measures them
 
@@ -133,11 +136,9 @@ class Placing:
         rows = np.concatenate([aside.rows[at[first]], stored.rows[at[~first] - len(aside)]])
         left_out, suspects = [], []
         for code, legacy in enumerate(scores.T):
-            one = whole
-            if whole.classes > 1:
-                one = Corrector(whole.space, whole.support[whole.groups == code], whole.origin)
+            one = one_class(whole, code)
             bulk, own = np.median(legacy), np.concatenate([one.score(aside.rows), legacy])
-            lone = np.array([bulk + _LONE_EXAMPLE * (one.mean_norm - bulk)])
+            lone = np.array([bulk + LONE_EXAMPLE * (one.mean_norm - bulk)])
             left_out.append(lone if one.shots == 1 else support_left_out(one))
             suspects += [*indices[find_suspects(one, own, rows, own[at], self.aims.retention)]]
         if suspects := [*map(int, dict.fromkeys(suspects))][:MOST_SUSPECTS]:

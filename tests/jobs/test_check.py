@@ -13,7 +13,7 @@ from worlds import WIDTH, axis_model, ball, rows_scoring, traffic
 import certify
 from certify import InputError
 from certify.gate.judge import judge
-from certify.jobs.check.theory import stated_evidence
+from certify.jobs.check.assemble import stated_evidence
 from certify.record.check import Tally
 
 

@@ -13,7 +13,7 @@ from worlds import traffic
 import certify
 from certify import verify
 from certify.gate.judge import judge
-from certify.jobs.check.theory import stated_evidence
+from certify.jobs.check.assemble import stated_evidence
 from certify.jobs.verify.differences import field_name, leaves
 from certify.record.parts import checksum
 from certify.report.certificate import Certificate

@@ -19,8 +19,8 @@ from certify.files.copies import copy_radius, sketches
 from certify.files.fingerprints import fingerprints
 from certify.files.log import Log, short_digest
 from certify.files.log_order import Order, Witnesses, rounding_blur
-from certify.files.sheet import UNNAMED
 from certify.models.model import Model
+from certify.models.stack import class_names
 from certify.scoring.decider import Batch, Patch, Stack
 from certify.training.doubts import mismatches
 from certify.training.history import Known, Memory
@@ -250,16 +250,6 @@ def model_changes(log: Log, change: Change, memory: Memory, workers: Workers) ->
         np.sum(copies, axis=0),
         tuple((kind, f"{warning} {flag}") for kind, warning in doubts.items()),
     )
-
-
-def class_names(models: Sequence[Model]) -> list[tuple[str, ...]]:
-    """What each patch can answer."""
-    return [
-        (model.target,)
-        if model.target
-        else model.classes or (UNNAMED if len(models) == 1 else f"{UNNAMED} {position}",)
-        for position, model in enumerate(models, 1)
-    ]
 
 
 def legacy_classes(models: Sequence[Model]) -> set[str]:

@@ -30,8 +30,9 @@ from certify.files.classes import (
 )
 from certify.files.log import Log
 from certify.files.values import label_text
-from certify.jobs.audit.changes import class_names, legacy_classes
+from certify.jobs.audit.changes import legacy_classes
 from certify.models.model import Model
+from certify.models.stack import class_names
 
 Counts = Counter[str]
 Moves = Counter[tuple[str, str]]  # how many rows go from one answer to another

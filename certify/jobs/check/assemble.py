@@ -1,38 +1,43 @@
-"""Gathering the evidence on a stack of patches into a certificate."""
+"""Gathering the evidence on a stack of patches into a certificate.
+
+The counts come from `legacy_rows` and `new_rows`. The paper's bounds and transfer are added here.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from certify import __version__
-from certify.base.errors import InputError
+from certify.base.errors import InputError, error_budget
 from certify.base.workers import Workers
+from certify.gate.evidence import Evidence
 from certify.gate.judge import judge
 from certify.gate.ledger import Ledger
+from certify.gate.shares import Basis
 from certify.jobs.check.advice import fresh_rows, next_steps
-from certify.jobs.check.doubts import Case, as_seen, cautions, find_doubts
-from certify.jobs.check.legacy_rows import LegacyRows, observe_legacy
+from certify.jobs.check.doubts import Case, cautions, find_doubts, inspected
+from certify.jobs.check.legacy_rows import SAMPLED_ROWS, LegacyRows, observe_legacy
 from certify.jobs.check.new_rows import NewRows, observe_patch
 from certify.jobs.check.plot_data import plot_data
-from certify.jobs.check.theory import (
-    beyond_the_theory,
-    evidence_of,
-    paper_study,
-    suspect_rows,
-    transfer_episodes,
-)
 from certify.jobs.samples import Samples
 from certify.models.model import Model
-from certify.paper.study import Study, no_study
+from certify.paper.assumed_bounds import AssumedBound, Claim
+from certify.paper.domain import parse_domain
+from certify.paper.study import Study, no_study, study
 from certify.record.check import Disagreements, Observed, Settings, Tally
-from certify.record.parts import FORMAT, ModelSummary
+from certify.record.paper import Transfer
+from certify.record.parts import FORMAT, ClaimBound, Doubt, ModelSummary, Parameters
 from certify.report.certificate import Certificate
 from certify.scoring.corrector import exact_twin
-from certify.training.contamination import contamination_warning
+from certify.training.contamination import contamination_warning, find_suspects
 from certify.training.history import Memory
+from certify.transfer.bound import has_inputs, transfer_bound
+from certify.transfer.calibration import replay
+from certify.transfer.history import History
 
 Item = TypeVar("Item")
 
@@ -47,7 +52,7 @@ def certify_stack(
     stale: bool = False,
 ) -> Certificate:
     """`stale` says that the legacy rows are of a later date than the new ones."""
-    model, beyond = models[-1], beyond_the_theory(models)
+    model, beyond = models[-1], _beyond_the_theory(models)
     record = model.provenance.record if model.provenance else None
     memory = Memory(models)
     legacy = observe_legacy(memory, samples.legacy, settings, workers, for_transfer=beyond is None)
@@ -60,18 +65,17 @@ def certify_stack(
             "A monitor needs rows that did not set θ. Give all the fresh traffic so far with "
             "--legacy; if it merely has frequent inputs in common, add --independent-rows."
         )
-    theory = no_study(beyond) if beyond else paper_study(model, legacy, news[0], settings, workers)
-    suspects = () if beyond else suspect_rows(model, legacy, settings.min_retention)
-    calibrated = beyond or transfer_episodes(
+    theory = no_study(beyond) if beyond else _paper_study(model, legacy, news[0], settings, workers)
+    suspects = () if beyond else _suspect_rows(model, legacy, settings.min_retention)
+    calibrated = beyond or _transfer_episodes(
         model, legacy, settings.seed, contaminated=bool(suspects)
     )
     uncovered = _uncovered(model, legacy) if settings.min_class_retention else ()
     raised = _raised(models, legacy.ledger)
-    seen = [as_seen(each, rows, "new") for each, rows in zip(models, samples.new, strict=True)]
-    seen.append(as_seen(model, samples.legacy, "legacy", legacy.seen))
-    roles = ["new"] * len(models) + ["legacy"]
+    given = [inspected(each, rows, "new") for each, rows in zip(models, samples.new, strict=True)]
+    given.append(inspected(model, samples.legacy, "legacy", legacy.seen))
     observed = Observed(
-        found_groups={r: s.found_group for r, s in zip(roles, seen, strict=True) if s.found_group},
+        found_groups={each.role: column for each in given if (column := each.seen.found_group)},
         new=_new_counts(models, news, legacy),
         new_thresholds_chosen=max(new.thresholds for new in news),
         theta_raised=raised,
@@ -86,14 +90,14 @@ def certify_stack(
         legacy_class_count=legacy.counts.class_count,
         legacy_classes=legacy.counts.classes,
         repairs=legacy.counts.repairs,
-        disagreements={} if len(models) > 1 else disagreements(model, legacy, news[0], raised),
+        disagreements={} if len(models) > 1 else _disagreements(model, legacy, news[0], raised),
         assumptions=theory.assumptions,
         transfer=calibrated,
     )
     *earlier, summary = map(_summary, models, thetas, news)
     summary = msgspec.structs.replace(summary, digests=summary.digests | legacy.digests)
     evidence = evidence_of(settings, (*earlier, summary), observed, theory.parameters)
-    case = Case(models, samples, legacy, news, seen, about, stale, evidence, judge(evidence))
+    case = Case(models, given, legacy, news, about, stale, evidence, judge(evidence))
     doubts, judgement = find_doubts(case), case.judgement
     needed = fresh_rows(judgement)
     steps = next_steps(judgement, evidence, needed, doubted=bool(doubts))
@@ -183,7 +187,7 @@ def _summary(model: Model, theta: float | None, new: NewRows) -> ModelSummary:
     )
 
 
-def disagreements(
+def _disagreements(
     model: Model, legacy: LegacyRows, new: NewRows, raised: bool
 ) -> dict[str, Disagreements]:
     """Counted on a sample of each side. A row in doubt counts as a disagreement.
@@ -201,3 +205,116 @@ def disagreements(
             agree = ((low >= theta) & (twin_low >= theta)) | ((high < theta) & (twin_high < theta))
             found[side] = Disagreements(rows=int((~agree).sum()), trials=len(rows))
     return found
+
+
+def _beyond_the_theory(models: Sequence[Model]) -> str | None:
+    """Why only measured bounds apply, if so."""
+    if len(models) > 1:
+        return "it covers one patch, and this is a stack"
+    if models[0].when_predicted is not None:
+        return "it covers a class, and a family of errors is not one"
+    if len(models[0].classes) > 1:
+        return "it covers one new class, and here several compete"
+    if models[0].corrector.taught:
+        return "it covers the mean of the examples, and these were given weights"
+    return None
+
+
+def _paper_study(
+    model: Model,
+    legacy: LegacyRows,
+    new: NewRows,
+    settings: Settings,
+    workers: Workers,
+) -> Study:
+    order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
+    return study(
+        model.corrector,
+        legacy.theta,
+        legacy.sampled,
+        new.rows[order[:SAMPLED_ROWS]],
+        eta=error_budget(settings.confidence),
+        declared=model.declared,
+        taught=not model.random_examples,
+        support_groups=model.support_groups,
+        space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
+        seed=settings.seed,
+        episodes=settings.episodes,
+        reading=settings.reading,
+        domain=parse_domain(settings.domain),
+        workers=workers,
+        independent_rows=settings.independent_rows,
+    )
+
+
+def _transfer_episodes(
+    model: Model, legacy: LegacyRows, seed: int, *, contaminated: bool
+) -> Transfer | str:
+    if legacy.labelled is None or legacy.labels is None:
+        return "it needs legacy rows with their classes (--legacy-labels)"
+    if legacy.theta is None:
+        return "there is no θ"
+    history = History(
+        record=model.provenance.record if model.provenance else None,
+        score_digest=None if model.theta is None else model.score_digest,
+        rule=legacy.ledger.calibration,
+        retention=model.requirements.get("min_retention"),
+        origin_labels=model.origin_labels,
+        legacy_labels=legacy.labels,
+        support_groups=model.support_groups,
+    )
+    found = replay(model.corrector, legacy.theta, history, *legacy.labelled, seed)
+    return msgspec.structs.replace(found, contaminated=contaminated)
+
+
+def _suspect_rows(model: Model, legacy: LegacyRows, retention: float) -> tuple[int, ...]:
+    """Their indices in the file that the user gave: to `check`, or else to `fit`."""
+    source, held_out = model.provenance, legacy.ledger.counted
+    if source and source.record.score_digest == model.score_digest:
+        whole_file = not held_out.all() and np.array_equal(held_out, source.stored)
+        if legacy.as_stored or whole_file:
+            return source.record.suspects  # `fit` had every row at hand, those set aside too
+    found = find_suspects(
+        model.corrector, legacy.scores, legacy.sampled, legacy.sampled_scores, retention
+    )
+    if not held_out.all():
+        found = np.flatnonzero(held_out)[found]
+    elif source and legacy.as_stored:
+        found = source.rows[source.stored][found]
+    return tuple(found.tolist())
+
+
+def evidence_of(
+    settings: Settings,
+    patches: Sequence[ModelSummary],
+    observed: Observed,
+    parameters: Parameters,
+    doubts: tuple[Doubt, ...] = (),
+) -> Evidence:
+    def paper(claim: Claim) -> dict[str, Basis]:
+        premises = parameters, observed.assumptions, patches[-1]
+        return {name: AssumedBound(claim, name, *premises) for name in ("theorem", "sharp")}
+
+    recall = paper("recall") | {"transfer": _Transferred(observed.transfer)}
+    bases = {"recall": recall, "retention": paper("retention")}
+    return Evidence(settings, tuple(patches), observed, bases, doubts)
+
+
+def stated_evidence(certificate: Certificate) -> Evidence:
+    counts = certificate.observed, certificate.parameters
+    return evidence_of(certificate.settings, certificate.patches, *counts, certificate.doubts)
+
+
+@dataclass(frozen=True)
+class _Transferred:
+    episodes: Transfer | str  # or the reason why there are none
+
+    def applies(self, eta: Fraction) -> bool:
+        return not isinstance(self.episodes, str) and has_inputs(self.episodes, eta)
+
+    def bound(self, eta: Fraction) -> ClaimBound:
+        if isinstance(self.episodes, str):
+            return ClaimBound(
+                lower=0.0, basis="transfer", status="unavailable", reason=self.episodes
+            )
+        return transfer_bound(self.episodes, eta)

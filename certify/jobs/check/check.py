@@ -1,4 +1,4 @@
-"""`check`: its arguments, read and validated, and what changed since an earlier one."""
+"""`check`: its arguments, what changed since an earlier one, and the sheet of its suspects."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,19 +6,27 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.text import rounded_down, rounded_up
 from certify.base.workers import Workers
 from certify.files.columns import Columns
+from certify.files.log import Entry, open_log
 from certify.files.rows import Rows, naming_zero_rows
-from certify.jobs.audit.picked import require_not_suspects
+from certify.files.sheet import BY_SCORE, NO_LOG, Sheet, sheet_header, sheet_line
 from certify.jobs.check.assemble import certify_stack
-from certify.jobs.samples import Given, open_samples, replaced_keys, sources_read
+from certify.jobs.samples import (
+    Given,
+    open_samples,
+    replaced_keys,
+    require_not_suspects,
+    sources_read,
+)
 from certify.jobs.settings import require_count, resolve
-from certify.models.model import Model, ModelSource, read_about
-from certify.models.stack import load_stack
+from certify.models.model import Model, ModelSource, columns_for, read_about
+from certify.models.stack import class_names, load_stack
 from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES
 from certify.record.check import Change, RateClaim, Settings
@@ -64,7 +72,6 @@ def check(
     that they, or their groups, are independent draws which played no part in the corrector. Each
     argument is the flag of the same name; see docs/flags.md.
 
-    >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(500, 8))
     >>> model = {"support": rows[:10] + 3, "kernel": "linear", "theta": 4}
     >>> check(model, new=rows[10:100] + 3, legacy=rows[100:]).verdict
@@ -114,7 +121,7 @@ def check(
         certificate,
         replaced=replaced_keys(models, *given),
         sources=sources_read(samples, *given),
-        changes=None if since is None else changes_since(since, certificate),
+        changes=None if since is None else _changes_since(since, certificate),
     ).sealed()
 
 
@@ -150,7 +157,7 @@ def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str
     return {k: v for k, v in model.about.items() if own_rows or k != "data_date"} | given
 
 
-def changes_since(earlier: Certificate, current: Certificate) -> tuple[Change, ...]:
+def _changes_since(earlier: Certificate, current: Certificate) -> tuple[Change, ...]:
     before, after = _facts(earlier), _facts(current)
     return tuple(
         Change(what=what, before=before.get(what, "none"), after=after.get(what, "none"))
@@ -182,3 +189,20 @@ def _claim_facts(name: str, claim: RateClaim) -> dict[str, str]:
         text = f"{rounded_down(claim.lower)} to {rounded_up(measured.upper)}"
         text += f" on {measured.trials:,} rows"
     return {name: text, f"required {name}": str(claim.required)}
+
+
+def suspects_sheet(model: Model, legacy: Any, rows: Sequence[int], columns: Columns) -> Sheet:
+    """Without the `legacy` file that `rows` are numbered in, the sheet has no text to show."""
+    entries = [Entry(row, {}, None, NO_LOG, "") for row in rows]
+    names, winners, header = class_names([model])[0], np.zeros(len(rows), int), sheet_header(())
+    columns = columns_for([model], columns)
+    log = None if legacy is None else open_log(legacy, columns, width=model.corrector.width)
+    source = model.provenance
+    if log and log.rows and not (source and log.count == source.stored.sum()):
+        at = np.array(rows, np.int64)
+        entries, header = log.entries(at), sheet_header([*log.columns.ids, *log.columns.shown])
+        winners = model.corrector.enclose(log.rows.take(at))[0].argmax(axis=1)
+    elif len(names) > 1:
+        names = (" or ".join(names),)
+    pairs = zip(entries, winners, strict=True)
+    return Sheet(header, [sheet_line(entry, None, names[at], BY_SCORE) for entry, at in pairs])

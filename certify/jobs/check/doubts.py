@@ -6,6 +6,7 @@ A doubt keeps the verdict from a pass. Its message names the one flag that settl
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,13 +18,11 @@ from certify.gate.judge import judge
 from certify.gate.ledger import Lineage
 from certify.jobs.check.legacy_rows import LegacyRows
 from certify.jobs.check.new_rows import NewRows
-from certify.jobs.samples import Samples
 from certify.models.model import Model
 from certify.record.check import Judgement
 from certify.record.fit import Calibration, Seen
 from certify.record.parts import Doubt
-from certify.scoring.corrector import Corrector
-from certify.scoring.episodes import support_left_out, thinned
+from certify.scoring.episodes import one_class, support_left_out, thinned
 from certify.training.doubts import (
     FEW_REPEATS,
     INDEPENDENT,
@@ -38,14 +37,28 @@ _NAMES_SHOWN = 20
 _MOSTLY_COPIES = 1 / 3
 
 
-def as_seen(model: Model, sample: Rows | None, role: str, afresh: Seen | None = None) -> Seen:
+class Inspected(NamedTuple):
+    """One sample of a check, and what is known of how it was drawn."""
+
+    role: str
+    rows: Rows | None
+    seen: Seen
+    stored: bool  # whether these are the model's own rows
+    independent: bool  # whether `fit` was told so of them
+
+
+def inspected(model: Model, rows: Rows | None, role: str, afresh: Seen | None = None) -> Inspected:
     """`fit` saw the whole of a sample of which the model stores a part, and without its columns."""
-    if sample is None or not sample.count:
-        return Seen()
-    record = model.provenance.record if model.provenance else None
-    if record and role in record.seen and _is_stored(model, sample, role):
-        return record.seen[role]
-    return seen_in(model, sample, role) if afresh is None else afresh
+    own = getattr(model, role)
+    stored = bool(rows and own and rows.shards is own.shards)
+    record = model.provenance.record if stored and model.provenance else None
+    if rows is None or not rows.count:
+        seen = Seen()
+    elif record and role in record.seen:
+        seen = record.seen[role]
+    else:
+        seen = afresh or seen_in(model, rows, role)
+    return Inspected(role, rows, seen, stored, bool(record and record.independent_rows))
 
 
 @dataclass(frozen=True)
@@ -53,10 +66,9 @@ class Case:
     """A check, up to the verdict that its counts alone would give."""
 
     models: Sequence[Model]
-    samples: Samples
+    samples: Sequence[Inspected]  # each patch's new rows, and then the legacy rows
     legacy: LegacyRows
     news: Sequence[NewRows]
-    seen: Sequence[Seen]  # in each patch's new rows, and then in the legacy rows
     about: Mapping[str, str]
     stale: bool
     evidence: Evidence
@@ -106,19 +118,13 @@ def cautions(case: Case, *, copied: bool) -> Iterator[str]:
 
 
 def _clusters(case: Case) -> Found:
-    last = case.models[-1]
-    samples = [*case.samples.new, case.samples.legacy]
-    roles = ["new"] * len(case.news) + ["legacy"]
     grouped = any(map(_had_large_groups, case.models, case.legacy.ledger.lineages)) or any(
-        each and each.groups is not None and repeats_earlier(each.groups).any() for each in samples
+        each.rows and each.rows.groups is not None and repeats_earlier(each.rows.groups).any()
+        for each in case.samples
     )
-    for model, sample, role, seen in zip(
-        [*case.models, last], samples, roles, case.seen, strict=True
-    ):
+    for role, rows, seen, _, independent in case.samples:
         needed = case.needs_recall if role == "new" else case.needs_legacy
-        if not (needed and sample and sample.count) or sample.groups is not None:
-            continue
-        if _stated_independent(model, sample, role):
+        if not (needed and rows and rows.count) or rows.groups is not None or independent:
             continue
         if seen.alike:
             yield "clustered", clustered_warning(role, seen.alike)
@@ -137,16 +143,11 @@ def _had_large_groups(model: Model, lineage: Lineage) -> bool:
     return len(lineage.groups) < (record.legacy_rows or 0)
 
 
-def _stated_independent(model: Model, sample: Rows, role: str) -> bool:
-    source = model.provenance
-    return bool(source and source.record.independent_rows and _is_stored(model, sample, role))
-
-
 def _copies(case: Case) -> Found:
-    share, sample = case.legacy.copies, case.samples.legacy
-    if share <= FEW_REPEATS or not sample or _stated_independent(case.models[-1], sample, "legacy"):
+    share, sample = case.legacy.copies, case.samples[-1]
+    if share <= FEW_REPEATS or not sample.rows or sample.independent:
         return
-    if share > _MOSTLY_COPIES or (sample.groups is None and _rests_on_repeats(case, share)):
+    if share > _MOSTLY_COPIES or (sample.rows.groups is None and _rests_on_repeats(case, share)):
         yield (
             "copies",
             f"About {share:.0%} of the legacy rows repeat one another. If they were copied, "
@@ -180,30 +181,32 @@ def _uneven(case: Case) -> Found:
     retention = settings.min_retention
     if prevalence := settings.prevalence:
         retention = max(retention, 1 - prevalence * claims.recall.lower / (1 - prevalence))
+    seen = [each.seen for each in case.samples]
     rates = [("recall", settings.min_recall, new.by_rows) for new in case.news]
-    rates.append(("retention", retention, case.seen[-1].by_rows))
-    for (name, required, rate), seen in zip(rates, case.seen, strict=True):
-        if seen.found_group and rate is not None and rate < required:
+    rates.append(("retention", retention, seen[-1].by_rows))
+    for (name, required, rate), own in zip(rates, seen, strict=True):
+        if own.found_group and rate is not None and rate < required:
             yield (
                 "uneven",
-                f"The bounds give each {seen.found_group!r} the same weight, but by rows the "
+                f"The bounds give each {own.found_group!r} the same weight, but by rows the "
                 f"{name} is {rate:.2%}: the patch does worse for those who send most. If equal "
-                f"weights are what you want, give --group-column {seen.found_group}.",
+                f"weights are what you want, give --group-column {own.found_group}.",
             )
-    if (gain := case.seen[-1].gain_by_rows) is not None and gain <= 0:
+    if (gain := seen[-1].gain_by_rows) is not None and gain <= 0:
         yield (
             "uneven",
             "By rows, the error patch fixes no more than it breaks. If each group is to have the "
-            f"same weight, give --group-column {case.seen[-1].found_group}.",
+            f"same weight, give --group-column {seen[-1].found_group}.",
         )
 
 
 def _other_encoder(case: Case) -> Found:
     flag = " If one encoder did make them all, give --same-encoder."
-    for model, new, given in zip(case.models, case.news, case.samples.new, strict=True):
+    *given, legacy = (each.rows for each in case.samples)
+    for model, new, own in zip(case.models, case.news, given, strict=True):
         if changed := _renamed(model, case.about, "encoder"):
             yield "encoder", f"{changed} Fit it again on rows of that one.{flag}"
-        if model.shares_encoder(case.samples.legacy, given):
+        if model.shares_encoder(legacy, own):
             continue
         corrector = model.corrector
         rows = {"legacy": case.legacy.sampled, "support": corrector.support, "new": new.rows}
@@ -247,10 +250,7 @@ def _left_out(model: Model, code: int) -> Floats:
     if whole.taught or len(own) < 2:
         return np.array(source.record.taught.left_out if source and source.record.taught else ())
     taught = source.record.taught.confirmed if source and source.record.taught else 0
-    alone = (
-        whole if whole.classes == 1 else Corrector(whole.space, whole.support[own], whole.origin)
-    )
-    return support_left_out(alone, 256)[thinned(own, 256) < whole.shots - taught]
+    return support_left_out(one_class(whole, code), 256)[thinned(own, 256) < whole.shots - taught]
 
 
 def _foreign_map(case: Case) -> Found:
@@ -270,7 +270,7 @@ def _missing_rows(case: Case) -> Found:
             "Recall was not rechecked: it rests on the rows stored in the model. Give fresh ones "
             "as --new, or recheck retention alone with --min-recall 0.",
         )
-    if case.evidence.mends_errors and _is_stored(case.models[-1], case.samples.legacy, "legacy"):
+    if case.evidence.mends_errors and case.samples[-1].stored:
         for changed in filter(None, (_renamed(m, case.about, "classifier") for m in case.models)):
             yield "stale", f"{changed} Give rows with that one's predictions as --legacy."
     if uncovered := case.evidence.observed.uncovered_classes:
@@ -282,8 +282,3 @@ def _missing_rows(case: Case) -> Found:
             f"No counted row has the legacy class{'es' * (len(uncovered) > 1)} {names}, so "
             "--min-class-retention is not shown there. Give fresh rows of every class as --legacy.",
         )
-
-
-def _is_stored(model: Model, sample: Rows | None, role: str) -> bool:
-    stored = getattr(model, role)
-    return bool(sample and stored and sample.shards is stored.shards)

@@ -16,8 +16,7 @@ from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns
 from certify.files.rows import Rows, naming_zero_rows
 from certify.gate.judge import judge
-from certify.jobs.check.assemble import certify_stack
-from certify.jobs.check.theory import stated_evidence
+from certify.jobs.check.assemble import certify_stack, stated_evidence
 from certify.jobs.samples import Given, Samples, column_digests, open_samples
 from certify.jobs.verify.differences import (
     ABSENT,
