@@ -52,7 +52,9 @@ def as_messages(value: Any) -> list[str]:
 
     if not any(isinstance(each, str) for each in islice(items(), 100)):
         return []
-    return [each if isinstance(each, str) else label_text(each) for each in items()]
+    texts = (each if isinstance(each, str) else label_text(each) for each in items())
+    # Half an emoji becomes U+FFFD, as it does in a JSON file.
+    return [text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in texts]
 
 
 def is_pandas(value: object) -> bool:

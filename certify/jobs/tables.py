@@ -34,6 +34,7 @@ from certify.scoring.decider import Batch, Stack
 _ROWS_AT_ONCE = 4_096  # and in one group of a Parquet file
 _TYPED = ("parquet", "arrow", "frame")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_JSON = msgspec.json.Encoder(enc_hook=str)
 Output = str | os.PathLike[str] | None
 
 
@@ -91,7 +92,7 @@ def write_embedded(source: Any, output: Output, columns: Columns, workers: Worke
     ids = (*columns.ids, *filter(None, (columns.label, columns.prediction, columns.group)))
     plain = replace(columns, label=None, prediction=None, group=None, ids=ids, features=None)
     plain = embedded_like(None, replace(plain, independent=True), workers=workers)
-    rows = open_rows(source, "given", columns=plain)
+    rows = open_rows(source, "input", columns=plain)
     first = rows.shards[0]
     if not (first.encoder and all(each.messages == first.messages for each in rows.shards)):
         raise InputError(
@@ -99,6 +100,12 @@ def write_embedded(source: Any, output: Output, columns: Columns, workers: Worke
             "column. Give tables of messages, and name their column with --text-column."
         )
     tables = _tables(rows, EMBEDDING)
+    for name in set(columns.texts) - columns.optional:
+        if not tables[0].find(name):
+            raise InputError(
+                f"{tables[0].name} has no column {name!r} for --text-column. It has "
+                f"{listed(tables[0].columns)}."
+            )
     typed = [c.name for c in tables[0].columns if c.kind == "number"]
     numbers = () if tables[0].format in _TYPED else tuple(typed)
     made = Embedded(rows.count, sum(s.truncated for s in rows.shards), first.messages, numbers)
@@ -201,13 +208,17 @@ def _tables(rows: Rows, added: str) -> Sequence[Table]:
 def _batches(table: Table, output: Output) -> Iterator[pa.RecordBatch]:
     """As they are stored. Where the output could not hold that, each value is text."""
     suffix = Path(output or "-.parquet").suffix.lower()
-    as_stored = suffix == ".jsonl" or (suffix == ".parquet" and table.format in _TYPED)
+    typed = suffix == ".jsonl" or (suffix == ".parquet" and table.format in _TYPED)
+
+    def as_stored(kind: pa.DataType) -> bool:
+        return typed and not (suffix == ".jsonl" and pa.types.is_temporal(kind))
+
     # A record's keys are columns too. As text they stand alone, and else inside it.
     records = {each.path[:-1] for each in table.columns if each.is_nested}
-    names = [c.name for c in table.columns if not (c.is_nested if as_stored else c.path in records)]
+    names = [c.name for c in table.columns if not (c.is_nested if typed else c.path in records)]
     for whole in table.batches(names):
         for batch in (whole.slice(at, _ROWS_AT_ONCE) for at in range(0, len(whole), _ROWS_AT_ONCE)):
-            arrays = batch.columns if as_stored else list(map(_as_text, batch.columns))
+            arrays = [each if as_stored(each.type) else _as_text(each) for each in batch.columns]
             yield pa.RecordBatch.from_arrays(arrays, names)
 
 
@@ -216,7 +227,7 @@ def _as_text(array: pa.Array) -> pa.Array:
         return array
     if not pa.types.is_nested(array.type):
         return pa.array(as_shown(array, np.arange(len(array))), pa.string())
-    return pa.array([msgspec.json.encode(item) for item in array.to_pylist()], pa.string())
+    return pa.array([_JSON.encode(item) for item in array.to_pylist()], pa.string())
 
 
 def _write(
@@ -239,8 +250,7 @@ def _save(
     from pyarrow import csv, parquet
 
     if suffix == ".jsonl":
-        encoder = msgspec.json.Encoder()
-        file.writelines(encoder.encode_lines(batch.to_pylist()) for batch in batches)
+        file.writelines(_JSON.encode_lines(batch.to_pylist()) for batch in batches)
         return
     if suffix == ".parquet":
         writer = parquet.ParquetWriter(file, schema, use_dictionary=False)

@@ -135,6 +135,7 @@ def test_strings_in_python_are_messages(kind):
     model = certify.fit(kind(examples), kind(legacy), kernel="linear")
     asked = ["stolen card missing wallet", "train.csv", "", "?", "я потерял карту"]
     assert np.array_equal(model.score(kind(asked)), model.score(rows_of(asked)))
+    assert model.score("cut \ud83d") == model.score("cut \ufffd")
     assert model.fires(asked[0]).tolist() == [True]
     assert model.fires({"id": [1], "text": asked[:1]}).tolist() == [True]
 
@@ -170,6 +171,8 @@ def test_an_unclear_column_is_named_and_several_are_joined():
         certify.embed(table)
     both = certify.embed(table, text_column=["subject", "body"])["embedding"].to_pylist()
     assert np.array_equal(both, rows_of(["my card was stolen today\nplease block it"]))
+    with pytest.raises(InputError, match="no column 'txet'"):
+        certify.embed("examples.txt", text_column="txet")
     short = {"id": [1, 2], "内容": ["卡丢了", "付款"]}
     with pytest.raises(InputError, match="--text-column"):
         certify.embed(short)
@@ -384,6 +387,9 @@ def test_apply_takes_numbers_stacks_and_nested_answers():
     assert found == [each | {"answer": a} for each, a in zip(records, "aby", strict=True)]
     with pytest.raises(InputError, match="--prediction-column"):
         certify.apply(mend, "in.jsonl")
+    timed = pd.DataFrame({"v": rows[:1], "at": [pd.Timestamp("2026-03-02 08:00:00.000000001")]})
+    certify.apply(first, timed, "timed.jsonl")
+    assert "08:00:00.000000001" in Path("timed.jsonl").read_text()
     with pytest.raises(InputError, match="'answer' already"):
         certify.apply(first, "out.jsonl")
 
