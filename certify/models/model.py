@@ -137,7 +137,7 @@ class Model:
         return Patch(self.corrector, theta, self.outputs, self.when_predicted)
 
     def _rows(self, X: Any) -> Floats:
-        messages = [X] if isinstance(X, str) else as_messages(X)
+        messages = as_messages([X] if isinstance(X, str) else X)
         if messages or (self.encoder and is_frame(X)):
             table, width = {"text": messages} if messages else X, self.corrector.width
             return open_rows(table, "log", width=width, columns=columns_for([self])).load()
