@@ -4,13 +4,13 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from threading import RLock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from certify.base import limits
 from certify.base.errors import InputError
@@ -72,7 +72,8 @@ def _on_threads(
             return
         pool = ThreadPoolExecutor(jobs)
         try:
-            yield from (future.result() for future in _submitted(pool, function, items, 2 * jobs))
+            futures = _submitted(partial(pool.submit, function), items, 2 * jobs)
+            yield from (future.result() for future in futures)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -96,11 +97,10 @@ def _on_cluster(
     try:
         with client:
             client.wait_for_workers(1, _CONNECT_SECONDS)
-            pool, ahead = client.get_executor(pure=False), 4 * sum(client.nthreads().values())
-            for future in _submitted(pool, partial(_call_alone, function), items, ahead):
-                while not future.cancelled() and wait([future], _CONNECT_SECONDS).not_done:
-                    client.wait_for_workers(1, _REJOIN_SECONDS)
-                yield future.result()
+            # Dask's own executor raises a TypeError if a worker is lost as its result arrives.
+            submit = partial(client.submit, partial(_call_alone, function), pure=False)
+            for future in _submitted(submit, items, 4 * sum(client.nthreads().values())):
+                yield _awaited(future, client)
     except (TimeoutError, distributed.KilledWorker) as error:
         raise InputError(
             f"The Dask cluster at {address} has no workers, or a task killed several. See their "
@@ -112,18 +112,27 @@ def _on_cluster(
         ) from error
 
 
+def _awaited(future: Any, client: Any) -> Any:
+    """Its result, however long that takes, so long as the cluster has a worker."""
+    while True:
+        try:
+            return future.result(_CONNECT_SECONDS)
+        except TimeoutError:
+            if future.status == "error":
+                raise
+        client.wait_for_workers(1, _REJOIN_SECONDS)
+
+
 def _call_alone(function: Callable[[Item], Result], item: Item) -> Result:
     with one_blas_thread():
         return function(item)
 
 
-def _submitted(
-    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
-) -> Iterator[Future[Result]]:
+def _submitted(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
     """`Executor.map` would take all the items at once, and they may be blocks of rows."""
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Any] = deque()
     for item in items:
-        pending.append(pool.submit(function, item))
+        pending.append(submit(item))
         if len(pending) > ahead:
             yield pending.popleft()
     yield from pending

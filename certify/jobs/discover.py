@@ -102,6 +102,7 @@ def discover(
 
     With `set_aside` it searches only the part that teaches, and the rest stays fresh for an audit.
 
+    >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
     >>> rows[:50] += 4
     >>> best = discover(rows[:500], rows[500:]).candidates[0]

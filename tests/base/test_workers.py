@@ -5,6 +5,7 @@ import time
 from functools import partial
 from operator import mul
 
+import dask
 import pytest
 from distributed import LocalCluster
 
@@ -24,7 +25,10 @@ def cluster(monkeypatch):
     monkeypatch.setattr("certify.base.workers._CONNECT_SECONDS", 2)
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as local:
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # to a worker that is gone
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as local,
+    ):
         yield local
 
 

@@ -57,7 +57,8 @@ def test_only_the_same_callable_restores_a_saved_model(key, function, other, tmp
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_check_certifies_a_model_with_a_callable(options, dtype):
     model = plain_fit(SUPPORT, LEGACY.astype(dtype), new=NEW.astype(dtype), **options)
-    certificate = certify.check(model, workers=certify.Workers(2), episodes=100).to_dict()
+    settings = {"workers": certify.Workers(2), "episodes": 100, "unseen_by_map": True}
+    certificate = certify.check(model, **settings).to_dict()
     assert certificate["verdict"] == "certified"
     assert certificate["recall"]["bounds"]["measured"]["successes"] == model.fires(NEW).sum()
 
