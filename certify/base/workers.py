@@ -72,7 +72,7 @@ def _on_threads(
             return
         pool = ThreadPoolExecutor(jobs)
         try:
-            futures = _submitted(partial(pool.submit, function), items, 2 * jobs)
+            futures = _submitted(lambda item: pool.submit(function, item), items, 2 * jobs)
             yield from (future.result() for future in futures)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -53,7 +53,8 @@ def learning_curve(
     if not counted.ledger.counted.all():  # the rows that chose nothing; with groups, one from each
         legacy = view(legacy, np.flatnonzero(counted.ledger.counted))
     retention = calibrated = rank / (len(scores) + 1)  # its mean, after calibration
-    if model.provenance and model.provenance.record.prevalence is not None:  # θ is one for gain
+    for_gain = model.provenance and model.provenance.record.prevalence is not None
+    if for_gain and model.theta is not None:
         retention = max(calibrated, (int((scores < model.theta).sum()) + 0.5) / (len(scores) + 1))
     examples = examples[~repeats_earlier(fingerprints(examples))]
     examples = examples[np.lexsort(examples.T[::-1])]  # so that their order cannot matter
