@@ -46,9 +46,8 @@ from certify.report.paper import candidate_table
 from certify.report.terminal import Part, titled
 from certify.training.calibrate import Aims
 from certify.training.doubts import with_samples_seen
-from certify.training.fit import Trainer
+from certify.training.fit import Trainer, naming_keys
 from certify.training.lesson import read_lesson
-from certify.training.naming import naming_keys
 from certify.training.space import SpaceOptions
 
 _THE_LOGS = ("prediction", "group")  # columns that training rows often lack
@@ -108,6 +107,7 @@ def fit(
     Rows, labels and groups are arrays or paths, and each other argument is the flag of the same
     name; see docs/flags.md.
 
+    >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(1000, 8))
     >>> fit(rows[:10] + 3, rows[10:]).fires([[3] * 8, [0] * 8])
     array([ True, False])
@@ -173,12 +173,8 @@ class Fitting:
 
     def model(self, sheets: list[Any]) -> Model:
         trainer, columns, (_, traffic, held_out) = self.trainer, self._columns, self.samples
-        sampled, samples, lesson, notes = (
-            trainer.aims.prevalence is None,
-            [*self.samples],
-            None,
-            [],
-        )
+        sampled = trainer.aims.prevalence is None  # then the log has to give it
+        samples, lesson, notes = [*self.samples], None, []
         if self._call.log is not None and (sheets or sampled):
             patched = [name for each in trainer.earlier for name in each.outputs if name]
             lesson = read_lesson(

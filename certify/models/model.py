@@ -58,6 +58,7 @@ from certify.scoring.fields import Fields
 if TYPE_CHECKING:
     from certify.files.encoder import Encoder
     from certify.record.audit import Prefix
+    from certify.record.fit import FitRecord
     from certify.record.paper import Declared
 
 FORMAT = 3  # the latest; a model is written in the earliest that serves
@@ -259,6 +260,10 @@ class Model:
         return read_provenance(self._fields)
 
     @property
+    def fit_record(self) -> "FitRecord | None":
+        return self.provenance.record if self.provenance else None
+
+    @property
     def prefixes(self) -> tuple["Prefix", ...]:
         """The parts of logs that helped to make it, and so cannot vouch for it."""
         return self.provenance.prefixes if self.provenance else ()
@@ -266,8 +271,8 @@ class Model:
     @property
     def random_examples(self) -> bool:
         """Whether its direction is the plain mean of examples that may be random draws."""
-        source = self.provenance
-        return self.corrector.taught is None and (not source or source.record.random_examples)
+        record = self.fit_record
+        return self.corrector.taught is None and (not record or record.random_examples)
 
     @property
     def stripped(self) -> bool:

@@ -65,10 +65,6 @@ class Provenance:
     def stored(self) -> Flags:
         return self.roles == LegacyUse.STORED
 
-    @property
-    def in_origin(self) -> int:
-        return int((self.roles == LegacyUse.ORIGIN).sum())
-
     def arrays(self) -> dict[str, Any]:
         import msgspec
 

@@ -228,7 +228,7 @@ class Plots(Record, frozen=True, kw_only=True):
     tails: tuple[Tail, ...] = ()
 
 
-class Change(Record, frozen=True, kw_only=True):
+class ChangedFact(Record, frozen=True, kw_only=True):
     """One difference from an earlier certificate."""
 
     what: str
@@ -253,7 +253,7 @@ class CheckRecord(Judgement, frozen=True, kw_only=True):
     observed: Observed
     fresh_rows: dict[str, int]  # by claim: about how many would settle it
     next_steps: tuple[str, ...]
-    changes: tuple[Change, ...] | None = None
+    changes: tuple[ChangedFact, ...] | None = None
     suspects: tuple[int, ...] = ()  # legacy rows that look like the new class
     sources: dict[str, tuple[Source, ...]] = {}  # noqa: RUF012 (msgspec copies it)
     doubts: tuple[Doubt, ...] = ()  # each has a warning, and keeps the verdict from a pass

@@ -18,7 +18,7 @@ from certify.scoring.corrector import Corrector
 from certify.scoring.decider import Batch, Stack, clear_above
 from certify.training.history import stored_ledger
 from certify.training.sample_size import headroom_rank
-from certify.training.split import Part
+from certify.training.split import LegacyPart
 
 
 class Aims(NamedTuple):
@@ -54,7 +54,7 @@ def threshold_sparing(levels: Floats, failures: int) -> float:
 
 def calibrate_theta(
     corrector: Corrector,
-    stored: Part,
+    stored: LegacyPart,
     levels: Floats,
     doubted: Flags,
     earlier: Sequence[Model],
@@ -89,7 +89,7 @@ def calibrate_theta(
     return clear_above(corrector, level), Calibration(rank=rank, trials=trials)
 
 
-def lost_to(patches: Sequence[Model], part: Part) -> Flags:
+def lost_to(patches: Sequence[Model], part: LegacyPart) -> Flags:
     """The rows that these patches may change to anything but their true label.
 
     Where no new class fires, the error patches act as a stack of their own.

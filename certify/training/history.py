@@ -16,8 +16,8 @@ from certify.files.fingerprints import fingerprints
 from certify.files.log import Log
 from certify.files.log_order import Order, group_places, is_rearranged, is_same_log, may_be_part
 from certify.gate.ledger import NO_KEYS, Ledger, Lineage, Role
-from certify.models import provenance
 from certify.models.model import Model
+from certify.models.provenance import LegacyUse
 from certify.record.audit import AuditDoubt, Prefix
 from certify.record.check import Grouping
 from certify.record.fit import Calibration
@@ -120,9 +120,7 @@ class Memory:
         answered = (np.array(prefix.groups, np.uint64) for prefix in source.prefixes)
         return found._replace(
             # A model may hold only the mean of its origin's rows.
-            origin=np.concatenate(
-                [found.origin, legacy[source.roles == provenance.LegacyUse.ORIGIN]]
-            ),
+            origin=np.concatenate([found.origin, legacy[source.roles == LegacyUse.ORIGIN]]),
             taught=named(source.taught_prints, source.taught_sketches),
             legacy=legacy,
             is_stored=source.stored,
@@ -137,9 +135,8 @@ class Memory:
 def _calibration(models: Sequence[Model]) -> Calibration | None:
     """The last patch's, if the stack is still the one that it was made for."""
     *earlier, last = models
-    if last.provenance is None or last.theta is None:
+    if (record := last.fit_record) is None or last.theta is None:
         return None
-    record = last.provenance.record
     floor = record.calibrated_theta
     unchanged = (
         last.score_digest == record.score_digest

@@ -15,8 +15,7 @@ from certify.scoring.custom import PROBE_ROWS
 from certify.scoring.fields import Fields, require_features
 from certify.scoring.kernels import KERNELS, MEDIAN_ROWS, NORMS, Kernel, read_degree
 from certify.scoring.maps import MAPS, approximated_by
-from certify.training import auto, maps
-from certify.training.steps import legacy_centres, preparation_arrays, spreads, stand_ins
+from certify.training import auto, steps
 
 _TAUGHT_GAMMA = 2.0  # of `contrast`: weights of both signs need a wider kernel than a mean does
 
@@ -186,12 +185,12 @@ def learn_space(
         )
     if options.map_name != "fitted":
         name, kind = options.kernel_name, KERNELS.get(options.kernel_name, Kernel)
-        arrays: dict[str, Any] = preparation_arrays(
+        arrays: dict[str, Any] = steps.preparation_arrays(
             rows, scale=options.scale, whiten=options.whiten
         )
         prepare = space_of(arrays | {"kernel": "linear"}, examples.shape[1]).embed
         if name in rivals.KERNELS:
-            found, members = legacy_centres(
+            found, members = steps.legacy_centres(
                 name, prepare(rows), reference_labels, label_names, whitened=options.whiten
             )
             wider = {"gamma": _TAUGHT_GAMMA} if taught and "gamma" in found else {}
@@ -210,9 +209,9 @@ def learn_space(
     if not taught:
         return learned
     # A space's own centres are used again, since two clusterings could differ by a single row.
-    if members is None and spreads(raw).any():
-        members = legacy_centres("contrast", raw, reference_labels).members
-    return learned._replace(origin=False, centres=stand_ins(raw, members or []))
+    if members is None and steps.spreads(raw).any():
+        members = steps.legacy_centres("contrast", raw, reference_labels).members
+    return learned._replace(origin=False, centres=steps.stand_ins(raw, members or []))
 
 
 def _from_user(options: SpaceOptions, support: Floats, origin: Floats) -> Learned:
@@ -240,17 +239,17 @@ def _with_map(
         return learned
     space = space_of(learned.arrays, support.shape[1])
     if options.map_name == "nystroem":
-        landmarks = maps.choose_landmarks(support, groups, origin, options.features, seed)
-        arrays = maps.nystroem_arrays(space.kernel, space.embed(landmarks))
+        landmarks = steps.choose_landmarks(support, groups, origin, options.features, seed)
+        arrays = steps.nystroem_arrays(space.kernel, space.embed(landmarks))
         return learned._replace(arrays=learned.arrays | arrays, saw_support=True)
-    arrays = maps.random_map_arrays(space.kernel, support.shape[1], options.features, seed)
+    arrays = steps.random_map_arrays(space.kernel, support.shape[1], options.features, seed)
     # The map's keys give the bandwidth as γ.
     kept = {key: value for key, value in learned.arrays.items() if key != "sigma"}
     return learned._replace(arrays=kept | arrays)
 
 
 def _from_fitted(options: SpaceOptions, width: int) -> Learned:
-    arrays, saw_rows = maps.fitted_map_arrays(options.map, width)
+    arrays, saw_rows = steps.fitted_map_arrays(options.map, width)
     if options.kernel_name not in ("auto", "linear", arrays["kernel"]):
         raise InputError(
             f"The fitted map approximates the {arrays['kernel']} kernel, but `kernel` is "

@@ -26,7 +26,7 @@ _BLOCK_ENTRIES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class LegacyPart:
     """Some legacy rows, in the order of the user's file."""
 
     indices: Integers
@@ -39,8 +39,8 @@ class Part:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def select(self, chosen: Flags | Integers | slice) -> "Part":
-        return Part(
+    def select(self, chosen: Flags | Integers | slice) -> "LegacyPart":
+        return LegacyPart(
             self.indices[chosen],
             self.rows[chosen],
             self.prints[chosen],
@@ -51,8 +51,8 @@ class Part:
 
 
 class Split(NamedTuple):
-    aside: Part  # these may shape the score
-    stored: Part  # these may only place θ
+    aside: LegacyPart  # these may shape the score
+    stored: LegacyPart  # these may only place θ
     origin: Integers  # positions in `aside`, in random order
     against: Floats  # a row of each group that gave an example; these may only raise θ
     vouches: bool = True  # or else the stored rows placed θ, but prove nothing of it
@@ -211,11 +211,11 @@ def _among(keys: Integers, known: Integers | None) -> Flags:
     return occurs_in(keys, keys[:0] if known is None else known)
 
 
-def _read(legacy: Rows, indices: Integers) -> Part:
+def _read(legacy: Rows, indices: Integers) -> LegacyPart:
     workers.give_back_memory()  # these rows are most of what `fit` holds
     rows = legacy.take(indices)
     blocks = np.array_split(rows, rows.size // _BLOCK_ENTRIES + 1)
-    return Part(
+    return LegacyPart(
         indices,
         rows,
         np.concatenate([fingerprints(block) for block in blocks]),

@@ -27,7 +27,7 @@ from certify.training.contamination import (
 )
 from certify.training.lesson import Lesson
 from certify.training.sample_size import misses_allowed
-from certify.training.split import Part, Split
+from certify.training.split import LegacyPart, Split
 from certify.training.teaching import Weighed
 
 _COMPARED_ROWS = 20_000
@@ -216,7 +216,7 @@ class Placing:
         # A log shows few of them, so one error is added, with its usual share of right answers.
         return (found + 1) / len(answers), (len(rows) - found + 1 / _USUAL_ODDS) / len(answers)
 
-    def _outcomes(self, part: Part) -> tuple[Flags, Flags, Flags]:
+    def _outcomes(self, part: LegacyPart) -> tuple[Flags, Flags, Flags]:
         """Where an error patch may fire; and there, where it would fix a row, and where break one.
 
         Rows without predictions are training rows, on which the classifier is taken to be right.

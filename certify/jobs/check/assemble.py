@@ -53,7 +53,6 @@ def certify_stack(
 ) -> Certificate:
     """`stale` says that the legacy rows are of a later date than the new ones."""
     model, beyond = models[-1], _beyond_the_theory(models)
-    record = model.provenance.record if model.provenance else None
     memory = Memory(models)
     legacy = observe_legacy(memory, samples.legacy, settings, workers, for_transfer=beyond is None)
     thetas = [each.theta for each in models[:-1]] + [legacy.theta]
@@ -120,7 +119,7 @@ def certify_stack(
         monte_carlo=theory.monte_carlo,
         model=summary,
         earlier_patches=tuple(earlier),
-        fit=record,
+        fit=model.fit_record,
         about=about,
         settings=settings,
         observed=observed,
@@ -137,7 +136,7 @@ def certify_stack(
 def _raised(models: Sequence[Model], ledger: Ledger) -> bool:
     """Whether these rows may have chosen a θ for gain. A calibration is the last patch's."""
     chosen = models[-1:] if ledger.calibration else models if ledger.tuned else []
-    return any(each.provenance and each.provenance.record.prevalence for each in chosen)
+    return any(each.fit_record and each.fit_record.prevalence for each in chosen)
 
 
 def _new_counts(
@@ -160,7 +159,7 @@ def _by_name(patches: Sequence[Mapping[str, Item]]) -> dict[str, Item]:
 
 
 def _uncovered(model: Model, legacy: LegacyRows) -> tuple[str, ...]:
-    record = model.provenance.record if model.provenance else None
+    record = model.fit_record
     known = {*legacy.counts.classes, *(record.unstored_classes if record else ())}
     known |= set(model.origin_labels.names if model.origin_labels else ())
     counted = {name for name, tally in legacy.counts.classes.items() if tally.trials}
@@ -221,11 +220,7 @@ def _beyond_the_theory(models: Sequence[Model]) -> str | None:
 
 
 def _paper_study(
-    model: Model,
-    legacy: LegacyRows,
-    new: NewRows,
-    settings: Settings,
-    workers: Workers,
+    model: Model, legacy: LegacyRows, new: NewRows, settings: Settings, workers: Workers
 ) -> Study:
     order = np.random.default_rng(settings.seed).permutation(np.flatnonzero(~new.repeats))
     return study(
@@ -237,7 +232,7 @@ def _paper_study(
         declared=model.declared,
         taught=not model.random_examples,
         support_groups=model.support_groups,
-        space_saw_support=bool(model.provenance and model.provenance.record.space_saw_support),
+        space_saw_support=bool(model.fit_record and model.fit_record.space_saw_support),
         seed=settings.seed,
         episodes=settings.episodes,
         reading=settings.reading,
@@ -255,7 +250,7 @@ def _transfer_episodes(
     if legacy.theta is None:
         return "there is no θ"
     history = History(
-        record=model.provenance.record if model.provenance else None,
+        record=model.fit_record,
         score_digest=None if model.theta is None else model.score_digest,
         rule=legacy.ledger.calibration,
         retention=model.requirements.get("min_retention"),

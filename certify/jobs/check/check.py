@@ -29,7 +29,7 @@ from certify.models.model import Model, ModelSource, columns_for, read_about
 from certify.models.stack import class_names, load_stack
 from certify.paper.domain import parse_domain
 from certify.paper.study import EPISODES
-from certify.record.check import Change, RateClaim, Settings
+from certify.record.check import ChangedFact, RateClaim, Settings
 from certify.report.certificate import Certificate, read_certificate
 
 
@@ -157,10 +157,10 @@ def _about(model: Model, given: dict[str, str], own_rows: bool) -> dict[str, str
     return {k: v for k, v in model.about.items() if own_rows or k != "data_date"} | given
 
 
-def _changes_since(earlier: Certificate, current: Certificate) -> tuple[Change, ...]:
+def _changes_since(earlier: Certificate, current: Certificate) -> tuple[ChangedFact, ...]:
     before, after = _facts(earlier), _facts(current)
     return tuple(
-        Change(what=what, before=before.get(what, "none"), after=after.get(what, "none"))
+        ChangedFact(what=what, before=before.get(what, "none"), after=after.get(what, "none"))
         for what in after | before
         if before.get(what) != after.get(what)
     )

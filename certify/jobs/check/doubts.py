@@ -51,7 +51,7 @@ def inspected(model: Model, rows: Rows | None, role: str, afresh: Seen | None = 
     """`fit` saw the whole of a sample of which the model stores a part, and without its columns."""
     own = getattr(model, role)
     stored = bool(rows and own and rows.shards is own.shards)
-    record = model.provenance.record if stored and model.provenance else None
+    record = model.fit_record if stored else None
     if rows is None or not rows.count:
         seen = Seen()
     elif record and role in record.seen:
@@ -137,7 +137,7 @@ def _had_large_groups(model: Model, lineage: Lineage) -> bool:
     """A column with another value in each row is no sign that anyone sends several."""
     if model.support_groups is not None and repeats_earlier(model.support_groups).any():
         return True
-    record = model.provenance and model.provenance.record
+    record = model.fit_record
     if not record or "legacy" not in record.grouped:
         return False
     return len(lineage.groups) < (record.legacy_rows or 0)
@@ -245,16 +245,18 @@ def _picked(case: Case) -> Found:
 
 def _left_out(model: Model, code: int) -> Floats:
     """The scores of one class's examples, but for those that were found by their score."""
-    whole, source = model.corrector, model.provenance
+    whole, taught = model.corrector, model.fit_record and model.fit_record.taught
     own = np.flatnonzero(whole.groups == code)
     if whole.taught or len(own) < 2:
-        return np.array(source.record.taught.left_out if source and source.record.taught else ())
-    taught = source.record.taught.confirmed if source and source.record.taught else 0
-    return support_left_out(one_class(whole, code), 256)[thinned(own, 256) < whole.shots - taught]
+        return np.array(taught.left_out if taught else ())
+    confirmed = taught.confirmed if taught else 0
+    return support_left_out(one_class(whole, code), 256)[
+        thinned(own, 256) < whole.shots - confirmed
+    ]
 
 
 def _foreign_map(case: Case) -> Found:
-    if any(each.provenance and each.provenance.record.space_saw_legacy for each in case.models):
+    if any(each.fit_record and each.fit_record.space_saw_legacy for each in case.models):
         yield (
             "map",
             "The feature map was fitted elsewhere, and the bounds hold only if it saw none of the "
