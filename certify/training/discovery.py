@@ -28,16 +28,16 @@ class Find(NamedTuple):
     p_value: float  # allows for all the regions that were tested
 
 
-class _Draws(NamedTuple):
+class _Shuffled(NamedTuple):
     """Rows of a sample in random order, with their positions in it."""
 
     at: Integers
     rows: Floats
     codes: Integers | None
 
-    def part(self, chosen: Flags | slice) -> "_Draws":
+    def part(self, chosen: Flags | slice) -> "_Shuffled":
         codes = None if self.codes is None else self.codes[chosen]
-        return _Draws(self.at[chosen], self.rows[chosen], codes)
+        return _Shuffled(self.at[chosen], self.rows[chosen], codes)
 
 
 def find_candidates(log: Rows, legacy: Rows, seed: int = 0) -> list[Find]:
@@ -88,7 +88,7 @@ def holm(p_values: Floats) -> Floats:
     return adjusted.clip(max=1)
 
 
-def _draw(sample: Rows, rng: np.random.Generator) -> tuple[_Draws, Flags, Flags]:
+def _draw(sample: Rows, rng: np.random.Generator) -> tuple[_Shuffled, Flags, Flags]:
     """The rows to search, which of those stand alone for a group, and the sample's distinct rows.
 
     No group gives the search more rows than most groups have.
@@ -106,7 +106,7 @@ def _draw(sample: Rows, rng: np.random.Generator) -> tuple[_Draws, Flags, Flags]
     kept = kept[np.argsort(turns[kept] > 0, kind="stable")]
     kept = rng.permutation(kept[: min(_MOST_ROWS, _MOST_NUMBERS // sample.width)])
     codes = sample.labels.codes[at[kept]] if sample.labels else None
-    return _Draws(at[kept], sample.take(at[kept]), codes), turns[kept] == 0, distinct
+    return _Shuffled(at[kept], sample.take(at[kept]), codes), turns[kept] == 0, distinct
 
 
 def _first_owner(beyond: Floats) -> tuple[Integers, Floats]:
@@ -120,7 +120,9 @@ def _finders(count: int) -> int:
     return int(np.ceil(_FINDING_SHARE * count))
 
 
-def _tested(log: _Draws, legacy: _Draws, rng: np.random.Generator) -> list[tuple[Integers, float]]:
+def _tested(
+    log: _Shuffled, legacy: _Shuffled, rng: np.random.Generator
+) -> list[tuple[Integers, float]]:
     """Regions that one part of the rows finds: the other log rows in each, and its p-value."""
     new, old = (each.part(slice(_finders(len(each.at)))) for each in (log, legacy))
     log, legacy = log.part(slice(len(new.at), None)), legacy.part(slice(len(old.at), None))
