@@ -19,7 +19,7 @@ _NOISE = 0.1  # of a row's target, as a share of the examples' squared distance 
 _CENTRE_NOISE = 0.02  # a centre stands for several rows
 _NEAR_CENTRES, _FAR_CENTRES = 256, 96
 _MOST_EXAMPLES = 1_000  # the others get no weight
-_CLEAR, _MOST_GUESSED = 0.5, 100  # a guessed row scores above this, and above every no
+_CLEAR, _MOST_GUESSED = 0.5, 100  # a guessed row scores above this, and above every no of its class
 _MOST_RECORDED = 32
 _SIBLING = 0.5  # the target of another new class's row, so that a row between two still fires
 _TILT = 0.1  # how far the choice among new classes moves a score that they share
@@ -68,7 +68,9 @@ def weigh(
 
     guessed = np.empty(0, np.int64)
     fit, scores = regress(guessed, guessed)
-    bar = fit.left_out[:known][classes == NO].max(initial=_CLEAR - fit.intercept)
+    noes, bars = fit.left_out[:known][classes == NO], np.full(count, _CLEAR - fit.intercept)
+    np.maximum.at(bars, noes.argmax(axis=1), noes.max(axis=1))  # each for the class that it is like
+    bar = bars[scores.argmax(axis=1)]
     lags = scores.max(axis=1, keepdims=True) - scores
     contested = np.sum(lags < _CLEAR * fit.lead, axis=1) > 1  # by two classes
     clear = np.flatnonzero((scores.max(axis=1) > bar) & lesson.unasked & ~contested)
