@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from common import load_embeddings, plain_fit, table, write_report
-from error_patches import confusions, judged, rows_wanted
+from confusions import confusions, judged, rows_wanted
 from mapie.risk_control import BinaryClassificationController
 from ppi_py import ppi_mean_ci
 from scipy.stats import binom
@@ -95,12 +95,14 @@ each set give the peers the rows that `sample` picks.
 
 ## Error patches
 
-These are the first episodes of [error_patches.md](error_patches.md). `audit` gets the rows
-that `check` gets, without their labels, and labels until it passes or has no more changed rows.
-Those two columns give the median labels, the patches certified, and in brackets the certified ones
-that did harm on unseen rows. "Times fewer" compares all labels spent. The
-last three columns are estimates for an 80% chance to pass, for the median helpful patch, with a log
-as long as it takes.
+The classifier is a logistic regression on a few rows of each intent, so that it errs often. An
+episode is a pair of intents that it confuses on at least 20 rows, of which 10 are reported. The
+patch is linear. Two thirds of the other rows are its log, and the rest are unseen. `audit` gets the
+rows that `check` gets, without their labels, and labels until it passes or has no more changed
+rows. Those two columns give the median labels, the patches certified, and in brackets the certified
+ones that did harm on unseen rows. "Times fewer" compares all labels spent. The last three columns
+are estimates for an 80% chance to pass, for the median helpful patch, with a log as long as it
+takes.
 
 {{repairs}}
 

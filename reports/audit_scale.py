@@ -1,8 +1,6 @@
-"""Time `certify audit` beside `certify check` on one long log, and write audit_scale.md.
+"""Time `certify sample` and `certify audit` on one long log, and the keys of `--ask`.
 
-python reports/audit_scale.py [--rows 10000000] [--width 32] [--repeats 3]
-
-With --keys it only times the keys of `--ask`, and prints that.
+python reports/audit_scale.py [--rows N]
 """
 
 import argparse
@@ -10,7 +8,6 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,21 +19,21 @@ from scale import CERTIFY, measure
 
 import certify
 
-RUN, SHIFT = 100_000, 6
+RUN, WIDTH, SHIFT = 100_000, 32, 6
 LABELS, KEYS = 10_000, 50
 
 
-def write_files(folder: Path, count: int, width: int) -> None:
+def write_files(folder: Path, count: int) -> None:
     """A fitted model, and the same rows as an array and as a table with other columns."""
-    rng, axis = np.random.default_rng(0), np.eye(width, dtype=np.float32)[0]
-    examples, held_out = (rng.normal(size=(n, width)) + SHIFT * axis for n in (10, 140))
-    legacy = rng.normal(size=(20_000, width))
+    rng, axis = np.random.default_rng(0), np.eye(WIDTH, dtype=np.float32)[0]
+    examples, held_out = (rng.normal(size=(n, WIDTH)) + SHIFT * axis for n in (10, 140))
+    legacy = rng.normal(size=(20_000, WIDTH))
     model = plain_fit(examples, legacy, new=held_out, support_labels=["new"] * 10)
     model.save(folder / "model.npz")
-    array = np.lib.format.open_memmap(folder / "log.npy", "w+", np.float32, (count, width))
+    array = np.lib.format.open_memmap(folder / "log.npy", "w+", np.float32, (count, WIDTH))
     writer = None
     for start in range(0, count, RUN):
-        rows = rng.standard_normal((min(RUN, count - start), width), np.float32)
+        rows = rng.standard_normal((min(RUN, count - start), WIDTH), np.float32)
         array[start : start + len(rows)] = rows
         numbers = pa.array(start + np.arange(len(rows))).cast(pa.string())
         old = pa.array(rng.integers(77, size=len(rows))).cast(pa.string())
@@ -46,7 +43,7 @@ def write_files(folder: Path, count: int, width: int) -> None:
             "sender": rng.integers(count // 5, size=len(rows)),
             "old": old,
             "new": compute.if_else(model.fires(rows), "new", old),
-            "embedding": pa.FixedSizeListArray.from_arrays(rows.ravel(), width),
+            "embedding": pa.FixedSizeListArray.from_arrays(rows.ravel(), WIDTH),
         }
         part = pa.table(columns)
         writer = writer or parquet.ParquetWriter(folder / "log.parquet", part.schema)
@@ -54,19 +51,16 @@ def write_files(folder: Path, count: int, width: int) -> None:
     writer.close()
 
 
-def cases(folder: Path, scheduler: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Each one's arguments for `audit`, and for `check` on the same file."""
+def cases(folder: Path, scheduler: str) -> dict[str, list[str]]:
     model, array, rows = (str(folder / name) for name in ("model.npz", "log.npy", "log.parquet"))
-    old, groups = ["--prediction-column", "old"], ["--group-column", "sender"]
-    for name, log, flags in (
-        (".npy", array, []),
-        ("Parquet with ids, texts and predictions", rows, old),
-        ("the same, with groups", rows, old + groups),
-        ("the same, on Dask", rows, [*old, "--dask", scheduler]),
-    ):
-        yield name, [model, "--log", log, *flags], [model, "--legacy", log, *flags]
-    two_columns = ["--log", rows, *old, "--candidate-column", "new"]
-    yield "its two columns of predictions", two_columns, [model, "--legacy", rows, *old]
+    log = ["--log", rows, "--prediction-column", "old"]
+    return {
+        ".npy": [model, "--log", array],
+        "Parquet with ids, texts and predictions": [model, *log],
+        "the same, with groups": [model, *log, "--group-column", "sender"],
+        "the same, on Dask": [model, *log, "--dask", scheduler],
+        "its two columns of predictions": [*log, "--candidate-column", "new"],
+    }
 
 
 def key_times() -> str:
@@ -105,35 +99,28 @@ def key_times() -> str:
     )
 
 
-def main(count: int, width: int, repeats: int) -> None:
+def main(count: int) -> None:
     lines = []
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
     with tempfile.TemporaryDirectory() as name, cluster:
-        write_files(folder := Path(name), count, width)
-        for title, audit, check in cases(folder, cluster.scheduler_address):
+        write_files(folder := Path(name), count)
+        for title, change in cases(folder, cluster.scheduler_address).items():
             (sheet := folder / "sheet.csv").unlink(missing_ok=True)
-            subprocess.run(
-                [CERTIFY, "sample", *audit, "-o", sheet], check=True, capture_output=True
-            )
+            runs = measure({"sample": [CERTIFY, "sample", *change, "-o", str(sheet)]}, 1, 0)
             sheet.write_bytes(sheet.read_bytes().replace(b",new,,,", b",new,yes,,"))
-            commands = {
-                "audit": [CERTIFY, "audit", *audit, "--answers", str(sheet)],
-                "check": ["sh", "-c", '"$@"; [ $? != 2 ]', "sh", CERTIFY, "check", *check],
-            }
-            runs = measure(commands, repeats).values()
-            cells = [(f"{r.seconds:.1f}", f"{r.cpu:.1f}", f"{r.megabytes:.0f}") for r in runs]
-            lines.append([title, *(" / ".join(pair) for pair in zip(*cells, strict=True))])
+            runs |= measure({"audit": [CERTIFY, "audit", *change, "--answers", str(sheet)]}, 1, 0)
+            seconds, cpu, peaks, _ = zip(*runs.values(), strict=True)
+            times = ("{:.1f} / {:.1f}".format(*pair) for pair in (seconds, cpu))
+            lines.append([title, *times, "{:.0f} / {:.0f}".format(*peaks)])
     write_report(
         __file__,
         "# An audit's speed and memory",
-        f"`python reports/audit_scale.py --rows {count} --width {width} --repeats {repeats}`, on "
-        f"{hardware()}.",
-        f"The log has {count:,} synthetic rows of {width} float32 features, of which a fitted "
-        "linear patch changes about 1%. Narrow rows leave little of the time to scoring, which the "
-        "two commands share. Each cell is `audit`, with 30 answers, and then `check`, given the "
-        "same file as legacy rows. Times are medians of whole processes after a warm-up. Memory "
-        "is the peak resident size. On Dask, two local workers read and score the rows, and CPU "
-        "time and memory are the client's.",
+        f"`python reports/audit_scale.py --rows {count}`, on {hardware()}.",
+        f"The log has {count:,} synthetic rows of {WIDTH} float32 features, of which a fitted "
+        "linear patch changes about 1%. Narrow rows leave little of the time to scoring. Each cell "
+        "is one whole process of `sample`, and then one of `audit` with that sheet answered. "
+        "Memory is the peak resident size. On Dask, two local workers read and score the rows, and "
+        "CPU time and memory are the client's.",
         table(["log", "seconds", "CPU seconds", "peak MB"], lines),
         key_times(),
     )
@@ -141,11 +128,5 @@ def main(count: int, width: int, repeats: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in (("--rows", 10_000_000), ("--width", 32), ("--repeats", 3)):
-        parser.add_argument(flag, type=int, default=default)
-    parser.add_argument("--keys", action="store_true")
-    *sizes, only_keys = vars(parser.parse_args()).values()
-    if only_keys:
-        print(key_times())
-    else:
-        main(*sizes)
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    main(parser.parse_args().rows)

@@ -2,7 +2,8 @@
 
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,12 @@ def episode(
 def plain_fit(*rows: object, **options: object) -> "certify.Model":
     """A linear corrector with the θ that retention alone places, unless the options differ."""
     return certify.fit(*rows, **({"kernel": "linear", "min_retention": 0.99} | options))
+
+
+def on_every_core(function: Callable, *arguments: Iterable) -> list:
+    """Like `map`, for trials that each have their own seed."""
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(function, *arguments))
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:

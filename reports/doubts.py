@@ -2,11 +2,12 @@
 
 import sys
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import load_embeddings, table, write_report
+from common import load_embeddings, on_every_core, table, write_report
 
 import certify
 from certify.record.audit import DOUBTED
@@ -170,15 +171,22 @@ def misleading(rows, labels, rng):
     return passed
 
 
-def by_file(study, paths):
-    found = [study(*load_embeddings(path), np.random.default_rng(0)) for path in paths]
-    lines = [(words, *(each[words] for each in found)) for words in found[0]]
-    return table(("", *(Path(path).stem for path in paths)), lines)
+def played(case):
+    study, path = case
+    return study(*load_embeddings(path), np.random.default_rng(0))
+
+
+def main(paths):
+    studies, tables = (honest, audits, misleading), {}
+    cases = list(product(studies, paths))
+    found = dict(zip(cases, on_every_core(played, cases), strict=True))
+    for study in studies:
+        columns = [found[study, path] for path in paths]
+        lines = [(words, *(each[words] for each in columns)) for words in columns[0]]
+        tables[study.__name__] = table(("", *(Path(path).stem for path in paths)), lines)
+    sizes = {"shots": SHOTS, "held_out": HELD_OUT, "legacy": LEGACY, "misled": MISLED_CLASSES}
+    write_report(__file__, REPORT.format(log=LOG, **sizes, **tables))
 
 
 if __name__ == "__main__":
-    sizes = {"shots": SHOTS, "held_out": HELD_OUT, "legacy": LEGACY, "misled": MISLED_CLASSES}
-    tables = {
-        study.__name__: by_file(study, sys.argv[1:]) for study in (honest, audits, misleading)
-    }
-    write_report(__file__, REPORT.format(log=LOG, **sizes, **tables))
+    main(sys.argv[1:])

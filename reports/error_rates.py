@@ -163,7 +163,7 @@ def monitored():
     delays = np.array([delay(rng) for _ in range(STREAMS)])
     passes, refutes, false_alarms = share(healthy, STREAMS)
     return table(
-        ("", "measured", "allowed or wanted"),
+        ("", "measured", "allowed"),
         [
             ("Retention exactly 0.99: the average ever passes", passes, "5%"),
             ("… or is ever refuted", refutes, "5%"),
@@ -173,7 +173,7 @@ def monitored():
                 f"{np.median(delays):.0f}",
                 "",
             ),
-            ("… alarms within 1,000 rows", f"{(delays <= 1_000).mean():.1%}", "nearly all"),
+            ("… alarms within 1,000 rows", f"{(delays <= 1_000).mean():.1%}", ""),
         ],
     )
 

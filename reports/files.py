@@ -1,14 +1,15 @@
 """What each format costs to read, and what a long log costs to stream.
 
-python reports/files.py > reports/files.md
+python reports/files.py [--rows N] [--log-rows N]
 """
 
 import argparse
-import platform
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from common import hardware, table, write_report
 
 WRITE = """
 import sys, numpy as np, polars as pl
@@ -23,7 +24,6 @@ lists.write_parquet("rows.parquet", row_group_size=10_000)
 lists.write_ipc("rows.arrow", record_batch_size=10_000)
 lists.write_ndjson("rows.jsonl")
 pl.DataFrame(X).write_csv("rows.csv")
-open("line.csv", "w").write("0.5," * 3_000_000)
 n = pl.int_range(lines)
 log = pl.select(
     id=n,
@@ -36,13 +36,12 @@ log.write_csv("log.csv")
 """
 MEASURE = """
 import re, sys, time
-from certify import InputError
 from certify.files.keys import repeated_share
 from certify.files.opening import open_cells, open_rows
 path = sys.argv[1]
 {work}
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-print(f"{{time.process_time():.1f}} | {{peak / 1024:.0f}}")
+print(f"{{time.process_time():.1f}} {{peak / 1024:.0f}}")
 """
 ROWS = """
 shard = open_rows(path, "legacy").shards[0]
@@ -54,22 +53,15 @@ labels = cells.labels("old")
 assert 0.5 < repeated_share(cells.keys("user"), cells.count) < 0.6
 cells.take([0, cells.count - 1], ["id", "text"])
 """
-REFUSAL = """
-try:
-    open_rows(path, "legacy")
-    sys.exit("It was not refused.")
-except InputError:
-    pass
-"""
 
 
-def table(folder: str, work: str, names: list[str]) -> None:
-    print("\n| file | size, MB | CPU, s | peak memory, MB |\n|---|---|---|---|")
-    for name in names:
-        path = Path(folder, name)
+def costs(folder: str, work: str, names: list[str]) -> str:
+    lines = []
+    for path in (Path(folder, name) for name in names):
         command = [sys.executable, "-c", MEASURE.format(work=work), str(path)]
-        figures = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        print(f"| {name} | {path.stat().st_size / 1e6:.0f} | {figures.strip()} |", flush=True)
+        figures = subprocess.check_output(command, text=True).split()
+        lines.append([path.name, f"{path.stat().st_size / 1e6:.0f}", *figures])
+    return table(["file", "size, MB", "CPU, s", "peak memory, MB"], lines)
 
 
 def main() -> None:
@@ -80,23 +72,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         sizes = [str(given.rows), str(given.log_rows)]
         subprocess.run([sys.executable, "-c", WRITE, *sizes], check=True, cwd=folder)
-        print("# Reading files\n")
-        print(
-            "Made by `python reports/files.py`. Each figure is one run in a new process, with its "
-            f"start-up, on {platform.system()} {platform.machine()} and Python "
-            f"{platform.python_version()}.\n\n## Features\n\nOpening and reading {given.rows:,} "
-            "rows of 384 float32 features. The CSV has a column for each, and the other tables "
-            "have one column of lists."
-        )
         suffixes = ["npy", "npz", "safetensors", "arrow", "parquet", "jsonl", "csv"]
-        table(folder, ROWS, [f"rows.{suffix}" for suffix in suffixes])
-        print(
-            f"\n## A log\n\nOpening {given.log_rows:,} rows without features, reading a column of "
-            "predictions, measuring how often a column of users repeats, and fetching the last row."
+        write_report(
+            __file__,
+            "# Reading files",
+            f"`python reports/files.py`, on {hardware()}. Each figure is one run in a new process, "
+            "with its start-up.",
+            "## Features",
+            f"Opening and reading {given.rows:,} rows of 384 float32 features. The CSV has a "
+            "column for each, and the other tables have one column of lists.",
+            costs(folder, ROWS, [f"rows.{suffix}" for suffix in suffixes]),
+            "## A log",
+            f"Opening {given.log_rows:,} rows without features, reading a column of predictions, "
+            "measuring how often a column of users repeats, and fetching the last row.",
+            costs(folder, LOG, ["log.parquet", "log.csv"]),
         )
-        table(folder, LOG, ["log.parquet", "log.csv"])
-        print("\n## A refusal\n\nA CSV file of 3,000,000 values on one line.")
-        table(folder, REFUSAL, ["line.csv"])
 
 
 if __name__ == "__main__":

@@ -1,40 +1,32 @@
 """Certified recall and scoring time against the number of features, beside the exact kernel."""
 
 import sys
+import time
 import timeit
 from fractions import Fraction
 
 import numpy as np
 from common import CREDIT, episode, hardware, load_embeddings, plain_fit, table, write_report
-from sklearn.kernel_approximation import Nystroem
 from threadpoolctl import threadpool_limits
 
 from certify.rates.binomial import rate_lower
 from certify.scoring.corrector import exact_twin
 
-INTENTS, SHOTS, LEGACY, FRESH, TIMED = 25, 10, 4000, 1000, 4000
+INTENTS, SHOTS, LEGACY, FRESH, TIMED = 10, 10, 4000, 1000, 4000
 SPACES = [
     ("gaussian", None, None),
-    *(("gaussian", "nystroem", features) for features in (32, 64, 128, 256)),
-    *(("gaussian", "nystroem, legacy landmarks", features) for features in (128, 512)),
-    *(("gaussian", "fourier", features) for features in (128, 512, 2048)),
+    *(("gaussian", "nystroem", features) for features in (32, 128)),
+    *(("gaussian", "fourier", features) for features in (128, 512)),
     ("polynomial", None, None),
     ("polynomial", "nystroem", 128),
-    *(("polynomial", "sketch", features) for features in (128, 512, 2048)),
+    *(("polynomial", "sketch", features) for features in (128, 512)),
 ]
 
 
 def fit_all(task):
     """A model per space. One seed gives them the same origin, bandwidth and calibration rows."""
-    models = []
-    for kernel, name, features in SPACES:
-        options = {"kernel": kernel, "map": name, "features": features}
-        if name and "legacy" in name:
-            exact = models[0].corrector
-            fitted = Nystroem(gamma=exact.space.kernel.gamma, n_components=features, random_state=0)
-            options = {"map": fitted.fit(exact.origin.astype(float))}
-        models.append(plain_fit(task.support, task.legacy[:LEGACY], **options))
-    return models
+    rows = task.support, task.legacy[:LEGACY]
+    return [plain_fit(*rows, kernel=kernel, map=name, features=n) for kernel, name, n in SPACES]
 
 
 def figures(models, task):
@@ -51,7 +43,8 @@ def figures(models, task):
 
 
 def microseconds(model, rows):
-    return min(timeit.repeat(lambda: model.score(rows), number=1, repeat=5)) / len(rows) * 1e6
+    times = timeit.repeat(lambda: model.score(rows), timer=time.process_time, number=1, repeat=5)
+    return min(times) / len(rows) * 1e6
 
 
 def main(path):
@@ -63,31 +56,29 @@ def main(path):
         results.append(list(figures(models, task)))
     times = [microseconds(model, task.legacy[:TIMED]) for model in models]
     lines = []
-    for (kernel, name, features), means, time in zip(
+    for (kernel, name, features), means, took in zip(
         SPACES, np.mean(results, axis=0), times, strict=True
     ):
         exact_time = times[SPACES.index((kernel, None, None))]
         recalls = [f"{mean:.3f}" for mean in means[:2]]
         differs = [f"{mean:.2%}" if name else "" for mean in means[2:]]
-        speed = f"{time:.1f}", f"{exact_time / time:.1f}×"
+        speed = f"{took:.1f}", f"{exact_time / took:.1f}×"
         lines.append((kernel, name or "exact", features or "", *recalls, *differs, *speed))
     header = ("kernel", "map", "features", "recall", "certified recall")
     header += ("disagree, new", "disagree, legacy", "µs per row", "speed-up")
     write_report(
         __file__,
         "# Explicit maps beside the exact kernel",
-        "Command: `python reports/maps.py EMBEDDINGS.npz`",
+        "`python reports/maps.py EMBEDDINGS.npz`",
         f"Each of {INTENTS} random intents plays the new class, with {SHOTS} examples. `fit` gets "
         f"{LEGACY:,} legacy rows, of which {len(models[0].corrector.origin):,} form the origin, "
         "and uses its default bandwidth and a retention of 0.99. Recall is measured on the "
         f"intent's other {len(task.new)} rows; certified recall is its 95% Clopper–Pearson bound. "
         "Disagreement is with the exact kernel at the mapped model's θ, on those rows and on "
         f"{FRESH:,} unseen legacy rows. All are means over the intents.",
-        f"Time is the best of five calls of `Model.score` on {TIMED:,} rows of {rows.shape[1]} "
-        f"features, on one thread ({hardware()}).",
+        f"Time is the least CPU time of five calls of `Model.score` on {TIMED:,} rows of "
+        f"{rows.shape[1]} features, on one thread ({hardware()}).",
         table(header, lines),
-        '"Legacy landmarks" is scikit-learn\'s `Nystroem` fitted on the origin rows alone. '
-        "`--map nystroem` takes the support as landmarks too.",
         CREDIT,
     )
 

@@ -1,26 +1,27 @@
 """Break the gate and the bounds one edit at a time, and see whether their tests notice.
 
-    python reports/mutation.py [--sample N] [MODULE ...]
+    python reports/mutation.py [--resume FILE] [MODULE ...]
 
-Every mutant of certify/gate and certify/rates is run, and N of each other module's. No file is
-edited. Naming modules, such as gate/judge, prints their survivors and leaves the report alone.
-mutation.toml says why each survivor is harmless.
+Every mutant of certify/gate and certify/rates is run, and no file is edited. Naming modules, such
+as gate/judge, prints their survivors and leaves the report alone. mutation.toml says why each
+survivor is harmless. With --resume, FILE remembers the mutants that were killed, and they are not
+run again while their module stays the same. That is right only while tests are being added.
 """
 
 import argparse
 import ast
 import gc
+import hashlib
 import importlib
 import importlib.util
+import json
 import mmap
 import os
-import random
 import resource
 import signal
 import sys
 import time
 import tomllib
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -31,13 +32,8 @@ from common import table, write_report
 from hypothesis import HealthCheck, Phase, given, settings, strategies
 
 ROOT = Path(__file__).resolve().parents[1]
-IN_FULL, SAMPLED = ("gate/*", "rates/*"), ("bounds/*", "transfer/bound")
-TESTED_IN = {
-    "bounds/cap": ["cap", "lemma", "quantile", "theorem"],
-    "bounds/comparison": ["comparison", "figure"],
-    "bounds/reference": ["theorem", "comparison"],
-    "transfer/bound": ["conformal"],
-}
+PACKAGES = ("gate", "rates")
+ALSO_TESTED_IN = {"gate/ledger": ["groups"]}
 SLOWDOWN, GRACE_SECONDS = 3, 1  # a test's time limit, from what it takes without a mutant
 IMPORT_SECONDS, MOST_BYTES = 20, 2**31
 
@@ -70,7 +66,6 @@ class Mutant(NamedTuple):
 
 class Result(NamedTuple):
     mutants: int
-    run: int
     timed_out: int
     survivors: list[Mutant]
 
@@ -160,27 +155,29 @@ def install(module: str, tree: ast.Module) -> None:
 class Study:
     """A pytest plugin. It forks for each mutant just before the tests are imported."""
 
-    def __init__(self, module: str, sample: int | None):
-        self.module, self.sample = module, sample
+    def __init__(self, module: str, killed: dict[str, dict[str, str]]):
+        self.module = module
         self.tree = ast.parse((ROOT / "certify" / f"{module}.py").read_text(encoding="utf-8"))
+        self.killed = killed.setdefault(
+            hashlib.sha256(ast.dump(self.tree).encode()).hexdigest(), {}
+        )
         # Shared with the forks: the tests that have lately killed, and the quick ones, go first.
         self.seconds, self.kills = np.frombuffer(mmap.mmap(-1, 2**17)).reshape(2, -1)
-
-    def chosen(self, every: list[Mutant]) -> list[Mutant]:
-        return (
-            random.Random(0).sample(every, min(self.sample, len(every))) if self.sample else every
-        )
 
     def pytest_collection(self, session: pytest.Session) -> bool:
         if f"certify.{self.module.replace('/', '.')}" in sys.modules:
             sys.exit(f"{self.module} was imported too early to be replaced.")
-        if self.outcome(session, None) != "survived":
+        every, survivors = list(mutants(self.tree)), []
+        left = [mutant for mutant in every if f"{mutant.path} {mutant}" not in self.killed]
+        if left and self.outcome(session, None) != "survived":
             sys.exit(f"The tests of {self.module} fail before any mutation.")
-        every, found = list(mutants(self.tree)), defaultdict(list)
-        for mutant in (chosen := self.chosen(every)):
+        for mutant in left:
             self.kills *= 0.7
-            found[self.outcome(session, mutant)].append(mutant)
-        self.result = Result(len(every), len(chosen), len(found["timed out"]), found["survived"])
+            if (outcome := self.outcome(session, mutant)) == "survived":
+                survivors.append(mutant)
+            else:
+                self.killed[f"{mutant.path} {mutant}"] = outcome
+        self.result = Result(len(every), [*self.killed.values()].count("timed out"), survivors)
         return True
 
     def outcome(self, session: pytest.Session, mutant: Mutant | None) -> str:
@@ -198,9 +195,6 @@ class Study:
             os._exit(1)
 
     def passes(self, session: pytest.Session, *, timed: bool) -> bool:
-        if self.module.startswith("bounds/"):  # their tests run the command, which is slow to load
-            session.config.pluginmanager.import_plugin("conftest")
-            settings.load_profile("mutation")
         tests = session.perform_collect()
         order = np.argsort(self.seconds[: len(tests)] / (0.02 + self.kills[: len(tests)]))
         for at, following in zip(order, [*(tests[at] for at in order[1:]), None], strict=True):
@@ -222,7 +216,7 @@ class Study:
 def tests_of(module: str) -> list[str]:
     package, name = module.split("/")
     folder = ROOT / "tests" / package
-    paths = [folder / f"test_{each}.py" for each in TESTED_IN.get(module, [name])]
+    paths = [folder / f"test_{each}.py" for each in (name, *ALSO_TESTED_IN.get(module, []))]
     return [str(path) for path in (*paths, *sorted(folder.glob(f"test_{name}_*.py")))]
 
 
@@ -230,7 +224,7 @@ def run(study: Study) -> Result:
     options = ["--assert=plain", "--noconftest", "--disable-plugin-autoload", "-o", "addopts="]
     options += ["--import-mode=importlib", "-p", "no:terminal", "-p", "no:cacheprovider"]
     pytest.main([*options, *tests_of(study.module)], plugins=[study])
-    _, tried, _, survivors = study.result
+    tried, _, survivors = study.result
     print(f"{study.module}: {len(survivors)} of {tried} survived", file=sys.stderr)
     for mutant in survivors:
         if not reason(study.module, mutant):
@@ -261,56 +255,43 @@ def prepare() -> None:
     gc.freeze()  # or each fork's collector copies the whole heap
 
 
-def modules_in(patterns: tuple[str, ...]) -> list[str]:
-    paths = [path for each in patterns for path in sorted(ROOT.glob(f"certify/{each}.py"))]
-    return [f"{path.parent.name}/{path.stem}" for path in paths if path.stem != "__init__"]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*")
-    parser.add_argument("--sample", type=int, default=0, help="mutants of each other module")
+    parser.add_argument("--resume", type=Path, metavar="FILE")
     arguments = parser.parse_args()
     prepare()
-    whole = modules_in(IN_FULL)
-    modules = arguments.modules or whole + (modules_in(SAMPLED) if arguments.sample else [])
-    results = {m: run(Study(m, None if m in whole else arguments.sample)) for m in modules}
+    paths = [path for each in PACKAGES for path in sorted(ROOT.glob(f"certify/{each}/[!_]*.py"))]
+    memory, results = arguments.resume, {}
+    killed = json.loads(memory.read_text()) if memory and memory.exists() else {}
+    for module in arguments.modules or [f"{path.parent.name}/{path.stem}" for path in paths]:
+        results[module] = run(Study(module, killed))
+        if memory:
+            memory.write_text(json.dumps(killed))
     if not arguments.modules:
-        report(results, whole)
+        report(results)
 
 
-def report(results: dict[str, Result], whole: list[str]) -> None:
-    sampled = {module: result for module, result in results.items() if module not in whole}
+def report(results: dict[str, Result]) -> None:
+    rows, unexplained = [], []
+    for module, (every, timed_out, alive) in results.items():
+        unknown = [f"- {module}, {mutant}" for mutant in alive if not reason(module, mutant)]
+        failed = every - timed_out - len(alive)
+        rows.append([module, every, failed, timed_out, len(alive), len(unknown)])
+        unexplained += unknown
+    rows.append(["all", *np.sum([row[1:] for row in rows], axis=0)])
     write_report(
         __file__,
-        "# Mutation run over the gate and the bounds",
-        f"Command: `{' '.join(['python reports/mutation.py', *sys.argv[1:]])}`, which took "
-        f"{sum(os.times()[:4]) / 60:.0f} minutes of CPU time.",
+        "# Mutants of the gate and the rates",
+        "`python reports/mutation.py`",
         "A mutant makes one edit to a module. It swaps an operator, reverses a comparison or moves "
         "its boundary, drops a sign, a negation, a divisor, a condition or a branch, adds 1 to a "
         "number, flips a flag, or exchanges a name for its opposite, such as `lower` for `upper`. "
         "Only that module's own tests are run. They kill the mutant if one fails, or if one takes "
         f"{SLOWDOWN} times its usual CPU time and {GRACE_SECONDS} s more.",
-        "## Every mutant of the gate and the rates",
-        *_section({module: results[module] for module in whole}),
-        *(["## A seeded sample of the other bounds", *_section(sampled)] if sampled else []),
-    )
-
-
-def _section(results: dict[str, Result]) -> Iterator[str]:
-    rows, survivors = [], defaultdict(list)
-    for module, (every, tried, timed_out, alive) in results.items():
-        whys = [reason(module, mutant) for mutant in alive]
-        failed = tried - timed_out - len(alive)
-        rows.append([module, every, tried, failed, timed_out, len(alive), whys.count(None)])
-        for mutant, why in zip(alive, whys, strict=True):
-            survivors[module, why or "Not explained."].append(f"  - {mutant}")
-    rows.append(["all", *np.sum([row[1:] for row in rows], axis=0)])
-    yield table(
-        ["module", "mutants", "run", "failed", "timed out", "survived", "unexplained"], rows
-    )
-    yield "\n".join(
-        "\n".join([f"- **{module}.** {why}", *lines]) for (module, why), lines in survivors.items()
+        table(["module", "mutants", "failed", "timed out", "survived", "unexplained"], rows),
+        "[mutation.toml](mutation.toml) lists the survivors, and says why each is harmless.",
+        *(["These are not explained:", "\n".join(unexplained)] if unexplained else []),
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from common import table, write_report
+from common import on_every_core, table, write_report
 
 import certify
 
@@ -26,7 +26,6 @@ REPORT = """
 Each situation is simulated, so the truth is known, and runs with no optional flag at 95%
 confidence. A run is wrong if it is certified though the claim is false. It is refused if it ends in
 an error that names the cause. An audit gets 40 true labels on each sheet.
-[doubts.md](doubts.md) has the situations of `check`.
 
 {table}
 
@@ -302,8 +301,8 @@ def rows_that_the_patch_found(rng: Rng, rows: int) -> bool:
     return certify.check(model, new=found, min_retention=0, episodes=1).verdict == "certified"
 
 
-def measured(each: Situation) -> list[object]:
-    ends = Counter[object]()
+def measured(at: int) -> list[object]:
+    each, ends = SITUATIONS[at], Counter[object]()
     for seed in range(each.runs):
         try:
             ends[bool(each.trial(np.random.default_rng(seed)))] += 1
@@ -313,8 +312,10 @@ def measured(each: Situation) -> list[object]:
 
 
 def main(words: list[str]) -> None:
-    chosen = [s for s in SITUATIONS if not words or any(w in s.command + s.words for w in words)]
-    text = table(["command", "situation", "runs", "wrong passes", "refused"], map(measured, chosen))
+    named = (each.command + each.words for each in SITUATIONS)
+    chosen = [at for at, name in enumerate(named) if not words or any(w in name for w in words)]
+    header = ["command", "situation", "runs", "wrong passes", "refused"]
+    text = table(header, on_every_core(measured, chosen))
     if words:
         print(text)
     else:

@@ -23,7 +23,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from certify.gate.alarms import window_share
-from certify.gate.evidence import claim_shares
 from certify.gate.judge import judge
 from certify.record.check import Disagreements, Window
 from certify.record.fit import Calibration
@@ -140,32 +139,6 @@ def test_rows_refute_a_claim_whatever_is_accepted():
 
 
 EVERY_CLAIM = {"prevalence": 0.1, "min_class_retention": 0.9}
-MENDS = {"patches": (patch(when_predicted="a"),), "min_recall": 0}
-
-
-@pytest.mark.parametrize(
-    ("changes", "wrong_pass", "wrong_refutation"),
-    [
-        ({}, 0.05, 0.1),
-        ({"min_recall": 0}, 0.05, 0.05),
-        ({"min_retention": 0}, 0.05, 0.05),
-        ({"min_recall": 0, "min_retention": 0}, 0, 0),
-        ({"prevalence": 0.1}, 0.05, 0.15),
-        (MENDS, 0.05, 0.1),
-        ({"min_class_retention": 0.9}, 0.05, 0.15),
-        ({"monitor": True}, 0.05, 0.15),
-        ({"monitor": True, **EVERY_CLAIM}, 0.05, 0.25),
-        ({"thresholds_chosen": 1}, 0.05, 0.05),
-        ({"thresholds_chosen": 1, **MENDS}, 0.05, 0.05),
-        ({"thresholds_chosen": 1, **EVERY_CLAIM}, 0.05, 0.065),
-    ],
-)
-def test_the_verdicts_error_rates(changes, wrong_pass, wrong_refutation):
-    shares = claim_shares(evidence(*GOOD, **changes))
-    assert (float(shares.wrong_pass), float(shares.wrong_refutation)) == (
-        wrong_pass,
-        wrong_refutation,
-    )
 
 
 def test_a_certificate_states_the_rate_of_its_own_kind_of_mistake():
@@ -184,13 +157,6 @@ def test_recall_gets_what_the_calibration_leaves(rows, retention, recall, total)
     assert (found.verdict, found.verdict_error_rate) == ("certified", total)
     assert found.retention.lower == near(exact_lower(rows, rows, retention))
     assert found.recall.lower == near(exact_lower(20, 20, recall))
-
-
-def test_claims_on_rows_that_set_theta_divide_what_retention_leaves():
-    shares = claim_shares(evidence(*GOOD, thresholds_chosen=1, **EVERY_CLAIM))
-    assert shares[:4] == (ETA * 3 / 10, ETA / 10, ETA * 3 / 10, ETA * 3 / 10)
-    shares = claim_shares(evidence(*GOOD, thresholds_chosen=1, min_retention=0))
-    assert (shares.recall, shares.wrong_pass) == (ETA, ETA)
 
 
 @pytest.mark.parametrize(

@@ -246,3 +246,14 @@ def test_a_changed_maker_gives_its_group_away_if_the_examples_had_none():
     rows = {"groups": [1, 1, 2, 2, 3, 3], "made": "x.x...", "changed": "x....x"}
     assert log(Lineage(), lineage(grouped=EVERY), **rows)[0] == "rrr..."
     assert log(lineage(grouped=EVERY), **rows)[0] == "r.r..."
+
+
+def test_a_file_with_groups_is_never_split_again_by_its_rows():
+    found = legacy([ASIDE, *STORED], lineage(grouped=EVERY), groups=[5, 6, 7, 8, 9])
+    assert found == ("r....", {0}, None)
+
+
+def test_the_examples_of_a_new_class_are_no_legacy_rows_and_give_no_group_away():
+    plain = Lineage(examples=keys([EXAMPLE]), legacy=keys([10]), is_stored=flags("x"))
+    assert legacy([EXAMPLE, 10], plain) == ("..", set(), None)
+    assert legacy([100, EXAMPLE, 101], plain, groups=[7, 7, 8], stream=True)[0] == ".g."

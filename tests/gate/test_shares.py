@@ -173,5 +173,5 @@ def test_a_calibration_spends_the_least_share_that_its_rows_allow(tenths):
 
 
 def test_a_calibration_leaves_a_tenth_of_the_rows_unless_the_confidence_needs_them():
-    kept = [calibration_rows(rows, 0.99, ETA) for rows in (5_000, 586, 585, 368, 367)]
-    assert kept == [528, 528, 459, 368, 299]
+    kept = [calibration_rows(rows, 0.99, ETA) for rows in (5_000, 586, 585, 450, 400, 368, 367)]
+    assert kept == [528, 528, 459, 390, 368, 368, 299]
