@@ -37,6 +37,7 @@ _MOST_ROWS, _WIDEST = 512, 1_024
 _FEWEST_ROWS = 16
 _PROBES, _NEIGHBOURS, _LARGEST_CLUMP = 128, 48, 32
 _LAG = 12
+_TIGHTER = 0.6  # than a class, in squared distance, must rows be that one source gave
 _LIKELIER = 20  # how many times better a cut at θ must explain the scores
 _REMEDY = "Embed and scale every sample as the rows will be when served, and fit again."
 
@@ -47,18 +48,23 @@ def _rows_to_inspect(count: int, width: int) -> Integers:
     return np.union1d(np.arange(min(count, FIRST_ROWS, len(spread))), spread[: 4 * FIRST_ROWS])
 
 
-def dependence(sample: Rows, at: Integers, rows: Floats, *, one_class: bool) -> str | None:
-    """What suggests that a sample's rows belong together, if anything. `rows` are those `at`."""
+def dependence(sample: Rows, at: Integers, rows: Floats, patch: Corrector | None) -> str | None:
+    """What suggests that a sample's rows belong together, if anything. `rows` are those `at`.
+
+    Legacy rows come with the `patch`. Without labels they clump by class too, and its examples
+    show how wide a class is.
+    """
     for column, share in sample.repeated_ids().items():
         if share > FEW_REPEATS and not _NO_UNIT.search(as_words(column)):
             return f"repeat values of the id column {column!r}"
     classes = sample.labels.codes[at] if sample.labels else None
     first = int((at == np.arange(len(at)))[:FIRST_ROWS].sum())
-    known = np.zeros(len(at), int) if classes is None and one_class else classes
+    known = np.zeros(len(at), int) if classes is None and patch is None else classes
+    tight = _TIGHTER * _class_width(patch) if patch and classes is None else np.inf
     if (
-        in_runs(rows[:first], None if known is None else known[:first])
-        or in_clumps(rows, classes, sample.count)
-        or (len(at) < sample.count and in_clumps(rows, classes, len(at), first))
+        in_runs(rows[:first], None if known is None else known[:first], tight)
+        or in_clumps(rows, classes, sample.count, tight)
+        or (len(at) < sample.count and in_clumps(rows, classes, len(at), tight, first))
     ):
         return "come in small clusters of similar rows"
     return None
@@ -70,7 +76,8 @@ def seen_in(model: Model, sample: Rows, role: str) -> Seen:
         return Seen()
     at = _rows_to_inspect(sample.count, sample.width)
     if sample.groups is None:
-        return Seen(alike=dependence(sample, at, sample.take(at), one_class=role == "new"))
+        patch = None if role == "new" else model.corrector
+        return Seen(alike=dependence(sample, at, sample.take(at), patch))
     if role == "new":  # a model stores all of these, with their groups
         return Seen(found_group=sample.found_group)
     at = np.random.default_rng(0).choice(sample.count, len(at), replace=False)
@@ -107,15 +114,29 @@ def clustered_warning(role: str, sign: str) -> str:
     )
 
 
-def in_clumps(rows: Floats, classes: Integers | None, total: int, probes: int = 0) -> bool:
-    """Whether most rows have a few near neighbours, and then a gap. Their order plays no part.
+def _class_width(patch: Corrector) -> float:
+    """The mean squared distance between examples of one class. It is infinite if none differ."""
+    within = squared_norms(_within_classes(patch.support.astype(np.float64), patch.groups))
+    return 2 * float(within.mean()) if within.any() else np.inf
+
+
+def _within_classes(rows: Floats, classes: Integers) -> Floats:
+    """Rows less their class's mean, and stretched, or those of a small class would lie nearer."""
+    sizes = np.bincount(classes)[classes, None].astype(rows.dtype)
+    return (from_class_means(rows, classes) * np.sqrt(sizes / (sizes - 1).clip(1)))[sizes[:, 0] > 1]
+
+
+def in_clumps(
+    rows: Floats, classes: Integers | None, total: int, tight: float, probes: int = 0
+) -> bool:
+    """Whether most rows have a few neighbours within the squared distance `tight`, and then a gap.
 
     Among draws of their own, j·log(distance j+1 / distance j) has about the same law for each j.
     The rows are a sample of `total`, in which a whole class shrinks to a clump. With `probes`,
     only that many of the first rows are asked about.
     """
     if classes is not None and len(rows) and np.ptp(classes):
-        rows = from_class_means(rows, classes)
+        rows = _within_classes(rows, classes)
     if len(rows) < _FEWEST_ROWS or not (near := _centred(rows)).any():
         return False
     distances = _distances(thinned(near[: probes or None], _PROBES), near)
@@ -126,11 +147,13 @@ def in_clumps(rows: Floats, classes: Integers | None, total: int, probes: int = 
     scaled = gaps * np.arange(1, count + 1)
     usual = np.median(scaled, axis=1, keepdims=True)
     wide = (scaled > 16 * usual) & (gaps > math.log(1.25)) & (usual > 0)
+    scale = rows.var(axis=0, dtype=np.float64).sum() / squared_norms(near).mean()
+    wide &= scale * nearest[:, np.arange(count) // 2] < tight  # the middle one of those before it
     largest = min(max(4, _LARGEST_CLUMP * len(rows) // total), len(rows) // 3)
     return bool(wide[:, :largest].any(axis=1).mean() > 0.5)
 
 
-def in_runs(rows: Floats, classes: Integers | None) -> bool:
+def in_runs(rows: Floats, classes: Integers | None, tight: float) -> bool:
     """Whether consecutive rows are alike, and rows a dozen apart are not.
 
     A file may merely be sorted by class. So each row is taken from the mean of its class, and
@@ -143,6 +166,8 @@ def in_runs(rows: Floats, classes: Integers | None) -> bool:
         squared_norms(near - np.roll(near, -lag, axis=0)) for lag in (1, _LAG, len(near) // 2)
     )
     if classes is None and np.median(following) > 0.3 * np.median(later):
+        return False
+    if np.median(squared_norms(np.diff(rows, axis=0).astype(np.float64))) > tight:
         return False
     brief, lasting = np.sign(later - following).mean(), np.sign(far - later).mean()
     return bool(brief > max(2 / 3, 3.5 / math.sqrt(len(rows))) and lasting < brief / 2)

@@ -86,6 +86,21 @@ def test_small_classes_are_not_taken_for_groups_where_their_labels_are_known(rng
     assert check(WIDE, legacy=legacy, legacy_labels=labels % 3).doubts == ("clustered",)
 
 
+@pytest.mark.parametrize("order", [np.arange, np.random.default_rng(1).permutation])
+def test_clumps_as_wide_as_the_new_class_are_classes_and_tighter_ones_are_not(rng, order):
+    rows, _ = users(rng, [40] + [10] * 150, width=32)
+    legacy = rows[40:][order(1_500)]
+    assert check(plain_fit(rows[:10], legacy, new=rows[10:40])).doubts == ()
+    support, _, new = world(rng, width=32)
+    assert check(plain_fit(support, legacy, new=new)).doubts == ("clustered",)
+
+
+def test_labelled_classes_of_a_row_or_two_are_no_clumps(rng):
+    labels = np.r_[np.arange(4), rng.integers(4, 100, 600)]
+    legacy, wide = traffic(rng, 604, width=200), WIDE | {"support": 5 * np.eye(200)[:1]}
+    assert check(wide, legacy=legacy, legacy_labels=labels).doubts == ()
+
+
 def test_an_obvious_column_of_groups_is_used_and_named(rng):
     legacy, groups = users(rng, [10] * 60, -3)
     found = check(axis_model(), legacy=frame(legacy, user_id=groups), min_recall=0)

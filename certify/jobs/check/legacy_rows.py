@@ -21,6 +21,7 @@ from certify.gate.counting import repairs, tally, tally_by
 from certify.gate.judge import WORST_HIT_SHOWN
 from certify.gate.ledger import NO_KEYS, Ledger, Role
 from certify.jobs.samples import column_digests
+from certify.models.model import Model
 from certify.rates.binomial import calibration_rank
 from certify.record.check import Grouping, Repairs, Settings, Tally, Window
 from certify.record.fit import Calibration, Seen
@@ -133,7 +134,7 @@ def observe_legacy(
         as_stored=bool(known) and np.array_equal(scanned.names, memory.lineages[-1].stored),
         grouping=grouping,
         digests={"legacy": list(digests), **column_digests(sample, "legacy")},
-        seen=_seen(stack, sample, scanned, inspected, wanted),
+        seen=_seen(model, stack, sample, scanned, inspected, wanted),
         copies=_copied_share(ledger, scanned, sampled.rows),
         warnings=tuple(_warnings(ledger, scanned)),
     )
@@ -152,10 +153,12 @@ def observe_legacy(
     )
 
 
-def _seen(stack: Stack, sample: Rows, scanned: Scan, at: Integers, wanted: Integers) -> Seen:
+def _seen(
+    model: Model, stack: Stack, sample: Rows, scanned: Scan, at: Integers, wanted: Integers
+) -> Seen:
     if sample.groups is None:
         rows = scanned.kept[np.searchsorted(wanted, at)]
-        return Seen(alike=dependence(sample, at, rows, one_class=False))
+        return Seen(alike=dependence(sample, at, rows, model.corrector))
     if not (sample.found_group and stack.patches):
         return Seen(found_group=sample.found_group)
     every = _count_outcomes(stack, sample, scanned, slice(None), np.zeros(sample.count, bool))
