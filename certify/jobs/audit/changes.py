@@ -168,7 +168,8 @@ def unsalted_digest(log: Log, models: Sequence[Model]) -> str:
     for column in () if models else (log.predictions, log.candidates):
         assert column is not None
         used, codes = np.unique(column.codes[: log.count], return_inverse=True)
-        digests.append(digest_labels(Labels(codes, tuple(column.names[at] for at in used))))
+        names = tuple(column.names[at] for at in used)
+        digests.append(digest_labels(Labels(codes.astype(np.int32), names)))
     return short_digest(digests, 8)
 
 
