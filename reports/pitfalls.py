@@ -34,6 +34,9 @@ changed row does, or a mended change would meet its own audit's rows again, and 
 look the same as a mend. So each new sheet is a new try with an error rate of its own. The count
 above is for one look a day, and a look after every label would raise it.
 
+Nor can deleting the rows that a patch broke. A patch keeps its order as a log grows, and a log
+with rows deleted looks like an earlier state of a growing one. Never delete rows for their answers.
+
 New rows that a patch found are not always caught either, if they are as few as 14: their scores
 then say too little of whether they stop short at θ. [The doubts of `check`](doubts.md) has rows
 of a real encoder, the false alarms, and the other blind spots.
@@ -158,6 +161,27 @@ def mended(rng: Rng) -> bool:
     broken = [each.row for each in audited(None, log, kinds).broken_rows]
     log.loc[broken, "new"], kinds[broken] = log.old[broken], 0
     return passes(None, log, kinds) and kinds.sum() <= 0
+
+
+@situation("audit", "A lenient judge is put right on a sheet's rows, and a new sheet is drawn", 20)
+def mended_judge(rng: Rng) -> bool:
+    kinds = kinds_of(rng, 2_000, changed=0.5, fixed=0.45)
+    log, options = two_columns(rng, kinds), {"judge_column": "llm", "rows": 40, **TWO_COLUMNS}
+    truth = log.new.where(kinds == 1, log.old)
+    log["llm"] = truth.where(rng.random(len(log)) < 0.5, log.new)
+    asked = [line["row"] for line in certify.sample(log=log, **options)]
+    log.loc[asked, "llm"] = truth[asked]
+    lines = [a | {"label": truth[a["row"]]} for a in certify.sample(log=log, **options)]
+    found = certify.audit(log=log, answers=lines, judge_column="llm", **TWO_COLUMNS)
+    return found.verdict == "certified"
+
+
+@situation("audit", "The rows that a patch broke are deleted, and it is audited again", 20)
+def deleted(rng: Rng) -> bool:
+    kinds = kinds_of(rng, 2_000, changed=0.5, fixed=0.45)
+    log = embedded(rng, kinds)
+    broken = [each.row for each in audited(PATCH, log, kinds).broken_rows]
+    return passes(PATCH, log.drop(index=broken), np.delete(kinds, broken))
 
 
 @situation("audit", "The same, for two columns of predictions", model=None)

@@ -67,8 +67,8 @@ class Mark(NamedTuple):
     """The end of a tie: a digest of the change, and how many rows the log had.
 
     A mark with no `rows` is that of a sheet in the log's unsalted order. Its `kind` is RECALL,
-    or JUDGED with a digest of the judge's answers. Each kind has an order of its own, in which that
-    digest has no say.
+    or JUDGED with a digest of the judge's answers. Each kind has an order of its own, so that a
+    judge that was mended on one sheet's labels does not meet the same rows again.
 
     >>> str(Mark.read("0a1b2c3dn600")), Mark.read("0a1b2c3d").salt
     ('0a1b2c3dn600', '')
@@ -85,7 +85,8 @@ class Mark(NamedTuple):
 
     @property
     def salt(self) -> str:
-        return "" if self.rows is None else self.digest + self.kind[:1].encode().hex()
+        own = self.kind[1:9] or self.kind.encode().hex()
+        return "" if self.rows is None else self.digest + own
 
     def __str__(self) -> str:
         return self.digest if self.rows is None else f"{self.digest}n{self.rows}{self.kind}"

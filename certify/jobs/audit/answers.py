@@ -180,7 +180,7 @@ def _require_mark(line: Line, mark: Mark) -> None:
         return
     cause = (
         f"The judge's answers have changed since {line.place} was drawn. Put them back, or draw a "
-        "new sheet without the judge. A judge that was mended after these labels needs another log"
+        "new sheet"
     )
     if not (drawn.kind and mark.kind):
         had, remedy = ("with", "Give that") if drawn.kind else ("without", "Leave out")

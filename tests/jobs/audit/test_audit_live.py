@@ -225,25 +225,25 @@ def judged(fixed, broken, users=False):
 @pytest.mark.parametrize("users", [False, True])
 def test_a_good_judge_saves_labels_and_is_never_shown(users):
     log, truth = judged(1_200, 800, users)
-    found, sheet = audited(None, truth, 60, log=log, judge_column="llm", **COLUMNS)
+    found, sheet = audited(None, truth, 75, log=log, judge_column="llm", **COLUMNS)
     assert found.verdict == "certified"
-    assert (found.judge.agreed, found.judge.compared, found.judge.saves_labels) == (60, 60, True)
+    assert (found.judge.agreed, found.judge.compared, found.judge.saves_labels) == (75, 75, True)
     assert not {"llm", "llm_reason"} & sheet[0].keys()
-    assert audited(None, truth, 60, log=log, **COLUMNS)[0].verdict == "undecided"
+    assert audited(None, truth, 75, log=log, **COLUMNS)[0].verdict == "undecided"
     assert certify.verify(found, log=log, answers=sheet, judge_column="llm")
     assert not certify.verify(found, log=log.assign(llm=log.new))
     guesses = found.to_dict()["guesses"] | {"by_row": {"f": 1_300, "b": 700}}
     assert not certify.verify(forged(found, guesses=guesses))
 
 
-def test_a_judge_on_the_changes_side_passes_no_harm_and_has_no_say_in_the_order():
+def test_a_judge_on_the_changes_side_passes_no_harm_even_if_it_is_mended_on_a_sheet():
     log, truth = judged(400, 600)
     options = {"judge_column": "llm", **COLUMNS}
     found, sheet = audited(None, truth, 80, log=log.assign(llm=log.new), **options)
     assert found.net_gain.lower < -0.1 < found.net_gain.upper
     assert found.judge.agreed == found.observed.fixed
-    honest = certify.sample(log=log, rows=80, **options)
-    assert [line["row"] for line in honest] == [line["row"] for line in sheet]
+    mended = log.new.mask(log.index.isin([line["row"] for line in sheet]), log.llm)
+    assert audited(None, truth, 80, log=log.assign(llm=mended), **options)[0].net_gain.lower < -0.1
 
 
 def test_a_judge_is_settled_before_any_label():
