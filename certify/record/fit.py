@@ -43,7 +43,7 @@ class Seen(Record, frozen=True, kw_only=True):
 
     alike: str | None = None  # a sign that they are not independent
     found_group: str | None = None  # the column that gave their groups, if nobody named it
-    by_rows: float | None = None  # then, the share of all rows on which the patch succeeds
+    by_rows: float | None = None  # with groups, the share of all rows on which the patch succeeds
     gain_by_rows: float | None = None  # and an error patch's net gain on them
 
 

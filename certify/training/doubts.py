@@ -72,8 +72,6 @@ def dependence(sample: Rows, at: Integers, rows: Floats, patch: Corrector | None
 
 def seen_in(model: Model, sample: Rows, role: str) -> Seen:
     """What a whole sample shows, which the part of it that a model stores may not."""
-    if sample.groups is not None and not sample.found_group:
-        return Seen()
     at = _rows_to_inspect(sample.count, sample.width)
     if sample.groups is None:
         patch = None if role == "new" else model.corrector

@@ -108,18 +108,16 @@ def test_an_obvious_column_of_groups_is_used_and_named(rng):
     assert "'user_id'. It was used unasked" in " ".join(str(found).split())
 
 
-@pytest.mark.parametrize("fitted", [False, True])
-def test_harm_to_heavy_users_is_not_hidden_by_a_column_that_nobody_named(rng, fitted):
+@pytest.mark.parametrize("named", [{}, {"columns": certify.Columns(group="user_id")}])
+def test_groups_do_not_hide_harm_to_heavy_users(rng, named):
     legacy = np.concatenate([traffic(rng, 3_000), traffic(rng, 300, axis=0, shift=9)])
     rows = frame(legacy, user_id=np.arange(3_300).clip(max=3_000))
-    named = {"columns": certify.Columns(group="user_id")}
-    if fitted:
-        models = [plain_fit(traffic(rng, 10, axis=0), rows, **each) for each in ({}, named)]
-        assert [check(model, min_recall=0).doubts for model in models] == [("uneven",), ()]
-    else:
-        options = {"legacy": rows, "min_recall": 0}
-        found = assert_doubted("uneven", "group_column", axis_model(), named, **options)
-        assert certify.verify(found, axis_model(), legacy=rows, **named)
+    fitted = plain_fit(traffic(rng, 10, axis=0), rows, **named)
+    assert check(fitted, min_recall=0).doubts == ("uneven",)
+    found = check(axis_model(), legacy=rows, min_recall=0, **named)
+    assert (found.verdict, found.doubts) == ("undecided", ("uneven",))
+    assert certify.verify(found, axis_model(), legacy=rows, **named)
+    assert check(axis_model(), legacy=rows[:3_001], min_recall=0, **named).verdict == "certified"
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])

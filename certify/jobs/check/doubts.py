@@ -90,7 +90,7 @@ def find_doubts(case: Case) -> dict[Doubt, str]:
     finders = (
         (_clusters, settings.independent_rows),
         (_copies, settings.independent_rows or not case.needs_legacy),
-        (_uneven, False),
+        (_uneven, case.judgement.verdict != "certified"),
         (_other_encoder, settings.same_encoder),
         (_picked, settings.random_new or not case.needs_recall),
         (_foreign_map, settings.unseen_by_map),
@@ -176,27 +176,22 @@ def _rests_on_repeats(case: Case, share: float) -> bool:
 
 
 def _uneven(case: Case) -> Found:
-    """Groups weigh alike, which someone who never named them may not mean."""
+    """Groups weigh alike in a bound, but a pass must not hide what all the rows plainly show."""
     settings, claims = case.evidence.settings, case.judgement
-    retention = settings.min_retention
+    retention, legacy = settings.min_retention, case.samples[-1].seen
     if prevalence := settings.prevalence:
         retention = max(retention, 1 - prevalence * claims.recall.lower / (1 - prevalence))
-    seen = [each.seen for each in case.samples]
     rates = [("recall", settings.min_recall, new.by_rows) for new in case.news]
-    rates.append(("retention", retention, seen[-1].by_rows))
-    for (name, required, rate), own in zip(rates, seen, strict=True):
-        if own.found_group and rate is not None and rate < required:
-            yield (
-                "uneven",
-                f"The bounds give each {own.found_group!r} the same weight, but by rows the "
-                f"{name} is {rate:.2%}: the patch does worse for those who send most. If equal "
-                f"weights are what you want, give --group-column {own.found_group}.",
-            )
-    if (gain := seen[-1].gain_by_rows) is not None and gain <= 0:
+    rates.append(("retention", retention, legacy.by_rows))
+    short = [f"{a} is {rate:.2%}" for a, least, rate in rates if rate is not None and rate < least]
+    if legacy.gain_by_rows is not None and legacy.gain_by_rows <= 0:
+        short.append("error patch fixes no more than it breaks")
+    if short:
         yield (
             "uneven",
-            "By rows, the error patch fixes no more than it breaks. If each group is to have the "
-            f"same weight, give --group-column {seen[-1].found_group}.",
+            f"The bounds give each group the same weight, but by rows the {short[0]}: the patch "
+            "does worse for those who send most. If equal weights are what you want, give one "
+            "random row of each group.",
         )
 
 

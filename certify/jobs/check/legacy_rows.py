@@ -159,7 +159,7 @@ def _seen(
     if sample.groups is None:
         rows = scanned.kept[np.searchsorted(wanted, at)]
         return Seen(alike=dependence(sample, at, rows, model.corrector))
-    if not (sample.found_group and stack.patches):
+    if not stack.patches:
         return Seen(found_group=sample.found_group)
     every = _count_outcomes(stack, sample, scanned, slice(None), np.zeros(sample.count, bool))
     spared, repairs = every.spared, every.repairs
