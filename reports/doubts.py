@@ -51,6 +51,7 @@ a patch whose θ is set to catch 60% of the class.
 ## What is not caught
 
 - Weak clusters in a shuffled file, as the table shows, and groups of more than about 32 rows.
+- Clusters of unlabelled legacy rows that are as wide as the examples, and so look like classes.
 - Rows that a patch found, if the patch was fitted again with a lower θ, if a row that it misses is
   among them, or often if they are as few as 14.
 - Another encoder, where the legacy rows vary equally in all directions or have under 16 features.

@@ -113,9 +113,9 @@ def clustered_warning(role: str, sign: str) -> str:
 
 
 def _class_width(patch: Corrector) -> float:
-    """The mean squared distance between examples of one class. It is infinite if none differ."""
+    """The usual squared distance between examples of one class. It is infinite if none differ."""
     within = squared_norms(_within_classes(patch.support.astype(np.float64), patch.groups))
-    return 2 * float(within.mean()) if within.any() else np.inf
+    return 2 * float(np.median(within[within > 0])) if within.any() else np.inf
 
 
 def _within_classes(rows: Floats, classes: Integers) -> Floats:
