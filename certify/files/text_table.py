@@ -17,6 +17,7 @@ from certify.files.spelling import MISSING, is_value
 from certify.files.table import LABEL_FILE, Table
 
 _HEAD_LINES = 100 * HEAD_ROWS  # numpy prints a list of 384 numbers on about 100 lines
+_QUOTED_COMMA = re.compile(r'^"[^"\n]*,[^"\n]*"$', re.MULTILINE)  # shows a writer that quotes
 
 
 class DelimitedTable(Table):
@@ -134,6 +135,7 @@ class DelimitedTable(Table):
         lines = text[text.rfind("\n", 0, opens) + 1 : text.find("\n", ends)].split("\n")
         if text[ends] in (separator, "\n") and (
             self._given.quoting
+            or (len(self.columns) == 1 and _QUOTED_COMMA.search(text))
             or text.count(separator, opens, ends) < len(self.columns) - 1
             or sum(map(self._is_row, lines)) < 2
         ):

@@ -23,7 +23,7 @@ from certify.jobs.discover import Discovery
 from certify.jobs.teach import Round
 
 Ask = Callable[[dict[str, str]], Any] | bool | None
-_TO_PICK = "delete a candidate's wrong lines, and write its class's name under `label` on another."
+_TO_PICK = "delete a candidate's wrong lines, and name its class under `label` on a good one."
 
 
 class Waiting(Exception):

@@ -154,7 +154,7 @@ def write_answers(
         for batch in chain.from_iterable(_batches(table, output) for table in tables):
             yield batch.append_column("answer", pa.array(islice(answers, len(batch)), pa.string()))
 
-    rest = f"keep their {current!r}" if current else "have an empty answer"
+    rest = f"keep their {current!r}" if current else "are empty, for want of a --prediction-column"
     fired = np.count_nonzero(winners >= 0)
     summary = f"{rows.count:,} rows. The patch answers {fired:,}, and the others {rest}"
     return Written(_write(batches(), output, {}), summary, _notes(rows))

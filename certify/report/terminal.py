@@ -18,7 +18,7 @@ WIDTH = 100
 _COLOURS = {"certified": "green", "refuted": "red", "undecided": "yellow"}
 _STATUS_STYLES = {"respected": "green", "violated": "bold red", "withdrawn": "red"}
 _ROWS_SHOWN = 5
-_TITLE_WIDTH = 12
+_TITLE_WIDTH, _LONGEST_WORD = 12, 32
 
 
 class Paragraph(NamedTuple):
@@ -105,8 +105,11 @@ def _paragraph(part: Paragraph, width: int) -> Iterator[str]:
 def _table(table: TextTable, width: int) -> Iterator[str]:
     rows = [table.header, *table.rows]
     widths = [max(_columns(printable(c)) for c in column) for column in zip(*rows, strict=True)]
+    words = [max(map(len, [" ", *" ".join(column).split()])) for column in zip(*rows, strict=True)]
     while sum(widths) + 2 * len(widths) > width and max(widths) > 1:
-        widths[widths.index(max(widths))] -= 1
+        # A name or a number is cut in two only when no sentence can wrap any further.
+        roomy = [at for at, word in enumerate(words) if widths[at] > min(word, _LONGEST_WORD)]
+        widths[max(roomy or range(len(widths)), key=widths.__getitem__)] -= 1
     for number, row in enumerate(rows):
         styles, margins = [_STATUS_STYLES.get(cell, "") for cell in row], ("  ", "")
         if not number:

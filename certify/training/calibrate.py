@@ -138,7 +138,8 @@ def _rank(trials: int, aims: Aims, share: Fraction, thresholds: int) -> int:
     if (rank := joint_rank(trials, retention, share, thresholds)) is None:
         raise InputError(
             f"{trials:,} legacy rows are free of the earlier patches, too few to certify a joint "
-            f"retention of {retention}. Give more rows, or fresh ones."
+            f"retention of {retention}. Give --legacy rows that they were not fitted on; or lower "
+            "--min-retention, with --log or --prevalence so that θ is still placed for gain."
         )
     if recheck_rows is None:
         return rank
