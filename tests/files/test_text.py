@@ -180,3 +180,12 @@ def test_all_values_on_one_line_are_refused_at_once(read, values):
 def test_a_bad_flag_is_refused(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         Columns(**wrong)
+
+
+def test_one_column_of_messages_may_span_lines_if_its_writer_quotes(tmp_path):
+    path, texts = tmp_path / "t.csv", ["my card is lost", "dear bank\nhelp me", "where is it"]
+    pd.DataFrame({"text": texts}).to_csv(path, index=False)
+    with pytest.raises(InputError, match="--quoting double"):
+        open_cells(path, "log", Columns())
+    pd.DataFrame({"text": [*texts, "hello, bank"]}).to_csv(path, index=False)
+    assert open_cells(path, "log", Columns()).count == 4
