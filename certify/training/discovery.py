@@ -14,7 +14,7 @@ from certify.base.arrays import Flags, Floats, Integers
 from certify.files.copies import copy_radius, originals, sketches
 from certify.files.keys import MISSING
 from certify.files.rows import Rows
-from certify.training.regions import Region, Search, squared_distances
+from certify.training.regions import Region, Search, first_owner, squared_distances
 
 _LISTED, _FINDING_SHARE = 10, 0.4
 _MOST_ROWS, _MOST_NUMBERS = 20_000, 2**23  # of each sample, in a search
@@ -47,26 +47,32 @@ def find_candidates(log: Rows, legacy: Rows, seed: int = 0) -> list[Find]:
     search = Search(new.rows, old.rows, old.codes, rng)
     if not (regions := search.regions(_LISTED)):
         return []
-    depths = (search.place(block).beyond(regions) for block in log.blocks())
-    owner, depth = map(np.concatenate, zip(*map(_first_owner, depths), strict=True))
+    centres, parents = search.centres(regions)
+
+    def nearest_kind(block: Floats) -> tuple[Integers, Floats]:
+        placed = search.place(block)
+        own = parents[:, None] == first_owner(placed.beyond(regions))
+        far = np.where(own, placed.remoteness(centres), np.inf)
+        return np.where(own.any(axis=0), far.argmin(axis=0), -1), far.min(axis=0)
+
+    owner, depth = map(np.concatenate, zip(*map(nearest_kind, log.blocks()), strict=True))
     order = np.lexsort((depth, ~distinct))
-    members = [order[owner[order] == each] for each in range(len(regions))]
-    p_values = np.ones(len(regions))
+    members = [order[owner[order] == each] for each in range(len(centres))]
+    p_values = np.ones(len(centres))
     for held, p_value in _tested(new.part(new_alone), old.part(old_alone), rng):
         # Its p-value goes to the listed candidate that is mostly the same rows, if there is one.
         counted = new.at[new_alone][_finders(new_alone.sum()) :]
         shared, sizes = (
-            np.bincount(owner[rows] + 1, minlength=len(regions) + 1)[1:] for rows in (held, counted)
+            np.bincount(owner[rows] + 1, minlength=len(centres) + 1)[1:] for rows in (held, counted)
         )
         if 2 * shared[match := shared.argmax()] > min(len(held), sizes[match]):
             p_values[match] = min(p_values[match], p_value)
-    centres = np.array([each.centre for each in regions])
     codes = search.classes[squared_distances(centres, search.means).argmin(axis=1)]
     return [
         Find(rows, int(distinct[rows].sum()), legacy.labels and legacy.labels.names[code], float(p))
         for rows, code, p in zip(members, codes, p_values, strict=True)
         if distinct[rows].sum() > 1
-    ]
+    ][:_LISTED]
 
 
 def region_p_value(inside: Integers, outside: Integers) -> float:
@@ -107,13 +113,6 @@ def _draw(sample: Rows, rng: np.random.Generator) -> tuple[_Shuffled, Flags, Fla
     kept = rng.permutation(kept[: min(_MOST_ROWS, _MOST_NUMBERS // sample.width)])
     codes = sample.labels.codes[at[kept]] if sample.labels else None
     return _Shuffled(at[kept], sample.take(at[kept]), codes), turns[kept] == 0, distinct
-
-
-def _first_owner(beyond: Floats) -> tuple[Integers, Floats]:
-    """The best region that holds each row, or −1, and how far outside that the row lies."""
-    owner = (beyond <= 0).argmax(axis=0)
-    depth = beyond[owner, np.arange(len(owner))]
-    return np.where(depth <= 0, owner, -1), depth
 
 
 def _finders(count: int) -> int:

@@ -15,6 +15,7 @@ _ROWS_PER_CLUSTER, _MOST_CLUSTERS, _CLUSTER_ROUNDS = 10, 400, 3
 _FEWEST_PROBES, _ROWS_PER_PROBE, _AT_ONCE, _CORE, _GROWN = 800, 8, 128, 8, 30
 _SIZES = np.unique((5 * 1.2 ** np.arange(50)).astype(int))
 _NEAREST_SUSPECTS, _SUSPECT_SHARE, _SOLID = 3, 0.1, 6
+_MOST_SPLIT, _APART = 300, 0.4  # the most likeness between two kinds, as a share of their own
 _PULL, _NOVELTY = 0.6, 9.0  # how far being unlike every known class draws a row in, and ranks
 
 
@@ -139,6 +140,18 @@ class Search:
                 kept.append(region)
         return kept[:most]
 
+    def centres(self, regions: list[Region]) -> tuple[Floats, Integers]:
+        """The centre of each kind of row that these regions hold, and the position of its region.
+
+        Being unlike every known class draws a row in, so one region can hold several new classes.
+        """
+        owner, found = first_owner(self._log.beyond(regions)), list[list[Floats]]()
+        for at, region in enumerate(regions):
+            kinds = _kinds(self._log.rows[owner == at][:_MOST_SPLIT])
+            centres = [rows.mean(axis=0) for rows in sorted(kinds, key=len, reverse=True)]
+            found.append(centres if len(kinds) > 1 else [region.centre])
+        return np.concatenate(found), np.repeat(np.arange(len(regions)), [*map(len, found)])
+
     def _nearest(self, centres: Floats) -> Integers:
         """A class of very few rows is a suspect only where a region draws on its cell."""
         sizes = self._totals[:-1, 1]
@@ -195,6 +208,27 @@ class Search:
         rows, edge = order[:count], order[count - 1 : count + 1]
         surprise = least[best] + self._bonus[rows].mean() if least[best] > 0 else 0
         return Region(centre, far[edge].mean(), suspects[best], surprise), rows[rows < self._logged]
+
+
+def first_owner(beyond: Floats) -> Integers:
+    """The best region that holds each row, or −1."""
+    return np.where((beyond <= 0).any(axis=0), (beyond <= 0).argmax(axis=0), -1)
+
+
+def _kinds(rows: Floats) -> list[Floats]:
+    """Cut the rows in two across their main axis, while each part is far more like itself."""
+    if (count := len(rows)) < 2 * _CORE:
+        return [rows]
+    rows = rows[np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)[0][:, 0].argsort()]
+    sizes = np.arange(_CORE, count - _CORE + 1)
+    first = rows.cumsum(axis=0)[sizes - 1]
+    rest, others = rows.sum(axis=0) - first, count - sizes
+    # Mean products of pairs of different rows, each of which has the length 1.
+    within = [(_squares(sums) / n - 1) / (n - 1) for sums, n in ((first, sizes), (rest, others))]
+    across = (first * rest).sum(axis=1) / (sizes * others)
+    margins = _APART * np.minimum(*within) - across
+    cut = sizes[margins.argmax()]
+    return [*_kinds(rows[:cut]), *_kinds(rows[cut:])] if margins.max() > 0 else [rows]
 
 
 def squared_distances(rows: Floats, others: Floats) -> Floats:

@@ -127,3 +127,12 @@ def test_small_and_constant_samples_find_nothing(logged, known):
     assert least_p(find(log, legacy, np.arange(known))) > 0.05
     assert least_p(find(log, 0 * legacy + log[0])) <= 1
     assert find(0 * log, 0 * legacy) == []
+
+
+def test_two_new_classes_are_two_candidates():
+    rng = np.random.default_rng(0)
+    classes = np.r_[[6] * 30, [7] * 30, rng.integers(6, size=400)], rng.integers(6, size=400)
+    log, legacy = (8 * np.eye(64)[each] + rng.normal(size=(len(each), 64)) for each in classes)
+    kinds = [classes[0][each.rows] for each in find(log, legacy, classes[1])[:2]]
+    assert sorted(np.bincount(each).argmax() for each in kinds) == [6, 7]
+    assert all(np.bincount(each).max() > 0.9 * len(each) for each in kinds)
