@@ -3,6 +3,7 @@
 Nothing is unpickled, and no header is taken at its word.
 """
 
+import copy
 import io
 import lzma
 import math
@@ -20,10 +21,11 @@ from numpy.lib import format as npy_format
 
 from certify.base import limits
 from certify.base.errors import InputError
+from certify.base.labels import Labels
 from certify.files import values
 from certify.files.columns import NAMED, Choice, Column, Columns, missing_column
 from certify.files.keys import Keys, numpy_keys
-from certify.files.table import LABEL_FILE, HeldTable, Table, block_rows, reading, regrouped
+from certify.files.table import LABEL_FILE, HeldTable, Table, block_rows, reading, regrouped, spans
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,7 +50,7 @@ class ArrayTable(Table):
     rows_key: str | None = None
     is_model = False
 
-    def _slices(self, key: str, spans: Iterable[range]) -> Iterator[np.ndarray]:
+    def _slices(self, key: str, parts: Iterable[range]) -> Iterator[np.ndarray]:
         """Consecutive parts of an array, along its first axis."""
         raise NotImplementedError
 
@@ -115,10 +117,19 @@ class ArrayTable(Table):
         (array,) = self._slices(key, [range(shape[0] if shape else 1)])
         return array.reshape(shape)
 
-    def label_runs(self, name: str) -> Iterator[np.ndarray]:
-        if (at := self.position(name)) in self._constants:
-            return super().label_runs(name)
-        key, called = self.names[at], self.column_name(name)
+    def coded(self, name: str) -> Iterator[Labels]:
+        """This and `keys` do without pyarrow, which is slow to load."""
+        if self.position(name) in self._constants:
+            return super().coded(name)
+        return (values.coded(run, self.column_name(name)) for run in self._column(name))
+
+    def keys(self, name: str) -> Iterator[Keys]:
+        if self.position(name) in self._constants:
+            return super().keys(name)
+        return (numpy_keys(run, self.column_name(name)) for run in self._column(name))
+
+    def _column(self, name: str) -> Iterator[np.ndarray]:
+        key, called = self.names[self.position(name)], self.column_name(name)
         shape, dtype, fortran, _ = self.headers[key]
         values.require_label_shape(shape, called)
         size = math.prod(shape)
@@ -128,37 +139,34 @@ class ArrayTable(Table):
         if fortran or shape[:1] != (size,) or not size:
             return values.label_runs(self.array(key), called)
         step = max(1, min(values.LABELS_AT_ONCE, _PIECE_BYTES // max(1, dtype.itemsize)))
-        return (run.reshape(-1) for run in self._slices(key, _spans(0, size, step)))
-
-    def keys(self, name: str) -> Iterator[Keys]:
-        return (numpy_keys(run, self.column_name(name)) for run in self.label_runs(name))
+        return (run.reshape(-1) for run in self._slices(key, spans(0, size, step)))
 
     def stored(
         self, wanted: Sequence[int], rows: int, start: int = 0, *, numbers: bool = False
     ) -> Iterator[Sequence["pa.Array"]]:
         from certify.files.arrow_values import as_arrow
 
-        columns = (regrouped(self.label_runs(self.names[at]), rows) for at in wanted)
+        columns = (regrouped(self._column(self.names[at]), rows) for at in wanted)
         return ([as_arrow(run) for run in runs] for runs in zip(*columns, strict=True))
 
     def with_features(self, features: Sequence[int], width: int | None) -> Table:
         key = self.names[features[0]]
         shape, dtype, fortran, _ = self.headers[key]
         values.require_numbers(dtype, name := self.column_name(key))
-        values.row_shape(shape, name, width)
+        count, found = values.row_shape(shape, name, width)
         # In Fortran order, the first row of a stream ends where the stream does.
         if len(shape) < 2 or (fortran and self.stride > 1):
             return HeldTable(values.as_matrix(self.array(key), name, width), name)
-        table = super().with_features(features, width)
-        table.name = name
+        (first,) = self._slices(key, [range(min(1, count))])  # safetensors shows its type only so
+        values.require_numbers(first.dtype, name)
+        table = copy.copy(self)
+        table.name, table.features, table.dtype = name, tuple(features), first.dtype
+        table.count, table.width = count, found
         return table
 
-    def _first_look(self, width: int | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        return self.headers[self.names[self.features[0]]][:2]
-
     def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        spans = _spans(start, stop, block_rows(self.width))
-        for run in self._slices(self.names[self.features[0]], spans):
+        key = self.names[self.features[0]]
+        for run in self._slices(key, spans(start, stop, block_rows(self.width))):
             yield run.reshape(-1, self.width)
 
 
@@ -174,12 +182,12 @@ class NpyTable(ArrayTable):
             _require_whole(header, path.stat().st_size, name)
         self._describe({"": header}, role, columns)
 
-    def _slices(self, key: str, spans: Iterable[range]) -> Iterator[np.ndarray]:
+    def _slices(self, key: str, parts: Iterable[range]) -> Iterator[np.ndarray]:
         header = self.headers[key]
         shape, dtype, fortran, offset = header
         path = str(self._path)  # numpy would resolve a Path anew for every block
         # Each part is mapped by itself, since mapped pages count towards the process's memory.
-        for span in spans:
+        for span in parts:
             with reading(self.name):
                 _require_whole(header, self._path.stat().st_size, self.name)
                 if not math.prod(shape):
@@ -217,13 +225,13 @@ class NpzTable(ArrayTable):
     def column_name(self, name: str) -> str:
         return f"`{name}` in {self._shown}"
 
-    def _slices(self, key: str, spans: Iterable[range]) -> Iterator[np.ndarray]:
+    def _slices(self, key: str, parts: Iterable[range]) -> Iterator[np.ndarray]:
         name = self.column_name(key)
         # It never seeks, after which zipfile would not check the CRC at the end.
         with self._open() as archive, archive.open(f"{key}.npy") as file:
             header = _read_header(file, name)
             _require_whole(header, archive.getinfo(f"{key}.npy").file_size, name)
-            for span in spans:
+            for span in parts:
                 shape = (len(span), *header.shape[1:])
                 raw = np.empty(math.prod(shape) * header.dtype.itemsize, np.uint8)
                 for start in range(0, len(raw), _PIECE_BYTES):
@@ -256,14 +264,8 @@ class SafetensorsTable(ArrayTable):
         headers = {key: Header(shape, np.dtype(float)) for key, shape in shapes.items()}
         self._describe(headers, role, columns)
 
-    def _first_look(self, width: int | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        key = self.names[self.features[0]]
-        dtype = next(self._slices(key, [range(min(1, self.count))])).dtype
-        values.require_numbers(dtype, self.name)
-        return self.headers[key].shape, dtype
-
-    def _slices(self, key: str, spans: Iterable[range]) -> Iterator[np.ndarray]:
-        for span in spans:
+    def _slices(self, key: str, parts: Iterable[range]) -> Iterator[np.ndarray]:
+        for span in parts:
             with self._open() as file:  # anew for each part, as it maps the file
                 whole = self.headers[key].shape[:1] in ((), (len(span),))
                 part = file.get_tensor(key) if whole else file.get_slice(key)[span[0] : span.stop]
@@ -281,10 +283,6 @@ class SafetensorsTable(ArrayTable):
             raise InputError(
                 f"Cannot read {self.name}: {error}. Save it again, with floats of 16 bits or more."
             ) from error
-
-
-def _spans(start: int, stop: int, step: int) -> Iterator[range]:
-    return (range(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def _read_header(file: IO[bytes], name: str) -> Header:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from certify.base import limits
 from certify.base.arrays import Flags
 from certify.base.errors import InputError
+from certify.base.labels import Labels
 from certify.files.columns import HEAD_ROWS, Column, of_texts
 from certify.files.spelling import is_list
 from certify.files.values import DECIMAL, float_type, label_text
@@ -122,18 +123,18 @@ def as_texts(array: pa.Array, name: str) -> pa.Array:
         return compute.replace_with_mask(texts, decimals, spelled)
 
 
-def as_shown(array: pa.Array, rows: np.ndarray) -> list[str]:
-    """These rows' values for a person to read: text as it is spelled, and anything else as text."""
-    items = _items((array if hasattr(array, "storage") else plain(array)).take(rows))
+def as_shown(array: pa.Array, rows: np.ndarray | None = None) -> list[str]:
+    """These rows' values, or all, for a person to read: text as it is spelled, the rest as text."""
+    array = array if hasattr(array, "storage") else plain(array)
+    items = _items(array if rows is None else array.take(rows))
     return [item if isinstance(item, str) else label_text(item) for item in items]
 
 
-def label_values(array: pa.Array, name: str) -> np.ndarray:
-    """`label_text` of each value, for a column with few distinct ones."""
+def as_coded(array: pa.Array, name: str) -> Labels:
+    """The same, for a column with few distinct values."""
     with translated(name, "Save the labels as text or integers."):
         coded = _single_values(array, name).dictionary_encode(null_encoding="encode")
-        known = np.array([label_text(item) for item in _items(coded.dictionary)], str)
-        return known[coded.indices.to_numpy()]
+        return Labels(coded.indices.to_numpy(), tuple(as_shown(coded.dictionary)))
 
 
 def _items(array: pa.Array) -> Any:

@@ -4,10 +4,9 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from threading import Event
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from blake3 import blake3
@@ -17,7 +16,7 @@ from certify.base.labels import Labels
 from certify.base.workers import Workers, progress
 from certify.files.keys import Keys
 from certify.files.rows import Rows, naming_zero_rows
-from certify.files.table import HeldTable, Table, block_rows, digested_rows
+from certify.files.table import HeldTable, Table, block_rows, digested_rows, spans
 
 Result = TypeVar("Result")
 _BLOCKS_PER_REMOTE_TASK = 32
@@ -37,7 +36,13 @@ def map_blocks(
     hashes = [_start_digest(shard.count, shard.width) for shard in sample.shards]
     remote, abandoned = workers.dask is not None, Event()
     with progress(f"Reading {sample.name}", sample.count) as advance, naming_zero_rows(sample):
-        process = partial(_process, function, None if remote else _Watch(advance, abandoned))
+
+        def go_on(count: int) -> bool:
+            """A thread that reads a long part shows its progress, and stops on another's error."""
+            advance(count)
+            return not abandoned.is_set()
+
+        process = partial(_process, function, None if remote else go_on)
         try:
             for number, count, blocks in workers.map(process, _parts(sample, remote=remote)):
                 results += (result for result, _ in blocks)
@@ -66,61 +71,44 @@ def digest_groups(keys: Keys) -> str:
     return hashlib.sha256(np.ascontiguousarray(keys, "<u8").data).hexdigest()
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     """Some blocks of a shard, to be read by whoever processes them."""
 
     number: int  # of the shard
     position: int  # of its first row in the sample
     shard: Table
-    start: int
-    stop: int
-
-
-@dataclass(frozen=True)
-class _Watch:
-    """Lets a thread that reads a long part show its progress, and stop on an error elsewhere."""
-
-    advance: Callable[[int], None]
-    abandoned: Event
+    rows: range
 
 
 def _parts(sample: Rows, *, remote: bool) -> Iterator[_Part]:
     position = 0
     for number, shard in enumerate(sample.shards):
-        for piece, start, stop in _pieces(shard, remote, alone=len(sample.shards) == 1):
-            yield _Part(number, position, piece, start, stop)
-            position += stop - start
-
-
-def _pieces(shard: Table, remote: bool, *, alone: bool) -> Iterator[tuple[Table, int, int]]:
-    block = block_rows(shard.width)
-    local = min(max(shard.count // block // 32, 4), 16)  # longer tasks, once there are plenty
-    step = block * (_BLOCKS_PER_REMOTE_TASK if remote else local)
-    # A cluster can't see this process's arrays, and threads can't share out a lone stream.
-    stream = shard.stride > 1 and (alone or shard.costly)
-    if shard.local if remote else stream:
-        for rows in shard.blocks(0, shard.count):
-            yield HeldTable(rows, shard.name), 0, len(rows)
-        return
-    step *= max(1, math.ceil(shard.stride / step))
-    for start in range(0, shard.count, step):
-        yield shard, start, min(start + step, shard.count)
+        block = block_rows(shard.width)
+        local = min(max(shard.count // block // 32, 4), 16)  # longer tasks, once there are plenty
+        step = block * (_BLOCKS_PER_REMOTE_TASK if remote else local)
+        step *= max(1, math.ceil(shard.stride / step))
+        pieces = ((shard, span) for span in spans(0, shard.count, step))
+        # A cluster can't see this process's arrays, and threads can't share out a lone stream.
+        stream = shard.stride > 1 and (len(sample.shards) == 1 or shard.costly)
+        if shard.local if remote else stream:
+            blocks = shard.blocks(0, shard.count)
+            pieces = ((HeldTable(rows, shard.name), range(len(rows))) for rows in blocks)
+        for piece, span in pieces:
+            yield _Part(number, position, piece, span)
+            position += len(span)
 
 
 def _process(
-    function: Callable[[int, Floats], Result], watch: _Watch | None, part: _Part
+    function: Callable[[int, Floats], Result], go_on: Callable[[int], bool] | None, part: _Part
 ) -> tuple[int, int, list[tuple[Result, bytes]]]:
     blocks, position = [], part.position
-    for rows in part.shard.blocks(part.start, part.stop):
+    for rows in part.shard.blocks(part.rows.start, part.rows.stop):
         digest = _digest_block(rows)
         blocks.append((function(position, rows), digest))
         position += len(rows)
-        if watch:
-            watch.advance(len(rows))
-            if watch.abandoned.is_set():
-                break
-    return part.number, part.stop - part.start, blocks
+        if go_on and not go_on(len(rows)):
+            break
+    return part.number, len(part.rows), blocks
 
 
 def _start_digest(count: int, width: int) -> "hashlib._Hash":

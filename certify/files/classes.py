@@ -9,11 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from certify.base import limits
 from certify.base.errors import InputError
 from certify.base.labels import Labels
 from certify.files.table import Table
-from certify.files.values import NOT_A_VALUE, label_text
+from certify.files.values import NOT_A_VALUE, joined_labels, label_text
 
 NEITHER = "(neither)"  # as a label: both the current and the proposed answer are wrong
 NO_ANSWER = "(no answer)"  # an empty answer, as from a call that failed
@@ -93,28 +92,17 @@ def answer_column(cells: Table, name: str, *, verbatim: bool = False) -> Labels:
 
     3.0 is the class 3, unless the column is read `verbatim`, or spells one number in two ways.
     """
-    from certify.files.arrow_values import as_shown, plain
-
-    seen: dict[str, int] = {}
-    parts = []
-    for batch in cells.batches([name]):
-        coded = plain(batch[0]).dictionary_encode(null_encoding="encode")
-        texts = as_shown(coded.dictionary, np.arange(len(coded.dictionary)))
-        codes = [seen.setdefault(text.strip(), len(seen)) for text in texts]
-        what = f"The number of classes in column {name!r} of {cells.name}"
-        limits.require_at_most(what, len(seen), limits.CLASSES, "Give classes, not ids.")
-        parts.append(np.array(codes, np.min_scalar_type(len(seen)))[coded.indices.to_numpy()])
-    verbatim = verbatim or len(set(map(label_text, seen))) < len(seen)
-    names = {text: text if verbatim else label_text(text) for text in seen}
+    column = joined_labels(cells.coded(name), f"column {name!r} of {cells.name}")
+    bare = {text.strip() for text in column.names}
+    verbatim = verbatim or len(set(map(label_text, bare))) < len(bare)
+    names = {text: text if verbatim else label_text(text) for text in bare}
     names |= dict.fromkeys(("", *NOT_A_VALUE), NO_ANSWER)
-    return renamed(Labels(np.concatenate(parts), tuple(seen)), names)
+    return renamed(column, {text: names[text.strip()] for text in column.names})
 
 
 def renamed(column: Labels, names: Mapping[str, str]) -> Labels:
-    now = [names.get(name, name) for name in column.names]
-    place = {name: at for at, name in enumerate(sorted(set(now)))}
-    codes = np.array([place[name] for name in now], np.min_scalar_type(len(place)))
-    return Labels(codes[column.codes], tuple(place))
+    now = tuple(names.get(name, name) for name in column.names)
+    return joined_labels([Labels(column.codes, now)], "the log")
 
 
 def class_counts(column: Labels | None) -> Counter[str]:

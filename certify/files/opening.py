@@ -355,7 +355,7 @@ def _joined(parts: Sequence[Rows], what: str, role: str) -> Any:
             f"{lacking[0].shards[0].name} has no {what}s, but other shards have. Give them in "
             "every shard, or in none."
         )
-    return np.concatenate(held) if what == "group" else values.joined_labels(held, role)
+    return np.concatenate(held) if what == "group" else values.collect_labels(held, role)
 
 
 def _with_column(rows: Rows, what: str, source: object, columns: Columns) -> Rows:

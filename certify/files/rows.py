@@ -14,7 +14,7 @@ from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
 from certify.files.columns import looks_like_id, may_be_unit
 from certify.files.keys import Keys, are_many, repeated_share
-from certify.files.table import HeldTable, JoinedTable, SourceRead, Table, in_order
+from certify.files.table import HeldTable, JoinedTable, SourceRead, Table, in_order, located
 from certify.files.values import float_type, require_loadable
 
 if TYPE_CHECKING:
@@ -106,12 +106,9 @@ class Rows:
     def take(self, indices: ArrayLike) -> Floats:
         """The rows at these indices, in the order given, in at most one pass."""
         order, wanted = in_order(indices, self.count)
-        rows, start = self._allocate(len(wanted)), 0
-        for shard in self.shards:
-            first, last = np.searchsorted(wanted, [start, start + shard.count])
-            if first < last:
-                shard.fill(rows, order[first:last], wanted[first:last] - start)
-            start += shard.count
+        rows = self._allocate(len(wanted))
+        for shard, some, within in located(wanted, self.shards, lambda shard: shard.count):
+            shard.fill(rows, order[some], within)
         return rows
 
     def repeated_ids(self) -> dict[str, float]:
@@ -161,11 +158,8 @@ class _Picked(Table):
         self.count, self.width, self.dtype = len(indices), source.width, source.dtype
 
     def runs(self, start: int, stop: int) -> Iterator[Floats]:
-        wanted, at = self.indices[start:stop], 0
-        for block in self.source.blocks():
-            first, last = np.searchsorted(wanted, [at, at + len(block)])
-            yield block[wanted[first:last] - at]
-            at += len(block)
+        found = located(self.indices[start:stop], self.source.blocks())
+        return (block[within] for block, _, within in found)
 
 
 def view(rows: Rows, indices: Integers) -> Rows:

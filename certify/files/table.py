@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from certify.files.encoder import Encoder
 
+Run = TypeVar("Run")
 LABEL_FILE = "labels"  # the role of a file that holds one column, and no features
 
 
@@ -129,16 +130,13 @@ class Table:
         wanted, most, count = [self.position(name) for name in names], values.LABELS_AT_ONCE, 0
         own = list(dict.fromkeys(at for at in wanted if at not in self._constants))
         for batch in self.stored(own, most) if own else [[]]:
-            arrays, length = (
-                dict(zip(own, batch, strict=True)),
-                len(batch[0]) if own else self.count,
-            )
-            for start in range(0, length, most):
-                size = min(most, length - start)
+            arrays = dict(zip(own, batch, strict=True))
+            length = len(batch[0]) if own else self.count
+            for span in spans(0, length, most):
                 parts = [
-                    arrays[at].slice(start, size)
+                    arrays[at].slice(span.start, len(span))
                     if at in arrays
-                    else pa.repeat(self._constants[at], size)
+                    else pa.repeat(self._constants[at], len(span))
                     for at in wanted
                 ]
                 yield pa.RecordBatch.from_arrays(parts, list(names))
@@ -162,13 +160,14 @@ class Table:
     def keys(self, name: str) -> Iterator[Keys]:
         return (arrow_keys(batch[0], self.column_name(name)) for batch in self.batches([name]))
 
-    def label_runs(self, name: str) -> Iterator[np.ndarray]:
-        from certify.files.arrow_values import label_values
+    def coded(self, name: str) -> Iterator[Labels]:
+        """A column of classes as they are spelt, in parts for `values.joined_labels`."""
+        from certify.files.arrow_values import as_coded
 
-        return (label_values(batch[0], self.column_name(name)) for batch in self.batches([name]))
+        return (as_coded(batch[0], self.column_name(name)) for batch in self.batches([name]))
 
     def labels(self, name: str) -> Labels:
-        labels = values.collect_labels(self.label_runs(name), self.column_name(name))
+        labels = values.collect_labels(self.coded(name), self.column_name(name))
         values.require_real_labels(labels, self.column_name(name))
         return labels
 
@@ -177,14 +176,12 @@ class Table:
         from certify.files.arrow_values import as_shown
 
         order, wanted = in_order(indices, self.count)
-        taken, start = {name: np.full(len(wanted), "", object) for name in names}, 0
-        for batch in self.batches(list(taken)) if taken and len(wanted) else ():
-            first, last = np.searchsorted(wanted, [start, start + len(batch)])
-            if first < last:
-                for texts, array in zip(taken.values(), batch.columns, strict=True):
-                    texts[order[first:last]] = as_shown(array, wanted[first:last] - start)
-            start += len(batch)
-            if last == len(wanted):
+        taken = {name: np.full(len(wanted), "", object) for name in names}
+        batches = self.batches(list(taken)) if taken and len(wanted) else ()
+        for batch, some, within in located(wanted, batches):
+            for texts, array in zip(taken.values(), batch.columns, strict=True):
+                texts[order[some]] = as_shown(array, within)
+            if some.stop == len(wanted):
                 break
         return {name: texts.tolist() for name, texts in taken.items()}
 
@@ -197,13 +194,10 @@ class Table:
         """The same table, with the columns at these positions as its rows."""
         table = copy.copy(self)
         table.features = tuple(features)
-        shape, table.dtype = table._first_look(width)
-        table.count, table.width = values.row_shape(shape, table.name, width)
+        first = next(table.runs(0, 1), np.empty((0, width or len(features))))
+        _, table.width = values.row_shape((self.count, first.shape[1]), self.name, width)
+        table.dtype = first.dtype
         return table
-
-    def _first_look(self, width: int | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        first = next(self.runs(0, 1), np.empty((0, width or len(self.features))))
-        return (self.count, first.shape[1]), first.dtype
 
     def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
         """Rows start to stop as they are stored, in 2-D runs of any modest length."""
@@ -229,13 +223,13 @@ class Table:
 
     def fill(self, target: Floats, places: Integers, indices: Integers) -> None:
         """Put the rows at these ascending indices at these places, in at most one pass."""
-        start, direct = 0, self.stride == 1  # then the other rows need not be looked at
-        for run in (self.runs if direct else self.blocks)(0, self.count):
-            first, last = np.searchsorted(indices, [start, start + len(run)])
-            target[places[first:last]] = rows = values.as_floats(run[indices[first:last] - start])
+        direct = self.stride == 1  # then the other rows need not be looked at
+        runs = (self.runs if direct else self.blocks)(0, self.count)
+        for run, some, within in located(indices, runs):
+            target[places[some]] = rows = values.as_floats(run[within])
             if direct and not np.isfinite(rows).all():
+                start = indices[some.start] - within[0]
                 values.require_finite(values.as_floats(run), self.name, start)
-            start += len(run)
 
 
 class HeldTable(Table):
@@ -248,8 +242,7 @@ class HeldTable(Table):
         self.count, self.width = rows.shape
 
     def runs(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        step = block_rows(self.width)
-        return (self.rows[at : min(at + step, stop)] for at in range(start, stop, step))
+        return (self.rows[at.start : at.stop] for at in spans(start, stop, block_rows(self.width)))
 
 
 class JoinedTable(Table):
@@ -269,18 +262,9 @@ class JoinedTable(Table):
         return f"Column {name!r} of {self.name}"
 
     def batches(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
-        return (batch for part in self._having(names[0]) for batch in part.batches(names))
-
-    def keys(self, name: str) -> Iterator[Keys]:
-        return (run for part in self._having(name) for run in part.keys(name))
-
-    def label_runs(self, name: str) -> Iterator[np.ndarray]:
-        return (run for part in self._having(name) for run in part.label_runs(name))
-
-    def _having(self, name: str) -> tuple[Table, ...]:
         if not self.parts:
-            raise InputError(f"{self.name} is an array, so it has no column {name!r}.")
-        return self.parts
+            raise InputError(f"{self.name} is an array, so it has no column {names[0]!r}.")
+        return (batch for part in self.parts for batch in part.batches(names))
 
 
 class TurnedTable(JoinedTable):
@@ -292,9 +276,6 @@ class TurnedTable(JoinedTable):
 
     def batches(self, names: Sequence[str]) -> Iterator["pa.RecordBatch"]:
         return _turned(partial(super().batches, names), self.shift)
-
-    def keys(self, name: str) -> Iterator[Keys]:
-        return _turned(partial(super().keys, name), self.shift)
 
 
 class TurnedRows(Table):
@@ -329,6 +310,22 @@ def in_order(indices: ArrayLike, count: int) -> tuple[Integers, Integers]:
         raise IndexError(f"There are {count} rows")
     order = np.argsort(wanted)
     return order, wanted[order]
+
+
+def located(
+    indices: Integers, runs: Iterable[Run], length: Callable[[Any], int] = len
+) -> Iterator[tuple[Run, slice, Integers]]:
+    """Each run that holds some of these ascending rows, which of them, and their places in it."""
+    start = 0
+    for run in runs:
+        first, last = np.searchsorted(indices, [start, start + length(run)])
+        if first < last:
+            yield run, slice(first, last), indices[first:last] - start
+        start += length(run)
+
+
+def spans(start: int, stop: int, step: int) -> Iterator[range]:
+    return (range(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def regrouped(runs: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

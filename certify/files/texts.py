@@ -12,11 +12,7 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.base.workers import progress
-from certify.files.encoder import (
-    Encoder,
-    announce,
-    encode,
-)
+from certify.files.encoder import Encoder, announce, encode
 from certify.files.table import Table, block_rows
 from certify.files.text_cache import Cache, Embedding, text_key
 from certify.files.values import row_shape
@@ -97,7 +93,7 @@ class Messages(Table):
         from certify.files.arrow_values import as_shown
 
         for batch in self._table.batches(self.messages):
-            columns = [as_shown(array, np.arange(len(batch))) for array in batch.columns]
+            columns = map(as_shown, batch.columns)
             yield ["\n".join(parts) for parts in zip(*columns, strict=True)]
 
     def runs(self, start: int, stop: int) -> Iterator[Floats]:

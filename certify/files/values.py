@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from certify.base import limits
 from certify.base.arrays import Floats
 from certify.base.errors import InputError
-from certify.base.labels import Labels
+from certify.base.labels import Labels, has_label
 from certify.files.spelling import MISSING, is_number
 
 LABELS_AT_ONCE = 2**16
@@ -227,13 +227,14 @@ def as_labels(value: object, name: str, count: int | None = None) -> Labels:
     >>> as_labels([10, "b", 10.0], "y").names
     ('10', 'b')
     """
-    labels = value if isinstance(value, Labels) else collect_labels(label_runs(value, name), name)
-    if count is not None and len(labels) != count:
+    if not isinstance(value, Labels):
+        value = collect_labels((coded(run, name) for run in label_runs(value, name)), name)
+    if count is not None and len(value) != count:
         raise InputError(
-            f"{name} has {len(labels):,} labels for {count:,} rows, so they part at row "
-            f"{min(len(labels), count)}. Give one label per row, in the rows' order."
+            f"{name} has {len(value):,} labels for {count:,} rows, so they part at row "
+            f"{min(len(value), count)}. Give one label per row, in the rows' order."
         )
-    return labels
+    return value
 
 
 def label_runs(value: object, name: str) -> Iterator[np.ndarray]:
@@ -251,21 +252,11 @@ def require_real_labels(labels: Labels, name: str) -> None:
     among_numbers = len(words) < len(labels.names) and set(words) <= {*MISSING, *NOT_A_VALUE}
     for text in words:
         if among_numbers or text in NOT_A_VALUE:
-            row = int(np.argmax(labels.codes == labels.names.index(text)))
+            row = has_label(labels, text).argmax()
             raise InputError(
                 f"{name} has {text!r} in row {row} (counting from 0), which is how a missing value "
                 'is written. Give every row a label ("unknown" will do), or rename that class.'
             )
-
-
-def joined_labels(parts: Sequence[Labels], name: str) -> Labels:
-    names = sorted({text for part in parts for text in part.names})
-    limits.require_at_most(
-        f"The number of classes in {name}", len(names), limits.CLASSES, "Give classes, not ids."
-    )
-    code = {text: index for index, text in enumerate(names)}
-    codes = [np.array([code[text] for text in part.names], np.int32)[part.codes] for part in parts]
-    return Labels(np.concatenate(codes), tuple(names))
 
 
 def require_label_shape(shape: tuple[int, ...], name: str) -> None:
@@ -276,30 +267,40 @@ def require_label_shape(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def collect_labels(runs: Iterable[np.ndarray], name: str) -> Labels:
-    """Labels from consecutive 1-D runs of raw values, holding one run at a time."""
+def coded(run: np.ndarray, name: str) -> Labels:
+    """A 1-D run of raw values, as a part for `collect_labels`."""
+    if run.dtype.hasobject:
+        run = np.array([label_text(item) for item in run], str)
+    require_plain(run.dtype, name)
+    values, codes = np.unique(run, return_inverse=True)
+    return Labels(codes, tuple(map(label_text, values)))
+
+
+def collect_labels(parts: Iterable[Labels], name: str) -> Labels:
+    """The same as `joined_labels`, where 3.0 is 3 and every row must have a label."""
+    spelt = (Labels(part.codes, tuple(map(label_text, part.names))) for part in parts)
+    labels = joined_labels(spelt, name)
+    if "" in labels.names:
+        raise InputError(
+            f"{name} has no label in row {has_label(labels, '').argmax()} (counting from 0). Give "
+            'every row one; "unknown" will do.'
+        )
+    return Labels(labels.codes.astype(np.int32), labels.names)
+
+
+def joined_labels(parts: Iterable[Labels], name: str) -> Labels:
+    """One column, in the narrowest codes that hold it. A part's names may be in any order."""
     seen: dict[str, int] = {}
-    parts = [np.empty(0, np.int32)]
-    for run in runs:
-        if run.dtype.hasobject:
-            run = np.array([label_text(item) for item in run], str)
-        require_plain(run.dtype, name)
-        values, inverse = np.unique(run, return_inverse=True)
-        known = [seen.setdefault(label_text(value), len(seen)) for value in values]
-        codes = np.array(known, np.int32)[inverse]
-        if "" in seen:
-            row = sum(map(len, parts)) + int(np.argmax(codes == seen[""]))
-            raise InputError(
-                f"{name} has no label in row {row} (counting from 0). Give every row one; "
-                '"unknown" will do.'
-            )
+    runs = [np.empty(0, np.uint8)]
+    for part in parts:
+        codes = [seen.setdefault(text, len(seen)) for text in part.names]
         limits.require_at_most(
             f"The number of classes in {name}", len(seen), limits.CLASSES, "Give classes, not ids."
         )
-        parts.append(codes)
+        runs.append(np.array(codes, np.min_scalar_type(len(seen)))[part.codes])
     names = tuple(sorted(seen))
-    ranks = np.argsort([seen[text] for text in names]).astype(np.int32)
-    return Labels(np.concatenate([ranks[part] for part in parts]), names)
+    ranks = np.argsort([seen[text] for text in names]).astype(runs[-1].dtype)
+    return Labels(np.concatenate([ranks[run] for run in runs]), names)
 
 
 def _as_array(value: Any, name: str, dtype: type | None = None) -> np.ndarray:
