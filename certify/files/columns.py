@@ -17,7 +17,7 @@ import numpy as np
 from certify.base.errors import InputError
 
 if TYPE_CHECKING:
-    from certify.files.text_cache import Embedding
+    from certify.files.encoder import Embedding
 
 Quoting = Literal["double", "backslash", "none"]
 HEAD_ROWS = 100

@@ -1,15 +1,18 @@
-"""Finding a row's copies when they are not exact: encoded again, rounded, or saved as text.
+"""Finding the copies of a row or of a file, even if encoded again, rounded, or saved as text.
 
 Rows are compared by a few fixed projections, so that neither side has to be held whole.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers, SortedKeys, scrambled
+from certify.base.errors import InputError
+from certify.files.table import Table, block_rows
 
 SIZE = 12
 _WIDEST, _NARROWEST = 2.0**-7, 2.0**-20  # radii, as shares of the distance between rows
@@ -18,6 +21,10 @@ _GRID_AXES, _CELL = 8, 24  # a cell's side, in radii
 _MOST_COMPARED = 64  # known rows in one cell
 _FEWEST_LEVELS, _OFF_LEVEL = 8, 0.05  # values that show a rounding, and their slack in steps
 _ROWS_AT_ONCE = 1_024
+_HEAD_ROWS = 64
+_OF_THE_GAP = 0.2  # rounding to two decimals moves a unit row of 384 features by 0.06
+_OF_THE_ROW = 1e-3
+_ENOUGH_VALUES = 32  # fewer could all be near their counterparts by chance
 
 
 def sketches(rows: Floats) -> Floats:
@@ -176,3 +183,43 @@ def _weights(width: int) -> Floats:
     # A hash, since numpy does not promise that its random streams never change.
     draws = np.frombuffer(hashlib.shake_128(b"sketch").digest(width * SIZE), np.uint8)
     return (draws.reshape(width, SIZE) - 127.5) / 256
+
+
+def require_no_copy(shards: Sequence[Table]) -> None:
+    """A copy has as many rows, each far nearer its counterpart than rows are to each other."""
+    by_count = defaultdict(list)
+    for shard in shards:
+        by_count[shard.count].append(shard)
+    for alike in (each for count, each in by_count.items() if count and len(each) > 1):
+        probes, reaches = np.empty((len(alike), alike[0].width)), np.empty(len(alike))
+        for at, shard in enumerate(alike):
+            size = min(shard.count, _HEAD_ROWS, block_rows(shard.width))
+            head = next(shard.blocks(0, size)).astype(float)
+            with np.errstate(all="ignore"):
+                probes[at], reaches[at] = head[-1], _reach(head)
+                reach = np.minimum(reaches[:at], reaches[at])
+                near = np.linalg.norm(probes[:at] - probes[at], axis=1) <= reach
+            for other in np.flatnonzero(near):
+                if _are_near(shard, alike[other], reach[other]):
+                    raise InputError(
+                        f"{shard.name} holds the same rows as {alike[other].name}, up to rounding, "
+                        "so they would count twice. Give each file once."
+                    )
+
+
+def _reach(head: np.ndarray) -> float:
+    """How far rounding may have moved a row of this file."""
+    distinct = np.unique(head, axis=0)
+    if len(distinct) < 2 or distinct.size < _ENOUGH_VALUES:
+        return _OF_THE_ROW * float(np.linalg.norm(head[0] - head[0].mean()))
+    centred = distinct - distinct.mean(axis=0)
+    squares = np.einsum("ij,ij->i", centred, centred)
+    gaps = squares[:, None] + squares - 2 * centred @ centred.T
+    np.fill_diagonal(gaps, np.inf)
+    return _OF_THE_GAP * float(np.sqrt(max(0, np.median(gaps.min(axis=1)))))
+
+
+def _are_near(first: Table, second: Table, reach: float) -> bool:
+    pairs = zip(first.blocks(0, first.count), second.blocks(0, second.count), strict=True)
+    with np.errstate(all="ignore"):
+        return all(np.linalg.norm(one - other, axis=1).max() <= reach for one, other in pairs)

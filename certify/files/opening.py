@@ -28,12 +28,12 @@ from certify.files.columns import (
     missing_column,
     no_table,
 )
+from certify.files.copies import require_no_copy
 from certify.files.keys import as_keys, collect_keys
 from certify.files.rows import Missed, Rows
 from certify.files.sources import PathName, find_files, open_table
 from certify.files.spelling import is_number
 from certify.files.table import LABEL_FILE, HeldTable, JoinedTable, SourceRead, Table, first_bytes
-from certify.files.twins import require_no_copy
 
 if TYPE_CHECKING:
     from certify.files.encoder import Encoder
@@ -103,7 +103,7 @@ def embedded_like(encoder: "Encoder | None", columns: Columns, **more: Any) -> C
     """The columns for a job's further rows, whose texts get the encoder of the first."""
     if encoder is None and not more:
         return columns
-    from certify.files.text_cache import Embedding
+    from certify.files.encoder import Embedding
 
     embedding = replace(columns.embedding or Embedding(), **more)
     if encoder and not embedding.encoder:
@@ -260,7 +260,7 @@ def _rows_of(table: Table, choice: Choice, width: int | None, columns: Columns) 
     """The one place where a table gets its rows of numbers."""
     if choice.features and not table.encoder:
         return table.with_features(choice.features, width)
-    from certify.files.text_cache import Embedding
+    from certify.files.encoder import Embedding
     from certify.files.texts import of_embedded, of_messages
 
     embedding = columns.embedding or Embedding()

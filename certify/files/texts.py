@@ -12,9 +12,8 @@ import numpy as np
 from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.base.workers import progress
-from certify.files.encoder import Encoder, announce, encode
+from certify.files.encoder import Cache, Embedding, Encoder, announce, encode, text_key
 from certify.files.table import Table, block_rows
-from certify.files.text_cache import Cache, Embedding, text_key
 from certify.files.values import row_shape
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # see reports/texts.md
