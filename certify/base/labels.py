@@ -1,6 +1,7 @@
 """A column of classes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,11 @@ class Labels:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def at(self, rows: int | Integers) -> Any:
+        """The name of this row's class, or an array of those of these rows."""
+        codes = self.codes[rows]
+        return np.array(self.names, object)[codes] if codes.ndim else self.names[codes]
 
 
 def has_label(labels: Labels, name: str | None) -> Flags:

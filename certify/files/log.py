@@ -213,11 +213,10 @@ def open_log(
     width: int | None = None,
     candidate: str | None = None,
     judge: str | None = None,
-    texts: Sequence[str] = (),
     show: Sequence[str] = (),
 ) -> Log:
     """Open a log, with its embeddings if their `width` is given."""
-    rows, columns = None, columns.given(texts=texts)
+    rows, show = None, [show] if isinstance(show, str) else show
     if width is None:
         cells = open_cells(sources, "log", columns)
     else:

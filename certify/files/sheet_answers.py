@@ -65,7 +65,7 @@ def read_answers(
     known = Classes({*outputs, *others, *proposals})
     merged: dict[int, Line] = {}
     for line in raw:
-        current = old.names[old.codes[line.row]] if old else line.current
+        current = old.at(line.row) if old else line.current
         current = earlier.spelt(line.current or "") or current
         proposed = known.spelt(line.proposed) or _only_output(line, outputs)
         read = understood(line, known, current, proposed)

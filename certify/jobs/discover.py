@@ -127,7 +127,7 @@ def discover(
         log,
         _may_lack(columns, columns.label, None if known.groups is None else columns.group),
         width=known.width,
-        show=[show] if isinstance(show, str) else show,
+        show=show,
     )
     assert opened.rows is not None
     require_same_columns(known, traffic := opened.rows)

@@ -90,7 +90,7 @@ class Questions:
         lines = [
             sheet_line(
                 entry,
-                None if current is None else current.names[current.codes[at]],
+                None if current is None else current.at(at),
                 names[self._scores[at].argmax()] or UNNAMED,
                 mark,
             )

@@ -74,28 +74,21 @@ def sample(
         if Path(output).suffix.lower() not in ("", ".csv", ".txt"):
             raise InputError(f"A sheet is a CSV file, but {output} is named otherwise. Use .csv.")
         require_unanswered(output)
-    columns = _columns(columns, prediction_column, independent_rows).given(encoder=encoder)
+    columns = _columns(columns, prediction_column, independent_rows)
+    columns = columns.given(encoder=encoder, texts=text_column)
     change = Change(load_models(model), load_models(baseline), candidate_column)
     workers = workers or Workers()
-    named: dict[str, Any] = {
-        "judge": judge_column,
-        "texts": _listed(text_column),
-        "show": _listed(show),
-    }
     if teach:
         if not change.models or candidate_column is not None:
             raise InputError("Only a patch can be taught. Give MODEL, and no --candidate-column.")
-        columns, width = (
-            columns_for(change.models, columns, workers),
-            change.models[0].corrector.width,
-        )
-        sheet = Questions(change.models, open_log(log, columns, width=width, **named)).sheet(
-            rows, answers
-        )
+        columns = columns_for(change.models, columns, workers)
+        width = change.models[0].corrector.width
+        opened = open_log(log, columns, width=width, judge=judge_column, show=show)
+        sheet = Questions(change.models, opened).sheet(rows, answers)
     else:
         lines = list(raw_lines(answers))
         queue = open_queue(
-            change, log, columns, workers, each_class=each_class, tie=_tie(lines), **named
+            change, log, columns, workers, judge_column, each_class, show, _tie(lines)
         )
         given = from_sheets(queue, lines)
         sheet = (
@@ -146,7 +139,8 @@ def audit(
     >>> audit(**change, answers=sheet).verdict
     'certified'
     """
-    columns = _columns(columns, prediction_column, independent_rows).given(encoder=encoder)
+    columns = _columns(columns, prediction_column, independent_rows)
+    columns = columns.given(encoder=encoder, texts=text_column)
     change = Change(load_models(model), load_models(baseline), candidate_column)
     sheets = as_sheets(answers)
     flags = {"min_gain": min_gain, "min_precision": min_precision, "min_retention": min_retention}
@@ -158,13 +152,8 @@ def audit(
         )
     unmade = ask and not is_started(sheets[-1])
     lines = list(raw_lines(sheets[:-1] if unmade else sheets))
-    named: dict[str, Any] = {
-        "judge": judge_column,
-        "texts": _listed(text_column),
-        "show": _listed(show),
-    }
-    named |= {"each_class": each_class, "tie": _tie(lines)}
-    queue = open_queue(change, log, columns, workers or Workers(), **named)
+    workers = workers or Workers()
+    queue = open_queue(change, log, columns, workers, judge_column, each_class, show, _tie(lines))
     queue = queue.of_one_encoder() if same_encoder else queue
     if ask:
         from certify.jobs.audit.ask import ask_until_decided
@@ -189,12 +178,7 @@ def _columns(columns: Columns | None, prediction: str | None, independent: bool)
     columns = columns or Columns()
     if prediction is not None and columns.prediction not in (None, prediction):
         raise InputError("prediction_column and columns.prediction differ. Give one of them.")
-    independent = columns.independent or bool(independent)
-    return replace(columns, prediction=prediction or columns.prediction, independent=independent)
-
-
-def _listed(names: Names) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
+    return columns.given(prediction=prediction, independent=bool(independent))
 
 
 def _next_sheet(answers: Answers, rows: int, settings: AuditSettings) -> Sheet:

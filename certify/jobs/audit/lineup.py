@@ -97,13 +97,7 @@ def within(positions: Sequence[int] | Integers, end: int) -> tuple[int, ...]:
 
 def guessed_outcomes(judge: Labels, found: Changes, rows: Integers, classes: Classes) -> Integers:
     """What these changed rows' outcomes would be if the judge were right, as places in GUESSES."""
-    said, (current, proposed) = (
-        judge.codes[rows],
-        (
-            np.array(each.names, object)[each.codes[rows]]
-            for each in (found.current, found.proposed)
-        ),
-    )
+    said, current, proposed = judge.codes[rows], found.current.at(rows), found.proposed.at(rows)
     meant = np.array([classes.spelt(name) or name for name in judge.names], object)[said]
     counts = class_counts(select_labels(judge, rows))
     strange = Counter({name: n for name, n in counts.items() if not classes.spelt(name)})

@@ -114,19 +114,17 @@ def open_queue(
     source: Any,
     columns: Columns,
     workers: Workers,
-    *,
     judge: str | None = None,
     each_class: bool = False,
-    texts: Sequence[str] = (),
     show: Sequence[str] = (),
     tie: Tie | None = None,
 ) -> Queue:
     """With the `tie` of a sheet's line, the queue is the one that the sheet was drawn from."""
-    patches, named = change.patches, {"candidate": change.candidate, "judge": judge}
+    patches = change.patches
     change.require_whole(columns.classes)
     width = patches[0].corrector.width if patches else None
     columns = columns_for(patches, columns, workers) if patches else columns
-    log = open_log(source, columns, width=width, texts=texts, show=show, **named)
+    log = open_log(source, columns, width=width, candidate=change.candidate, judge=judge, show=show)
     change.require_predictions(log)
     require_project_groups(log, columns)
     for model in patches:
@@ -263,10 +261,8 @@ def _questions(
     messages = _messages(log, entries, found.prints, alike)
     questions, first = list[ChangedRow](), dict[Hashable, int]()
     for entry, (copy, message) in zip(entries, messages, strict=True):
-        old, proposed = (
-            each.names[each.codes[entry.row]] for each in (found.current, found.proposed)
-        )
-        current, unsettled = old or None, bool(found.unsettled[entry.row])
+        current, proposed = found.current.at(entry.row) or None, found.proposed.at(entry.row)
+        unsettled = bool(found.unsettled[entry.row])
         first.setdefault((copy, current, proposed), len(questions))
         topic = message, current, proposed
         questions.append(

@@ -96,8 +96,7 @@ class _Pool:
 
     def answers(self, row: int) -> tuple[str | None, str]:
         """The answer that it gets, and the class that it may be."""
-        given = self.queue.found.proposed
-        return given.names[given.codes[row]] or None, self.names[self._winners[row]]
+        return self.queue.found.proposed.at(row) or None, self.names[self._winners[row]]
 
 
 def recall_sheet(answers: Answers, count: int) -> Sheet:
@@ -151,7 +150,7 @@ def recall_of(answers: Answers, confidence: float) -> AuditRecall | None:
 def _of_labelled_log(queue: Queue, truth: Labels, confidence: float) -> AuditRecall | None:
     found = queue.found
     rows = np.flatnonzero(_among(truth, _names(queue), queue))
-    true, given = (np.array(a.names, object)[a.codes[rows]] for a in (truth, found.proposed))
+    true, given = truth.at(rows), found.proposed.at(rows)
     hits, near = true == given, found.unsettled[rows]
     caught = int((hits & ~near).sum()), int((hits | near).sum())
     misses = rows[~hits], true[~hits].tolist()
@@ -191,7 +190,7 @@ def _record(
         labels=labelled,
         missed=len(rows),
         missed_rows=tuple(
-            shown_row(entry, given.names[given.codes[entry.row]] or None, label or "", label)
+            shown_row(entry, given.at(entry.row) or None, label or "", label)
             for entry, label in zip(entries, labels, strict=False)
         ),
     )

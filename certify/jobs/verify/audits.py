@@ -93,7 +93,8 @@ def recount(
         return
     named = {role: getattr(roles, role) for role in ("prediction", "label", "group")}
     named = {role: name for role, name in named.items() if name and role not in roles.found}
-    named |= {"classes": roles.classes, "independent": roles.independent, "texts": ()}
+    named |= {"classes": roles.classes, "independent": roles.independent}
+    named["texts"] = () if "texts" in roles.found else roles.texts
     tie = TIE.fullmatch(stated.log.first_tie)
     queue = open_queue(
         change,
@@ -102,7 +103,6 @@ def recount(
         workers,
         judge=roles.judge,
         each_class=stated.each_class is not None,
-        texts=() if "texts" in roles.found else roles.texts,
         show=roles.shown or roles.ids,
         tie=(int(tie[1]), tie[2], tie[3]) if tie else None,
     )
