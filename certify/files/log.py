@@ -26,7 +26,7 @@ from certify.files.columns import (
     may_be_unit,
     prediction_column,
 )
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.keys import MISSING, are_many, repeated_share
 from certify.files.log_order import Order, content_order, group_order, row_order, text_keys
 from certify.files.opening import open_cells, open_rows

@@ -18,7 +18,7 @@ from certify.base.errors import InputError, ZeroRowError
 from certify.base.labels import Labels
 from certify.base.text import rounded_down
 from certify.base.workers import progress
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.opening import open_rows
 from certify.files.rows import HELD_VALUES, Rows, naming_zero_rows, view
 from certify.files.table import HeldTable

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 from certify.base.arrays import Floats, Integers, repeats_earlier
 from certify.base.errors import error_budget
 from certify.base.workers import progress
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.rows import Rows, view
 from certify.gate.shares import calibration_share
 from certify.jobs.check.legacy_rows import LegacyRows

@@ -14,7 +14,7 @@ from certify.base.workers import Workers
 from certify.files.blocks import digest_groups, digest_labels
 from certify.files.classes import require_same_classes
 from certify.files.columns import Columns
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.opening import (
     for_several_reads,
     open_cells,

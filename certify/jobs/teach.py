@@ -12,7 +12,7 @@ import numpy as np
 from certify.base.arrays import Floats, Integers, occurs_in, repeats_earlier
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label, select_labels
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.log import TEACH, Log, Mark
 from certify.files.opening import require_column_order
 from certify.files.rows import naming_zero_rows

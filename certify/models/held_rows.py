@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from certify.base.arrays import occurs_in
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.scoring.corrector import Corrector
 from certify.scoring.kernels import Linear
 from certify.scoring.rivals import remoteness_of

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from certify.base.arrays import Floats, repeats_earlier
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.paper.domain import Chart, Domain, lengths, log_ball_volume, require_inside
 from certify.paper.volume_balls import Centre, FeatureBall, ball_around, is_linear
 from certify.paper.volume_growth import SIGMAS, Growth, Interval, growth_of

@@ -16,7 +16,7 @@ from msgspec import structs
 from certify.base.arrays import Floats, Integers, from_class_means, repeats_earlier
 from certify.base.labels import has_label, select_labels
 from certify.files.columns import as_words
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.rows import Rows
 from certify.models.model import Model
 from certify.record.fit import Seen

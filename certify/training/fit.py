@@ -10,8 +10,7 @@ from certify.base.arrays import Floats, Integers
 from certify.base.errors import InputError
 from certify.base.labels import has_label
 from certify.files.classes import plain_form, require_same_classes
-from certify.files.copies import sketches
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints, sketches
 from certify.files.opening import open_rows
 from certify.files.rows import Rows
 from certify.files.values import as_labels

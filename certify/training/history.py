@@ -11,8 +11,14 @@ import numpy as np
 
 from certify.base.arrays import Flags, Floats, Integers, SortedKeys, occurs_in
 from certify.base.errors import InputError
-from certify.files.copies import KnownRows, copies_of, copy_radius, repeats_among, sketches
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import (
+    KnownRows,
+    copies_of,
+    copy_radius,
+    fingerprints,
+    repeats_among,
+    sketches,
+)
 from certify.files.log import Log
 from certify.files.log_order import Order, group_places, is_rearranged, is_same_log, may_be_part
 from certify.gate.ledger import NO_KEYS, Ledger, Lineage, Role

@@ -13,7 +13,7 @@ from certify.base import limits, workers
 from certify.base.arrays import Flags, Floats, Integers, occurs_in
 from certify.base.errors import InputError
 from certify.base.labels import Labels, has_label, select_labels
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.files.rows import Rows
 from certify.gate.ledger import one_per_group
 from certify.gate.shares import calibration_rows

@@ -11,7 +11,7 @@ import numpy as np
 from certify.base import limits
 from certify.base.arrays import Floats, Integers, from_class_means, repeats_earlier
 from certify.base.errors import InputError
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 from certify.models.space_keys import space_of
 from certify.scoring.kernels import Gaussian, Kernel, Polynomial
 from certify.scoring.rivals import Sphere

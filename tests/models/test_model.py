@@ -7,7 +7,7 @@ from plain import plain_fit
 
 import certify
 from certify.base.arrays import occurs_in
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import fingerprints
 
 RNG = np.random.default_rng(0)
 CLEAN = {

@@ -15,8 +15,7 @@ from certify.base.workers import Workers
 from certify.files.blocks import digest_labels, map_blocks
 from certify.files.classes import plain_form, require_one_spelling
 from certify.files.columns import LABEL_NAME, TRUTH_NAME, as_words
-from certify.files.copies import copy_radius, sketches
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import copy_radius, fingerprints, sketches
 from certify.files.log import Log, short_digest
 from certify.files.log_order import Order, Witnesses, rounding_blur
 from certify.models.model import Model

@@ -13,8 +13,7 @@ from certify.base.labels import Labels, has_label, select_labels
 from certify.base.workers import Workers
 from certify.files.blocks import map_blocks
 from certify.files.classes import NEITHER
-from certify.files.copies import copied_share, sketches
-from certify.files.fingerprints import fingerprints
+from certify.files.copies import copied_share, fingerprints, sketches
 from certify.files.rows import Rows
 from certify.gate.alarms import worst_window
 from certify.gate.counting import repairs, tally, tally_by
