@@ -16,17 +16,44 @@ from certify.base.errors import InputError
 from certify.files.table import Table, block_rows
 
 SIZE = 12
+_BLUR = 2.0**-12  # of the range of a row's values
 _WIDEST, _NARROWEST = 2.0**-7, 2.0**-20  # radii, as shares of the distance between rows
 _PER_PAIR, _PER_SAMPLE = 1e-9, 1e-3  # chances at which draws of their own may be taken for copies
 _GRID_AXES, _CELL = 8, 24  # a cell's side, in radii
 _MOST_COMPARED = 64  # known rows in one cell
 _FEWEST_LEVELS, _OFF_LEVEL = 8, 0.05  # values that show a rounding, and their slack in steps
 _ROWS_AT_ONCE = 1_024
+# Of whole files.
 _HEAD_ROWS = 64
 _OF_THE_GAP = 0.2  # rounding to two decimals moves a unit row of 384 features by 0.06
 _OF_THE_ROW = 1e-3
 _ENOUGH_VALUES = 32  # fewer could all be near their counterparts by chance
-_BLUR = 2.0**-12  # of the range of a row's values
+
+
+def fingerprints(rows: Floats) -> Integers:
+    """Equal for a row and its copy in float32 or as text. Others collide with chance at most 2⁻³³.
+
+    Models store these, so the function is part of the file format.
+    """
+    with np.errstate(over="ignore"):
+        single = rows.astype(np.float32, copy=False) + np.float32(0)  # −0 becomes 0
+    prints = _multilinear(single, "single")
+    if rows.dtype != np.float32:
+        # Far from zero, float32 would merge rows that differ.
+        blurred = np.abs(rows - single).max(axis=1) > _BLUR * np.ptp(rows, axis=1)
+        prints[blurred] += _multilinear(rows[blurred] + 0.0, "double")
+    return prints
+
+
+def _multilinear(values: Floats, salt: str) -> Integers:
+    words = np.ascontiguousarray(values).view(np.uint32)
+    return np.einsum("ij,j->i", words, _multipliers(salt, words.shape[1]))
+
+
+@cache
+def _multipliers(salt: str, count: int) -> Integers:
+    # A hash, since numpy does not promise that its random streams never change.
+    return np.frombuffer(hashlib.shake_128(salt.encode()).digest(8 * count), "<u8")
 
 
 def sketches(rows: Floats) -> Floats:
@@ -225,29 +252,3 @@ def _are_near(first: Table, second: Table, reach: float) -> bool:
     pairs = zip(first.blocks(0, first.count), second.blocks(0, second.count), strict=True)
     with np.errstate(all="ignore"):
         return all(np.linalg.norm(one - other, axis=1).max() <= reach for one, other in pairs)
-
-
-def fingerprints(rows: Floats) -> Integers:
-    """Equal for a row and its copy in float32 or as text. Others collide with chance at most 2⁻³³.
-
-    Models store these, so the function is part of the file format.
-    """
-    with np.errstate(over="ignore"):
-        single = rows.astype(np.float32, copy=False) + np.float32(0)  # −0 becomes 0
-    prints = _multilinear(single, "single")
-    if rows.dtype != np.float32:
-        # Far from zero, float32 would merge rows that differ.
-        blurred = np.abs(rows - single).max(axis=1) > _BLUR * np.ptp(rows, axis=1)
-        prints[blurred] += _multilinear(rows[blurred] + 0.0, "double")
-    return prints
-
-
-def _multilinear(values: Floats, salt: str) -> Integers:
-    words = np.ascontiguousarray(values).view(np.uint32)
-    return np.einsum("ij,j->i", words, _multipliers(salt, words.shape[1]))
-
-
-@cache
-def _multipliers(salt: str, count: int) -> Integers:
-    # A hash, since numpy does not promise that its random streams never change.
-    return np.frombuffer(hashlib.shake_128(salt.encode()).digest(8 * count), "<u8")

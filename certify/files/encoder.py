@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import shutil
-import sqlite3
 import sys
 import tempfile
 import weakref
@@ -266,8 +265,10 @@ class Cache:
                 yield from database.execute(query, some).fetchall()
 
     @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
+    def _open(self) -> Iterator[Any]:
         """One transaction. No connection is kept, so threads and forks need no care."""
+        import sqlite3  # some builds of Python lack it, and rows of numbers need no cache
+
         try:
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with closing(sqlite3.connect(self._path, _WAIT_SECONDS)) as database, database:
@@ -309,11 +310,11 @@ class Embedding:
     def identified(self, name: str, revision: str) -> Encoder:
         """From the cache if it can be, and then the library is not even imported."""
         revision = present_revision(name, revision)
-        if found := (cache := Cache(name, revision)).encoder():
+        if found := (own := Cache(name, revision)).encoder():
             return replace(found, name=name)
         if self.workers.dask:
             announce(name, revision, remote=True)
         (found,) = self.run(described, [(name, revision)])
-        for each in [cache] + [Cache(name, found.revision)] * (found.revision != revision):
+        for each in [own] + [Cache(name, found.revision)] * (found.revision != revision):
             each.remember(found)
         return found
