@@ -15,8 +15,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from certify.base.arrays import has_label
 from certify.base.errors import InputError
-from certify.base.labels import has_label
 from certify.files.keys import Keys, as_keys
 from certify.files.values import as_labels, as_messages, as_rows, label_text
 from certify.jobs.fit import fit

@@ -1,5 +1,6 @@
-"""Names for the array types, and the arithmetic on rows and 64-bit keys that packages share."""
+"""The types of arrays, a column of classes, and the arithmetic that packages share."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -71,3 +72,27 @@ def repeats_earlier(prints: Integers) -> Flags:
 def same_members(prints: Integers, others: Integers) -> bool:
     """Whether one is the other in another order."""
     return len(prints) == len(others) and np.array_equal(np.sort(prints), np.sort(others))
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One class per row: that of row i is names[codes[i]]. The names are sorted."""
+
+    codes: NDArray[np.int32]
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def at(self, rows: int | Integers) -> Any:
+        """The name of this row's class, or an array of those of these rows."""
+        codes = self.codes[rows]
+        return np.array(self.names, object)[codes] if codes.ndim else self.names[codes]
+
+
+def has_label(labels: Labels, name: str | None) -> Flags:
+    return labels.codes == (labels.names.index(name) if name in labels.names else -1)
+
+
+def select_labels(column: Labels | None, chosen: Flags | Integers | slice) -> Labels | None:
+    return None if column is None else Labels(column.codes[chosen], column.names)

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from certify.base import limits
+from certify.base.arrays import Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files import values
 from certify.files.columns import NAMED, Choice, Column, Columns, missing_column
 from certify.files.keys import Keys, numpy_keys

@@ -8,12 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from certify.base import limits
-from certify.base.arrays import Flags
+from certify.base.arrays import Flags, Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files.columns import HEAD_ROWS, Column, of_texts
-from certify.files.spelling import is_list
-from certify.files.values import DECIMAL, float_type, label_text
+from certify.files.values import DECIMAL, float_type, is_list, label_text
 
 _SPARK_VECTOR = {"type", "size", "indices", "values"}
 _LIST_PUNCTUATION = r"np\.\w+\(|[\[\](){},]"

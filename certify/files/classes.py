@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from certify.base.arrays import Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files.table import Table
 from certify.files.values import NOT_A_VALUE, joined_labels, label_text
 

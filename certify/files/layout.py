@@ -25,7 +25,7 @@ from certify.files.columns import (
     of_texts,
 )
 from certify.files.lines import QUOTING, Syntax, TextRecord
-from certify.files.spelling import MISSING, is_list, is_number, is_value
+from certify.files.values import MISSING, is_list, is_number, is_value
 
 Cells = Sequence[str]
 _SEPARATORS = "\t;,| "  # a later one may well occur inside the cells of an earlier one

@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers, Labels, select_labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels, select_labels
 from certify.base.workers import Workers
-from certify.files.blocks import map_blocks
 from certify.files.classes import answer_column
 from certify.files.columns import (
     HEAD_ROWS,
@@ -30,7 +28,7 @@ from certify.files.copies import fingerprints
 from certify.files.keys import MISSING, are_many, repeated_share
 from certify.files.log_order import Order, content_order, group_order, row_order, text_keys
 from certify.files.opening import open_cells, open_rows
-from certify.files.rows import Rows
+from certify.files.rows import Rows, map_blocks
 from certify.files.table import JoinedTable, Table, TurnedRows, TurnedTable
 
 TEACH = "teach"  # in place of a digest, on a sheet of rows that were picked to teach

@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Flags, Floats, Integers, occurs_in, scrambled
 from certify.base.errors import InputError
 from certify.base.workers import Workers
-from certify.files.blocks import map_blocks
 from certify.files.copies import KnownRows, copy_radius, sketches
 from certify.files.keys import MISSING
-from certify.files.rows import Rows
+from certify.files.rows import Rows, map_blocks
 from certify.files.table import Table
 
 _RUN = 2**18

@@ -32,8 +32,8 @@ from certify.files.copies import require_no_copy
 from certify.files.keys import as_keys, collect_keys
 from certify.files.rows import Missed, Rows
 from certify.files.sources import PathName, find_files, open_table
-from certify.files.spelling import is_number
 from certify.files.table import LABEL_FILE, HeldTable, JoinedTable, SourceRead, Table, first_bytes
+from certify.files.values import is_number
 
 if TYPE_CHECKING:
     from certify.files.encoder import Encoder

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from certify.base import limits
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers, Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files import values
 from certify.files.columns import Choice, Column, Columns, choose, find, listed, matches
 from certify.files.keys import Keys, arrow_keys

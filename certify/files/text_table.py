@@ -13,8 +13,8 @@ from certify.base.workers import progress
 from certify.files import layout
 from certify.files.columns import HEAD_ROWS, Columns
 from certify.files.lines import LONGEST_ROW, QUOTING, pieces
-from certify.files.spelling import MISSING, is_value
 from certify.files.table import LABEL_FILE, Table
+from certify.files.values import MISSING, is_value
 
 _HEAD_LINES = 100 * HEAD_ROWS  # numpy prints a list of 384 numbers on about 100 lines
 _QUOTED_COMMA = re.compile(r'^"[^"\n]*,[^"\n]*"$', re.MULTILINE)  # shows a writer that quotes

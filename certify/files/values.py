@@ -1,4 +1,4 @@
-"""Users' values as rows, numbers, text and labels. Each is checked here, once."""
+"""Users' values as rows, numbers, text and labels, and how they are written as text."""
 
 import math
 import re
@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from certify.base import limits
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Labels, has_label
 from certify.base.errors import InputError
-from certify.base.labels import Labels, has_label
-from certify.files.spelling import MISSING, is_number
 
 LABELS_AT_ONCE = 2**16
 NOT_A_VALUE = ("nan", "NaN", "NAN", "<NA>", "#N/A", "NaT", "\\N")  # a missing value, made text
 DECIMAL = re.compile(r"[-+]?\d{1,20}\.\d+([eE][-+]?\d{1,2})?", re.ASCII)
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>")
+_LIST_START = re.compile(r"\s*[\[({][\s\[]*([-+]?\.?\d|np\.|nan)")
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
+_SPARSE = re.compile(r"\s*\(\d+, ?\[")  # Spark's (size, [indices], [values])
 
 
 def as_rows(value: object, name: str, width: int | None = None) -> Floats:
@@ -327,3 +329,18 @@ def _only_item(value: object, name: str) -> Any:
 def _text(item: object) -> str:
     text = item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item)
     return text.encode(errors="backslashreplace").decode().strip()  # no lone surrogates
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_list(cell: str) -> bool:
+    """Two or more numbers in brackets: accountants write a negative number as (0.5)."""
+    if not _LIST_START.match(cell) or _SPARSE.match(cell):
+        return False
+    return cell.rstrip()[-1] in "])}" and bool(re.search(r"[\s,]", cell.strip("[](){} ")))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_list(cell)

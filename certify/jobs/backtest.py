@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certify.base import limits
-from certify.base.arrays import Flags, Integers, occurs_in
+from certify.base.arrays import Flags, Integers, Labels, occurs_in
 from certify.base.errors import InputError, ZeroRowError
-from certify.base.labels import Labels
 from certify.base.text import rounded_down
 from certify.base.workers import progress
 from certify.files.copies import fingerprints

@@ -11,9 +11,8 @@ from types import ModuleType
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats
+from certify.base.arrays import Flags, Floats, Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files.atomic import replacing
 from certify.models.held_rows import describe_export, rows_in_export
 from certify.models.json_file import Served, fold

@@ -14,11 +14,10 @@ import msgspec
 
 from certify.base.errors import InputError
 from certify.base.workers import Workers
-from certify.files.blocks import digest_groups, digest_labels, map_blocks
 from certify.files.columns import Columns
 from certify.files.log import short_digest
 from certify.files.opening import for_several_reads
-from certify.files.rows import Rows
+from certify.files.rows import Rows, digest_groups, digest_labels, map_blocks
 from certify.files.sheet import Sheet
 from certify.files.sheet_answers import raw_lines
 from certify.gate.audit import Traffic

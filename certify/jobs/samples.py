@@ -11,7 +11,6 @@ import numpy as np
 from certify.base.arrays import occurs_in
 from certify.base.errors import InputError
 from certify.base.workers import Workers
-from certify.files.blocks import digest_groups, digest_labels
 from certify.files.classes import require_same_classes
 from certify.files.columns import Columns
 from certify.files.copies import fingerprints
@@ -23,7 +22,7 @@ from certify.files.opening import (
     require_groups,
     require_same_columns,
 )
-from certify.files.rows import Rows
+from certify.files.rows import Rows, digest_groups, digest_labels
 from certify.files.sheet import TIE, Sheet, column_name
 from certify.files.table import SourceRead
 from certify.models.model import Model, columns_for

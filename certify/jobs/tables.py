@@ -12,19 +12,17 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers, Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.array_tables import ArrayTable
 from certify.files.arrow_tables import EMBEDDED, EMBEDDING, ENCODER, Embedded, FrameTable
 from certify.files.arrow_values import as_shown, translated
 from certify.files.atomic import replacing
-from certify.files.blocks import map_blocks
 from certify.files.columns import Columns, listed
 from certify.files.log import open_log
 from certify.files.opening import embedded_like, open_rows, require_column_order
-from certify.files.rows import Rows
+from certify.files.rows import Rows, map_blocks
 from certify.files.table import Table
 from certify.jobs.audit.vocabulary import reconciled
 from certify.models.model import ModelSource, columns_for
@@ -146,7 +144,7 @@ def write_answers(
         predictions = reconciled(log, models, columns.classes)[0].predictions
     winners = np.concatenate(map_blocks(rows, _Answers(stack, predictions), workers)[0])
     names, stored = [*chain(*class_names(models))], log.cells.batches([current]) if current else ()
-    spelt = (text for batch in stored for text in as_shown(batch[0], np.arange(len(batch))))
+    spelt = (text for batch in stored for text in as_shown(batch[0]))
     pairs = zip(winners, spelt if current else repeat(""), strict=False)
     answers = (old if winner < 0 else names[winner] for winner, old in pairs)
 
@@ -226,7 +224,7 @@ def _as_text(array: pa.Array) -> pa.Array:
     if array.type == pa.string():
         return array
     if not pa.types.is_nested(array.type):
-        return pa.array(as_shown(array, np.arange(len(array))), pa.string())
+        return pa.array(as_shown(array), pa.string())
     return pa.array([_JSON.encode(item) for item in array.to_pylist()], pa.string())
 
 

@@ -9,9 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers, occurs_in, repeats_earlier
+from certify.base.arrays import (
+    Floats,
+    Integers,
+    Labels,
+    has_label,
+    occurs_in,
+    repeats_earlier,
+    select_labels,
+)
 from certify.base.errors import InputError
-from certify.base.labels import Labels, has_label, select_labels
 from certify.files.copies import fingerprints
 from certify.files.log import TEACH, Log, Mark
 from certify.files.opening import require_column_order

@@ -21,9 +21,8 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
 from certify.base import limits
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, Labels
 from certify.base.errors import InputError, require_probability
-from certify.base.labels import Labels
 from certify.base.workers import Workers
 from certify.files.atomic import replacing
 from certify.files.columns import Columns

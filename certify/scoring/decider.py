@@ -5,9 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, Labels, has_label
 from certify.base.errors import InputError
-from certify.base.labels import Labels, has_label
 from certify.scoring.corrector import Corrector
 
 _NOISE = 2.0**-12

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from certify.base import limits
-from certify.base.arrays import Floats
+from certify.base.arrays import Floats, Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files.opening import Archive
 from certify.files.values import as_integer, as_labels, as_number, as_rows, as_text
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats
+from certify.base.arrays import Flags, Floats, Labels, has_label
 from certify.base.errors import InputError, error_budget
-from certify.base.labels import Labels, has_label
 from certify.gate.ledger import Role
 from certify.gate.shares import calibration_share
 from certify.models.model import Model

@@ -13,8 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from certify.base.arrays import Floats, Integers, from_class_means, repeats_earlier
-from certify.base.labels import has_label, select_labels
+from certify.base.arrays import (
+    Floats,
+    Integers,
+    from_class_means,
+    has_label,
+    repeats_earlier,
+    select_labels,
+)
 from certify.files.columns import as_words
 from certify.files.copies import fingerprints
 from certify.files.rows import Rows

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers
+from certify.base.arrays import Floats, Integers, has_label
 from certify.base.errors import InputError
-from certify.base.labels import has_label
 from certify.files.classes import plain_form, require_same_classes
 from certify.files.copies import fingerprints, sketches
 from certify.files.opening import open_rows

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, Labels, select_labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels, select_labels
 from certify.files.classes import plain_form
 from certify.files.copies import repeats_among, sketches
 from certify.files.log import RECALL, TEACH, Log, Mark

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.base import limits, workers
-from certify.base.arrays import Flags, Floats, Integers, occurs_in
+from certify.base.arrays import Flags, Floats, Integers, Labels, has_label, occurs_in, select_labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels, has_label, select_labels
 from certify.files.copies import fingerprints
 from certify.files.rows import Rows
 from certify.gate.ledger import one_per_group

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, has_label
 from certify.base.errors import InputError
-from certify.base.labels import has_label
 from certify.files.copies import copies_of, repeats_among
 from certify.models.model import Model
 from certify.rates.binomial import rows_needed

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from certify.base.arrays import Floats, Integers
-from certify.base.labels import Labels
+from certify.base.arrays import Floats, Integers, Labels
 from certify.files.copies import copy_radius, originals, sketches
 from certify.record.paper import Transfer
 from certify.scoring.corrector import Corrector

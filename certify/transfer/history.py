@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Floats, Integers, repeats_earlier
-from certify.base.labels import Labels
+from certify.base.arrays import Floats, Integers, Labels, repeats_earlier
 from certify.rates.binomial import calibration_rank
 from certify.record.fit import Calibration, FitRecord
 from certify.scoring.corrector import Corrector

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from certify.base import workers as parallel
 from certify.base.errors import InputError
 from certify.base.workers import Workers
-from certify.files.blocks import digest_labels, digest_rows, map_blocks
 from certify.files.opening import open_rows
+from certify.files.rows import digest_labels, digest_rows, map_blocks
 from certify.files.values import as_labels
 
 ROWS = np.random.default_rng(0).integers(-99, 99, (2200, 1024)).astype("f4")  # blocks of 1,024

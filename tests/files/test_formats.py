@@ -17,9 +17,9 @@ import certify
 from certify.base.errors import InputError
 from certify.base.workers import Workers
 from certify.files import lines
-from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns
 from certify.files.opening import open_rows, require_same_columns
+from certify.files.rows import digest_rows, map_blocks
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.integers(-99, 99, (12, 24)) / 64 + 1 / 128  # exact in bfloat16

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from plain import plain_fit
 
-from certify.base.labels import Labels
+from certify.base.arrays import Labels
 from certify.transfer.history import History
 
 NAMES = tuple("abcdefgh")

@@ -11,7 +11,7 @@ from plain import plain_fit
 from scipy import stats
 
 import certify
-from certify.base.labels import Labels
+from certify.base.arrays import Labels
 from certify.models.provenance import FIT_KEYS
 from certify.record.fit import Taught
 from certify.record.paper import ASSUMES, Transfer

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers, scrambled
+from certify.base.arrays import Flags, Floats, Integers, Labels, scrambled
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.base.workers import Workers
-from certify.files.blocks import digest_labels, map_blocks
 from certify.files.classes import plain_form, require_one_spelling
 from certify.files.columns import LABEL_NAME, TRUTH_NAME, as_words
 from certify.files.copies import copy_radius, fingerprints, sketches
 from certify.files.log import Log, short_digest
 from certify.files.log_order import Order, Witnesses, rounding_blur
+from certify.files.rows import digest_labels, map_blocks
 from certify.models.model import Model
 from certify.models.stack import class_names
 from certify.scoring.decider import Batch, Patch, Stack

@@ -10,9 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers
+from certify.base.arrays import Flags, Integers, Labels, select_labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels, select_labels
 from certify.files.classes import NO_ANSWER, Classes, class_counts
 from certify.files.log_order import Order
 from certify.gate.audit import Traffic

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Integers, occurs_in, repeats_earlier, scrambled
-from certify.base.labels import Labels
+from certify.base.arrays import Flags, Integers, Labels, occurs_in, repeats_earlier, scrambled
 from certify.base.workers import Workers
 from certify.files.classes import Classes, answer_column, class_counts, plain_form
 from certify.files.columns import Columns, as_words, names_classes

@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, Labels
 from certify.base.errors import InputError, error_budget
-from certify.base.labels import Labels
-from certify.files.blocks import map_blocks
 from certify.files.classes import BLANK, NO_ANSWER, class_counts
 from certify.files.log import RECALL
+from certify.files.rows import map_blocks
 from certify.files.sheet import Sheet, sheet_line
 from certify.files.sheet_answers import Line, merge, understood
 from certify.jobs.audit.answers import Answers

@@ -13,8 +13,8 @@ from itertools import chain, product
 
 import numpy as np
 
+from certify.base.arrays import Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
 from certify.files.classes import (
     NO_ANSWER,
     Classes,

@@ -7,14 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers, occurs_in, repeats_earlier
+from certify.base.arrays import (
+    Flags,
+    Floats,
+    Integers,
+    Labels,
+    has_label,
+    occurs_in,
+    repeats_earlier,
+    select_labels,
+)
 from certify.base.errors import error_budget
-from certify.base.labels import Labels, has_label, select_labels
 from certify.base.workers import Workers
-from certify.files.blocks import map_blocks
 from certify.files.classes import NEITHER
 from certify.files.copies import copied_share, fingerprints, sketches
-from certify.files.rows import Rows
+from certify.files.rows import Rows, map_blocks
 from certify.gate.alarms import worst_window
 from certify.gate.counting import repairs, tally, tally_by
 from certify.gate.judge import WORST_HIT_SHOWN

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from certify.base.arrays import Flags, Floats, Integers
+from certify.base.arrays import Flags, Floats, Integers, Labels
 from certify.base.errors import InputError
-from certify.base.labels import Labels
-from certify.files.blocks import digest_rows
-from certify.files.rows import Rows
+from certify.files.rows import Rows, digest_rows
 from certify.gate.alarms import worst_window
 from certify.gate.counting import tally_by
 from certify.gate.ledger import Ledger

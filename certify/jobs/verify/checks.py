@@ -12,9 +12,8 @@ from certify.base import limits
 from certify.base.arrays import Floats
 from certify.base.errors import InputError, as_typed
 from certify.base.workers import Workers
-from certify.files.blocks import digest_rows, map_blocks
 from certify.files.columns import Columns
-from certify.files.rows import Rows, naming_zero_rows
+from certify.files.rows import Rows, digest_rows, map_blocks, naming_zero_rows
 from certify.gate.judge import judge
 from certify.jobs.check.assemble import certify_stack, stated_evidence
 from certify.jobs.samples import Given, Samples, column_digests, open_samples
