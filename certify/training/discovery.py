@@ -68,9 +68,10 @@ def find_candidates(log: Rows, legacy: Rows, seed: int = 0) -> list[Find]:
         if 2 * shared[match := shared.argmax()] > min(len(held), sizes[match]):
             p_values[match] = min(p_values[match], p_value)
     codes = search.classes[squared_distances(centres, search.means).argmin(axis=1)]
+    names = [legacy.labels.names[code] if legacy.labels else None for code in codes]
     return [
-        Find(rows, int(distinct[rows].sum()), legacy.labels and legacy.labels.names[code], float(p))
-        for rows, code, p in zip(members, codes, p_values, strict=True)
+        Find(rows, int(distinct[rows].sum()), name, float(p))
+        for rows, name, p in zip(members, names, p_values, strict=True)
         if distinct[rows].sum() > 1
     ][:_LISTED]
 

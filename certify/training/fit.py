@@ -272,7 +272,8 @@ def naming_keys(
 def _known_class_warnings(classes: tuple[str, ...], traffic: Rows) -> list[str]:
     return [
         f"Some legacy rows are labelled {name!r}, which is to be a new class, and they will count "
-        "against the patch. Remove them; to mend errors on a known class, give --when-predicted."
+        "against the patch. Remove them; to mend errors on a known class, use "
+        "`certify fit --when-predicted`."
         for name in classes
         if traffic.labels and plain_form(name) in map(plain_form, traffic.labels.names)
     ]

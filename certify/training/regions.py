@@ -3,7 +3,8 @@
 It needs no proof, since other rows test what it finds. Pairs of counts are (log, legacy).
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -101,7 +102,7 @@ class Search:
         distances -= self._noise
         distances[mine] = np.where(others, left_out, 4)
         self._log, self._own = self.place(log), distances.argmin(axis=1) if codes is None else own
-        both = zip(self._log, self._placed(legacy, distances, codes), strict=True)
+        both: Iterable[Any] = zip(self._log, self._placed(legacy, distances, codes), strict=True)
         self._pooled, self._logged = Placed(*map(np.concatenate, both)), len(log)
         count = len(log) + len(legacy)
         self._sizes = _SIZES[count >= 2 * _SIZES]
@@ -125,7 +126,8 @@ class Search:
         probes = self._log.rows[: max(_FEWEST_PROBES, self._logged // _ROWS_PER_PROBE)]
         seeds = map(self._seeds, np.array_split(probes, len(probes) // _AT_ONCE + 1))
         cores, promise = map(np.concatenate, zip(*seeds, strict=True))
-        taken, found, kept = np.zeros(self._logged, bool), [], []
+        taken, kept = np.zeros(self._logged, bool), []
+        found: list[tuple[Region, Integers]] = []
         for core in cores[np.argsort(-promise)]:
             if len(found) < _GROWN and taken[core].mean() < 0.5:
                 region, held = self._grow(core)

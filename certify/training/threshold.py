@@ -51,7 +51,7 @@ class Placing:
         if (expected := self.found.get("expected")) and expected.gain <= 0:
             self.warnings.append(
                 "No θ is expected to fix more rows than it breaks at this prevalence. Give more "
-                "examples, or --prevalence if the class is more common."
+                "examples, or use `certify fit --prevalence` if the class is more common."
             )
         return theta
 
@@ -113,7 +113,8 @@ class Placing:
         if lesson and not given and prevalence * len(log) < 5:
             self.warnings.append(
                 f"The part of the log that was read ({len(log):,} of its rows) shows too little of "
-                "the new class to gauge its share. Give --prevalence, or a longer log."
+                "the new class to gauge its share. Give a longer log, or use "
+                "`certify fit --prevalence`."
             )
         return cut if cut > least else -np.inf
 
