@@ -124,6 +124,8 @@ def of_messages(
 ) -> Messages:
     known = embedding.named(name).encoder
     if known is None and width is not None:
+        if not table.count:  # its embeddings, if any, have no type to be known by
+            raise InputError(f"{table.name} has no rows. Give a file that has some.")
         raise InputError(
             f"{table.name} holds messages (in {messages[0]!r}), but the model or the other "
             "rows come from an encoder that is not known. Name that sentence-transformers "

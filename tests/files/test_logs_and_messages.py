@@ -165,3 +165,9 @@ def test_a_misspelt_id_is_refused(opener, misspelt):
         opener(table, "log", columns=Columns(ids=misspelt))
     for ids in ([misspelt, "message_id"], ["session_id"]):  # they are another file's
         assert opener(table, "log", columns=Columns(ids=tuple(ids))).count == 2
+
+
+def test_an_empty_table_is_not_taken_for_messages(tmp_path):
+    pd.DataFrame({"text": ["a"], "e": [[0.5, 2]]}).iloc[:0].to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="has no rows"):
+        open_rows(tmp_path / "t.parquet", "log", width=2)
