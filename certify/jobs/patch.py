@@ -22,9 +22,12 @@ from certify.files.sheet import Sheet
 from certify.files.sheet_answers import raw_lines
 from certify.gate.audit import Traffic
 from certify.gate.verdict import TRY_SHARES, confidence_of_try
+from certify.jobs.audit.advice import queue_warnings
 from certify.jobs.audit.assemble import outlook
 from certify.jobs.audit.audit import audit, sample
+from certify.jobs.audit.changes import Change
 from certify.jobs.audit.lineup import COUNTED_ROWS
+from certify.jobs.audit.queue import open_queue
 from certify.jobs.discover import discover
 from certify.jobs.export import Export, write_export
 from certify.jobs.patch_dialogue import Ask, Dialogue, Waiting, blank_lines, written_lines
@@ -163,9 +166,18 @@ class _Job:
             given["--" + key.replace("_", "-")] = value
         folder.require_same(given)
         if not folder.given:
-            self.talk.warn([*model.model.notes, *sample(model.model, **self.reading).warnings])
+            self.talk.warn([*model.model.notes, *self._log_warnings(model.model)])
             folder.given = given
             folder.save()
+
+    def _log_warnings(self, model: Model) -> Iterator[str]:
+        """No answer can settle a doubt about the files, so it is refused before any is given."""
+        reading = dict(self.reading)
+        queue = open_queue(Change([model]), reading.pop("log"), **reading)
+        queue = queue.of_one_encoder() if self.same_encoder else queue
+        if queue.traffic.doubts:
+            raise InputError(f"No audit could pass. {queue.warnings[0]}")
+        return queue_warnings(queue)
 
     def run(self) -> Patched:
         folder = self.folder

@@ -391,3 +391,10 @@ def test_in_a_terminal_from_no_examples_through_interruptions():
     assert sorted(asked) == sorted(int(line["row"]) for line in lines)
     assert all((line["correct"] == "yes") == right(line) for line in lines)
     assert held() >= RESULTS
+
+
+def test_a_doubt_about_the_files_is_refused_before_any_question():
+    groups = np.arange(len(LEGACY))
+    with pytest.raises(InputError, match=r"No audit could pass.*--independent-rows"):
+        patch(lambda _: pytest.fail("asked"), legacy_groups=groups)
+    assert patch(independent_rows=True).verdict == "certified"
