@@ -2,6 +2,7 @@
 
 import os
 import platform
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -67,3 +68,9 @@ def write_report(script: str, *paragraphs: str) -> None:
     text = "\n\n".join(paragraph.strip("\n") for paragraph in paragraphs) + "\n"
     Path(script).with_suffix(".md").write_text(text, encoding="utf-8")
     print(text)
+
+
+def timed(function, *arguments, **options):
+    """The result, and the CPU seconds that it took."""
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start

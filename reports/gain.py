@@ -10,10 +10,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import hardware, load_embeddings, table, write_report
+from common import hardware, load_embeddings, table, timed, write_report
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from spaces import timed
 
 import certify
 

@@ -120,6 +120,8 @@ def main(paths, results, nulls):
         "wait between rounds.",
         "## From ten examples",
         columns(results, {"episodes": lambda f: len(f["ten", "gain"])} | rows("ten")),
+        "The images leave a log of under 2,000 rows, with about 13 of the class in each half. That "
+        "is little to learn from, and an audit that runs out of changed rows stays undecided.",
         "## From no examples",
         "`discover` searches the teaching part. The simulated user takes the first candidate of "
         "whose lines at least half are the class, and strikes out the others. That reading is not "

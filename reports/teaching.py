@@ -9,9 +9,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import hardware, write_report
+from common import hardware, timed, write_report
 from gain import CREDITS, PREVALENCE, Data, columns, mean, share
-from spaces import timed
 
 import certify
 from certify.jobs.teach import Teacher
