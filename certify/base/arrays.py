@@ -78,7 +78,7 @@ def same_members(prints: Integers, others: Integers) -> bool:
 class Labels:
     """One class per row: that of row i is names[codes[i]]. The names are sorted."""
 
-    codes: Integers
+    codes: NDArray[np.int32]
     names: tuple[str, ...]
 
     def __len__(self) -> int:

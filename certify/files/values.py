@@ -275,7 +275,7 @@ def coded(run: np.ndarray, name: str) -> Labels:
         run = np.array([label_text(item) for item in run], str)
     require_plain(run.dtype, name)
     values, codes = np.unique(run, return_inverse=True)
-    return Labels(codes, tuple(map(label_text, values)))
+    return Labels(codes.astype(np.int32), tuple(map(label_text, values)))
 
 
 def collect_labels(parts: Iterable[Labels], name: str) -> Labels:
