@@ -52,10 +52,17 @@ _ALONE = "account|user|customer|author|patient|session|conversation|thread"
 _UNIT_NAME = re.compile(
     f"(.+_)?({'|'.join(_UNITS)}|usr|cust|org|organi[sz]ation|tenant|company|owner|reviewer|buyer"
     "|student|player|from|email|phone|ip|handle|login|doc|document|case|group)"
-    "(_?(name|key|hash|code|address))?|.*(?<!pa)id|.+_(no|nr|number|ref)"
+    "(_?(name|key|hash|code|address|u?u?id|no|nr|number|ref))?"
 )
-# An address, or a code with four digits or more, that is no date, time or amount.
-_UNIT_VALUE = re.compile(r"\S+@\S+|(?!\d+[-/:]\d+[-/:]|\W?[\d,]+\.?\d*$)([^\s\d]*\d){4}\S*")
+_CODE_NAME = re.compile(r".*(?<!pa)id|.+_(no|nr|number|ref)")
+# An address, or a code with four digits or more, that is no date, time, version or amount.
+_UNIT_VALUE = re.compile(
+    r"\S+@\S+|\d+(\.\d+){3}|(?!v?\d{1,4}[-/:.]|\W?[\d,.]+\D{0,3}$)([^\s\d]*\d){4}\S*"
+)
+_CATEGORY_NAME = re.compile(
+    "(.+_)?(label|class|intent|category|target|split|lang(uage)?|locale|country|region|model"
+    "|version|turn|date|day|week|month|score|confidence|prob(a|ability)?)s?(_(id|name|code|number))?"
+)
 _PREDICTED = "predicted|predictions?|preds?"
 _CLASS = "label|class|intent|category|topic|answer"
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -230,11 +237,20 @@ def group_column(names: Iterable[str]) -> str | None:
 
 def may_be_unit(column: Column) -> bool:
     """Whether its name or its values suggest users or the like, if it has many values."""
-    if names_classes(column.name):
+    if names_category(column.name):
         return False
     texts = column.head.tolist() if column.kind == "text" else []
     coded = 2 * sum(bool(_UNIT_VALUE.fullmatch(text)) for text in texts) > len(texts)
-    return coded or bool(_UNIT_NAME.fullmatch(as_words(column.name)))
+    return coded or names_unit(column.name) or bool(_CODE_NAME.fullmatch(as_words(column.name)))
+
+
+def names_unit(name: str) -> bool:
+    return bool(_UNIT_NAME.fullmatch(as_words(name)))
+
+
+def names_category(name: str) -> bool:
+    """Whether independent rows share its values too, as they do a class, a language or a score."""
+    return names_classes(name) or bool(_CATEGORY_NAME.fullmatch(as_words(name)))
 
 
 def names_classes(name: str) -> bool:

@@ -107,6 +107,10 @@ def are_many(runs: Iterable[Keys]) -> bool:
     return len(np.unique(head)) >= max(4, min(_FEWEST_UNITS, len(head) / 30))
 
 
+def varies(runs: Iterable[Keys]) -> bool:
+    return len({key for keys in runs for key in np.unique(keys)[:2].tolist()}) > 1
+
+
 def _hashed(texts: "pa.Array") -> Keys:
     """s(n + Σ s(wᵢ + s(i))), for n bytes of UTF-8 in little-endian words wᵢ; s is `scrambled`."""
     _, offsets, content = texts.buffers()

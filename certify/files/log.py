@@ -22,6 +22,7 @@ from certify.files.columns import (
     group_column,
     looks_like_id,
     may_be_unit,
+    names_unit,
     prediction_column,
 )
 from certify.files.copies import fingerprints
@@ -328,7 +329,7 @@ def _roles(
 
 
 def _group(cells: Table, names: Sequence[str]) -> str | None:
-    """A column such as `user_id`; or else the likely id that repeats most."""
+    """A column such as `user_id`; or else the id that repeats most, where `email` counts twice."""
     shares = {}
     if (obvious := group_column(names)) and any((k != MISSING).any() for k in cells.keys(obvious)):
         shares[obvious] = repeated_share(cells.keys(obvious), cells.count)
@@ -341,7 +342,7 @@ def _group(cells: Table, names: Sequence[str]) -> str | None:
             is_unit = is_unit or (may_be_unit(column) and are_many(cells.keys(name)))
             if is_unit and (share := repeated_share(cells.keys(name), cells.count)):
                 shares[name] = share
-    return max(shares, key=shares.__getitem__, default=None)
+    return max(shares, key=lambda name: shares[name] * (1 + names_unit(name)), default=None)
 
 
 def _one(cells: Table, name: str | None, flag: str) -> str | None:

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from certify.base.arrays import Floats, Integers, Labels
 from certify.base.errors import InputError, ZeroRowError
 from certify.base.workers import Workers, progress
-from certify.files.columns import looks_like_id, may_be_unit
-from certify.files.keys import Keys, are_many, repeated_share
+from certify.files.columns import looks_like_id, may_be_unit, names_unit
+from certify.files.keys import Keys, are_many, repeated_share, varies
 from certify.files.table import (
     HeldTable,
     JoinedTable,
@@ -142,7 +142,12 @@ class Rows:
             or (each.name in ignored and looks_like_id(each.name))
             or (each.name in ignored and may_be_unit(each) and are_many(cells.keys(each.name)))
         ]
-        shares = {name: repeated_share(cells.keys(name), self.count) for name in single}
+        # One value throughout, such as the id of a project, only says where the file is from.
+        shares = {
+            name: repeated_share(cells.keys(name), self.count)
+            for name in single
+            if names_unit(name) or varies(cells.keys(name))
+        }
         return {name: share for name, share in shares.items() if share}
 
     def _allocate(self, count: int) -> Floats:

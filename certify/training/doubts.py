@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import structs
 
 from certify.base.arrays import (
+    Flags,
     Floats,
     Integers,
     from_class_means,
@@ -21,9 +22,10 @@ from certify.base.arrays import (
     repeats_earlier,
     select_labels,
 )
-from certify.files.columns import as_words
+from certify.base.workers import Workers
+from certify.files.columns import as_words, names_category
 from certify.files.copies import fingerprints
-from certify.files.rows import Rows
+from certify.files.rows import Rows, map_blocks
 from certify.models.model import Model
 from certify.record.fit import Seen
 from certify.record.parts import Doubt
@@ -34,10 +36,7 @@ from certify.scoring.roundoff import squared_norms
 
 FEW_REPEATS = 0.01  # a share of the rows that is too small to sway a bound
 INDEPENDENT = "if each row is a draw of its own, give --independent-rows."
-_NO_UNIT = re.compile(
-    r"(^|_)(label|class|intent|category|target|text|date|day|time(stamp)?|split|lang(uage)?|source"
-    r"|model|version)s?(_id|_name)?$"
-)
+_NO_UNIT = re.compile(r"(^|_)(text|time(stamp)?|source|channel|platform)s?(_id|_name)?$")
 FIRST_ROWS, _INSPECTED = 1_024, 2**22  # the second counts values
 _MOST_ROWS, _WIDEST = 512, 1_024
 _FEWEST_ROWS = 16
@@ -61,7 +60,9 @@ def dependence(sample: Rows, at: Integers, rows: Floats, patch: Corrector | None
     show how wide a class is.
     """
     for column, share in sample.repeated_ids().items():
-        if share > FEW_REPEATS and not _NO_UNIT.search(as_words(column)):
+        if share > FEW_REPEATS and not (
+            names_category(column) or _NO_UNIT.search(as_words(column))
+        ):
             return f"repeat values of the id column {column!r}"
     classes = sample.labels.codes[at] if sample.labels else None
     first = int((at == np.arange(len(at)))[:FIRST_ROWS].sum())
@@ -78,16 +79,20 @@ def dependence(sample: Rows, at: Integers, rows: Floats, patch: Corrector | None
 
 def seen_in(model: Model, sample: Rows, role: str) -> Seen:
     """What a whole sample shows, which the part of it that a model stores may not."""
-    at = _rows_to_inspect(sample.count, sample.width)
     if sample.groups is None:
+        at = _rows_to_inspect(sample.count, sample.width)
         patch = None if role == "new" else model.corrector
         return Seen(alike=dependence(sample, at, sample.take(at), patch))
     if role == "new":  # a model stores all of these, with their groups
         return Seen(found_group=sample.found_group)
-    at = np.random.default_rng(0).choice(sample.count, len(at), replace=False)
-    labels, predictions = select_labels(sample.labels, at), select_labels(sample.predictions, at)
-    fired = model.decider.serve(Batch(sample.take(at), predictions)) >= 0
-    gain = None
+
+    def fires(start: int, rows: Floats) -> Flags:
+        predictions = select_labels(sample.predictions, slice(start, start + len(rows)))
+        return model.decider.serve(Batch(rows, predictions)) >= 0
+
+    # Every row is scored, since a part could miss a requirement by chance alone.
+    fired = np.concatenate(map_blocks(sample, fires, Workers(jobs=1))[0])
+    labels, gain = sample.labels, None
     if model.when_predicted is not None and labels:
         fixed, broken = (fired & has_label(labels, n) for n in (model.target, model.when_predicted))
         fired, gain = fired & ~fixed, float(fixed.mean() - broken.mean())

@@ -94,10 +94,10 @@ def test_the_share_of_repeats(count, within):
 
 def test_ids_that_repeat_are_found_across_files(tmp_path):
     for at in range(2):
-        ids = {"orderId": [1, 2], "id": [at, at + 2], "shop": "s", "text": "hi", "blank_id": None}
+        ids = {"orderId": [1, 2], "id": [at, at + 2], "shop": at, "text": "hi", "blank_id": None}
         pd.DataFrame({"e": list(np.eye(4)[at::2]), **ids}).to_parquet(tmp_path / f"{at}.parquet")
     sample = open_rows(tmp_path, "legacy", columns=Columns(ids=("shop",)))
-    assert sample.repeated_ids() == {"orderId": 0.5, "shop": 0.75}
+    assert sample.repeated_ids() == {"orderId": 0.5, "shop": 0.5}
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "npz", "frame"])

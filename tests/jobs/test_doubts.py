@@ -9,6 +9,7 @@ from sklearn.kernel_approximation import Nystroem
 from worlds import axis_model, rows_scoring, traffic, users
 
 import certify
+from certify.scoring.decider import Batch
 
 WIDE = {"support": 5 * np.eye(32)[:1], "kernel": "linear", "theta": 3}
 
@@ -118,6 +119,24 @@ def test_groups_do_not_hide_harm_to_heavy_users(rng, named):
     assert (found.verdict, found.doubts) == ("undecided", ("uneven",))
     assert certify.verify(found, axis_model(), legacy=rows, **named)
     assert check(axis_model(), legacy=rows[:3_001], min_recall=0, **named).verdict == "certified"
+
+
+def test_fit_counts_the_harm_on_every_row_of_a_long_file(rng):
+    legacy, named = traffic(rng, 12_000), certify.Columns(group="user")
+    rows = frame(legacy, user=np.arange(12_000) // 2)
+    model = plain_fit(traffic(rng, 10, axis=0), rows, columns=named)
+    spared = np.mean(model.decider.serve(Batch(legacy, None)) < 0)
+    assert model.fit_record.seen["legacy"].by_rows == pytest.approx(spared, abs=1e-9)
+
+
+def test_ids_of_a_category_or_of_the_whole_file_are_no_clusters(rng):
+    legacy, draw = traffic(rng, 600, axis=0, shift=-3), rng.integers(30, size=600)
+    days = [f"{n + 1:02}.01.2025" for n in draw]
+    rows = frame(legacy, channel_id=draw % 3, region_id=draw, project_id="a", tag=days)
+    assert check(axis_model(), legacy=rows, min_recall=0).verdict == "certified"
+    for name, values in (("shop_id", draw % 3), ("document_id", 7)):
+        found = check(axis_model(), legacy=rows.assign(**{name: values}), min_recall=0)
+        assert found.doubts == ("clustered",)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])

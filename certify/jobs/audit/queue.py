@@ -13,7 +13,7 @@ import numpy as np
 from certify.base.arrays import Flags, Integers, Labels, occurs_in, repeats_earlier, scrambled
 from certify.base.workers import Workers
 from certify.files.classes import Classes, answer_column, class_counts, plain_form
-from certify.files.columns import Columns, as_words, names_classes
+from certify.files.columns import Columns, as_words, names_category, names_classes
 from certify.files.copies import originals
 from certify.files.keys import are_many
 from certify.files.log import (
@@ -283,6 +283,8 @@ def _changed_together(log: Log, changed: Flags, rows: Integers) -> Iterator[int]
             continue
         if not names_classes(name) and are_many(cells.keys(name)):
             keys = text_keys(cells, [name])[: log.count]
+            if names_category(name) and 10 * len(np.unique(keys)) < log.count:
+                continue  # a change may be meant for one language, or a band of rounded scores
             again = np.flatnonzero(repeats_earlier(keys[rows]))
             elsewhere = keys[occurs_in(keys, keys[rows[again]]) & ~changed]
             yield from again[~occurs_in(keys[rows[again]], elsewhere)].tolist()

@@ -183,15 +183,19 @@ def _uneven(case: Case) -> Found:
         retention = max(retention, 1 - prevalence * claims.recall.lower / (1 - prevalence))
     rates = [("recall", settings.min_recall, new.by_rows) for new in case.news]
     rates.append(("retention", retention, legacy.by_rows))
-    short = [f"{a} is {rate:.2%}" for a, least, rate in rates if rate is not None and rate < least]
+    short = [
+        f"{name} is {rate:.2%}, and {least:.2%} is needed"
+        for name, least, rate in rates
+        if rate is not None and rate < least
+    ]
     if legacy.gain_by_rows is not None and legacy.gain_by_rows <= 0:
         short.append("error patch fixes no more than it breaks")
     if short:
         yield (
             "uneven",
-            f"The bounds give each group the same weight, but by rows the {short[0]}: the patch "
-            "does worse for those who send most. If equal weights are what you want, give one "
-            "random row of each group.",
+            f"The bounds give each group the same weight, but by rows the {short[0]}. Look at what "
+            "the patch does to those who send most, and mend it; or, if equal weights are what "
+            "you want, give one random row of each group.",
         )
 
 

@@ -246,6 +246,17 @@ def test_a_judge_on_the_changes_side_passes_no_harm_even_if_it_is_mended_on_a_sh
     assert audited(None, truth, 80, log=log.assign(llm=mended), **options)[0].net_gain.lower < -0.1
 
 
+@pytest.mark.parametrize("on_top", [False, True])
+def test_a_judged_sheet_goes_on_as_the_log_grows(on_top):
+    (log, truth), options = judged(400, 600), {"judge_column": "llm", **COLUMNS}
+    part = slice(50, None) if on_top else slice(-50)
+    whole, both = audited(None, truth[part], 40, log=log[part], **options)
+    more = certify.sample(log=log, answers=both[:20], rows=20, **options)
+    assert [line["row"] for line in more] == [line["row"] for line in both[20:]]
+    sheets = [*both[:20], *labelled(more, truth[part])]
+    assert certify.audit(log=log, answers=sheets, **options).net_gain == whole.net_gain
+
+
 def test_a_judge_is_settled_before_any_label():
     log, truth = judged(400, 600)
     log, options = log.assign(llm=log.new), {"judge_column": "llm", **COLUMNS}

@@ -76,7 +76,7 @@ def test_three_fixes_logged_five_times_do_not_pass(copied):
     assert audited(None, log, truth * 5, independent_rows=True).verdict == "certified"
 
 
-@pytest.mark.parametrize("column", ["image", "request", "timestamp"])
+@pytest.mark.parametrize("column", ["image", "request", "timestamp", "date", "score"])
 def test_copies_with_no_text_are_known_by_any_column(column):
     log, truth = two_columns(fixed=3, rows=100)
     log = pd.concat([log.drop(columns=["id", "text"]).assign(**{column: range(100)})] * 5)
@@ -108,6 +108,34 @@ def test_categories_times_and_scores_are_no_groups():
     log = log.assign(day=day, price=price, latency=draw, client=np.where(draw > 9, "web", "app"))
     result = audited(None, log, truth)
     assert (result.verdict, result.log.columns.group, result.repeats) == ("certified", None, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("tag", "{:02}.01.2025"),
+        ("sent", "{:02}-Jan-2025"),
+        ("slot", "12:{:02}"),
+        ("period", "2025-W{:02}"),
+        ("release", "4.12.1{:02}"),
+        ("took", "10{:02}ms"),
+        ("language_id", "{}"),
+        ("turn_number", "{}"),
+    ],
+)
+def test_no_date_version_or_category_takes_the_place_of_the_users(name, form):
+    (log, truth), draw = two_columns(fixed=40), np.random.default_rng(0).integers(1, 29, size=2_000)
+    log = log.assign(**{name: [form.format(n) for n in draw]})
+    assert audited(None, log, truth).log.columns.group is None
+    result = audited(None, log.assign(email=log.index // 15, shop_id=draw), truth)
+    assert (result.verdict, result.log.columns.group) == ("undecided", "email")
+
+
+@pytest.mark.parametrize("name", ["confidence", "language"])
+def test_a_change_to_every_row_of_a_score_or_a_category_is_no_sign_of_copies(name):
+    log, truth = two_columns(fixed=40)
+    values = np.where(log.old != log.new, log.index % 3, 3 + log.index % 40)
+    assert audited(None, log.assign(**{name: values}), truth).verdict == "certified"
 
 
 @pytest.mark.parametrize("ids", [True, False])
