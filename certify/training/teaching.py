@@ -110,7 +110,7 @@ def _regression(gram: Floats, classes: Integers, count: int, *, flat: bool) -> _
     """
     members = np.zeros((len(gram), count), bool)
     members[: len(classes)] = classes[:, None] == np.arange(count)
-    wanted = members.any(axis=1, keepdims=True)
+    wanted = members.sum(axis=1, keepdims=True) > 0
     apart = _ridge(gram, members, len(classes), flat=flat)
     if count == 1:
         return apart
