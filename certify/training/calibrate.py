@@ -59,15 +59,20 @@ def calibrate_theta(
     earlier: Sequence[Model],
     aims: Aims,
     against: Floats,
-) -> tuple[float, Calibration]:
+) -> tuple[float, Calibration | None]:
     """θ such that this corrector and the `earlier` patches together keep the retention.
 
     `levels` are the stored rows' clearances. The `doubted` rows count as lost at any θ. The rows
-    `against` use up the allowance if they fire, and vouch for nothing if they don't.
+    `against` use up the allowance if they fire, and vouch for nothing if they don't. If the earlier
+    patches leave too few rows to prove anything, θ spares them all and there is no calibration.
     """
     ledger = stored_ledger(earlier, stored.rows, stored.prints, stored.groups)
     trials, doubted = int(ledger.having(Role.FRESH).sum()), doubted | ledger.having(Role.LOST)
     thresholds, lost = len(ledger.tuned) + 1, lost_to(earlier, stored)
+    if aims.retention == 0:
+        raise InputError("A retention of 0 sets no threshold. Give a --min-retention above 0.")
+    if not trials or joint_rank(trials, aims.retention, aims.eta, thresholds) is None:
+        return clear_above(corrector, threshold_sparing(levels, 0)), None
     share = calibration_share(trials, aims.retention, aims.eta, thresholds)
     rank = _rank(trials, aims, share, thresholds)
     if (lost | doubted).sum() > trials - rank:  # the whole error rate allows a few more
@@ -132,14 +137,8 @@ def clear_of_earlier_classes(corrector: Corrector, theta: float, earlier: Sequen
 
 def _rank(trials: int, aims: Aims, share: Fraction, thresholds: int) -> int:
     retention, eta, recheck_rows = aims.retention, aims.eta, aims.recheck_rows
-    if retention == 0:
-        raise InputError("A retention of 0 sets no threshold. Give a --min-retention above 0.")
-    if (rank := joint_rank(trials, retention, share, thresholds)) is None:
-        raise InputError(
-            f"{trials:,} legacy rows are free of the earlier patches, too few to certify a joint "
-            f"retention of {retention}. Give --legacy rows that they were not fitted on; or lower "
-            "--min-retention, with --log or --prevalence so that θ is still placed for gain."
-        )
+    rank = joint_rank(trials, retention, share, thresholds)
+    assert rank is not None
     if recheck_rows is None:
         return rank
     roomy = headroom_rank(trials, retention, eta, recheck_rows)

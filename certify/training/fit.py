@@ -76,6 +76,7 @@ class Trainer:
 
         placing = Placing(model, split, self.earlier, self.aims, lesson, weighed)
         found: dict[str, Any] = {"theta": placing.place(), "calibration": None}
+        split = placing.split
         found |= placing.found | ({} if split.vouches else {"calibration": None})
         found["taught"] = weighed and weighed.record
         record = self._record(model, learned, split, lesson, found)

@@ -35,7 +35,10 @@ _USUAL_ODDS = 0.1  # errors for each right answer, where nothing measures them
 
 @dataclass
 class Placing:
-    """`place` fills in `found`, which are fields of the `FitRecord`, and the `warnings`."""
+    """`place` fills in `found`, which are fields of the `FitRecord`, and the `warnings`.
+
+    It may find that the `split`'s stored rows cannot vouch.
+    """
 
     model: Model
     split: Split
@@ -74,6 +77,12 @@ class Placing:
         floor, calibration = calibrate.calibrate_theta(
             corrector, stored, levels, taught, counted, self.aims, self.split.against
         )
+        if calibration is None and self.split.vouches:
+            self.split = self.split._replace(vouches=False)
+            self.warnings.append(
+                "The earlier patches leave too few legacy rows to prove a joint retention, so none "
+                "is kept for `check`. Prove it with `certify audit` on a log, or give fresh rows."
+            )
         self.found |= {"calibration": calibration, "after": tuple(m.digest for m in counted)}
         wanted = [self.weighed.wanted] if self.weighed else self._examine_classes(scores, floor)
         theta = calibrate.clear_of_earlier_classes(corrector, floor, self.earlier)

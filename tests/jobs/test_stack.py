@@ -88,3 +88,15 @@ def test_fit_warns_when_it_overrides_an_earlier_patch(rng):
 def test_a_bad_stack_is_refused(second, options, cause):
     with pytest.raises(InputError, match=cause):
         certify.check([axis_model(), second], **options)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1000) % 50])
+def test_a_later_patch_on_few_legacy_rows_is_fitted_and_vouches_for_nothing(rng, groups):
+    legacy, given = traffic(rng, 1000), {"legacy_groups": groups}
+    first = certify.fit(traffic(rng, 10, axis=0, shift=9), legacy, **given)
+    second = certify.fit(traffic(rng, 10, axis=1, shift=9), legacy, after=first, **given)
+    assert second.fires(traffic(rng, 100, axis=1, shift=9)).mean() > 0.9
+    assert (second.legacy, second.provenance.record.calibration) == (None, None)
+    assert any("`certify audit`" in note for note in second.notes)
+    fresh = certify.check([first, second], legacy=traffic(rng, 3000), independent_rows=True)
+    assert fresh.retention.verdict == "certified"

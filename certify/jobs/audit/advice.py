@@ -71,8 +71,8 @@ def _more_labels(judged: AuditJudgement, answers: Answers, outlook: LabelsNeeded
         )
     if skipped:
         yield (
-            f"Answer what was skipped or deleted before the last answer ({_rows(skipped)}): "
-            "each counts against both bounds."
+            f"Some rows have no answer, though later ones do ({_rows(skipped)}): "
+            "until it has one, each counts against both bounds."
         )
     if BARE_NO in answers.outcomes().lower() and judged.net_gain.upper > 0:
         column = "" if answers.queue.log.predictions else ", and --prediction-column"
