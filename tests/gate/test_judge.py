@@ -144,6 +144,8 @@ EVERY_CLAIM = {"prevalence": 0.1, "min_class_retention": 0.9}
 def test_a_certificate_states_the_rate_of_its_own_kind_of_mistake():
     assert judge(evidence(*GOOD)).verdict_error_rate == 0.05
     assert judge(evidence(NEW["refuted"], GOOD[1])).verdict_error_rate == 0.1
+    loose = evidence(NEW["refuted"], GOOD[1], confidence=0.5, prevalence=0.1)
+    assert judge(loose).verdict_error_rate == 1
 
 
 @pytest.mark.parametrize(
@@ -178,8 +180,10 @@ def test_a_doubt_holds_back_the_claims_that_it_bears_on(doubt, undecided):
     assert (found.verdict, held) == ("undecided", undecided.split())
 
 
-def test_a_doubt_lifts_no_refutation():
-    assert judge(evidence(NEW["refuted"], GOOD[1], doubts=("picked",))).verdict == "refuted"
+def test_a_doubt_lifts_no_refutation_and_spares_a_claim_that_requires_nothing():
+    found = judge(evidence(NEW["refuted"], GOOD[1], doubts=("clustered",), min_retention=0))
+    assert found.verdict == found.recall.verdict == "refuted"
+    assert found.retention.verdict == "certified"
 
 
 def test_a_pass_on_estimates_has_no_error_rate():

@@ -76,6 +76,14 @@ def test_a_raised_threshold_gains_by_its_count_and_not_by_the_rank(raised, reten
     assert found.net_gain.lower == near(gain(0.1, exact_lower(48, 50, ETA / 2), retention))
 
 
+def test_withdrawing_retentions_bound_leaves_recalls_bound_of_that_name():
+    bases = {"recall": {"theorem": Premise(0.95)}, "retention": {"theorem": Premise(0.999)}}
+    more = {"bases": bases, "accept": ("iid", "declared"), "prevalence": 0.5}
+    found = judge(evidence(tally(48, 50), tally(900, 1000), **more))
+    assert found.retention.bounds["theorem"].status == "withdrawn"
+    assert found.net_gain.lower == near(gain(0.5, 0.95, exact_lower(900, 1000, ETA * 9 / 40)))
+
+
 def test_a_withdrawn_bound_does_not_come_back_at_the_smaller_eta():
     between = np.mean([exact_upper(900, 1000, eta) for eta in (ETA / 2, ETA / 4)])
     bases = {"retention": {"transfer": Premise(float(between), "transfer")}}

@@ -57,7 +57,7 @@ def test_a_hopeless_proposal_soon_gives_zero_which_needs_no_proof():
 
 
 @pytest.mark.parametrize("trials", [1, 2, 5, 100, 4000, 10**6, 10**9])
-@pytest.mark.parametrize("chance", [1e-30, 1e-3, 0.05, 0.5, 0.99])
+@pytest.mark.parametrize("chance", [1e-30, 1e-3, 0.05, 0.5, 0.99, 1 - 1e-12])
 def test_the_limits_are_scipys(trials, chance):
     few = np.geomspace(1, trials, 6).round().astype(int)
     counts = np.r_[few, trials + 1 - few]
