@@ -9,7 +9,7 @@ from common import CREDIT, episode, load_embeddings, table, write_report
 
 import certify
 
-RATES, SHOTS, INTENTS, LEGACY = (0, 0.003, 0.01), 10, 25, 3_000
+RATES, SHOTS, INTENTS, LEGACY = (0, 0.003, 0.01), 10, 15, 3_000
 
 
 class Outcome(NamedTuple):

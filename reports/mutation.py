@@ -4,8 +4,8 @@
 
 Every mutant of certify/gate and certify/rates is run, and no file is edited. Naming modules, such
 as gate/judge, prints their survivors and leaves the report alone. mutation.toml says why each
-survivor is harmless. With --resume, FILE remembers the mutants that were killed, and they are not
-run again while their module stays the same. That is right only while tests are being added.
+survivor is harmless. With --resume, FILE remembers each outcome while the module stays the same.
+Only the survivors are run again, if the tests have changed, so delete FILE after weakening a test.
 """
 
 import argparse
@@ -155,29 +155,28 @@ def install(module: str, tree: ast.Module) -> None:
 class Study:
     """A pytest plugin. It forks for each mutant just before the tests are imported."""
 
-    def __init__(self, module: str, killed: dict[str, dict[str, str]]):
+    def __init__(self, module: str, known: dict[str, dict[str, str]]):
         self.module = module
         self.tree = ast.parse((ROOT / "certify" / f"{module}.py").read_text(encoding="utf-8"))
-        self.killed = killed.setdefault(
-            hashlib.sha256(ast.dump(self.tree).encode()).hexdigest(), {}
-        )
+        self.outcomes = known.setdefault(digest(ast.dump(self.tree)), {})
+        self.tests = digest("".join(Path(path).read_text("utf-8") for path in tests_of(module)))
         # Shared with the forks: the tests that have lately killed, and the quick ones, go first.
         self.seconds, self.kills = np.frombuffer(mmap.mmap(-1, 2**17)).reshape(2, -1)
 
     def pytest_collection(self, session: pytest.Session) -> bool:
         if f"certify.{self.module.replace('/', '.')}" in sys.modules:
             sys.exit(f"{self.module} was imported too early to be replaced.")
-        every, survivors = list(mutants(self.tree)), []
-        left = [mutant for mutant in every if f"{mutant.path} {mutant}" not in self.killed]
+        every = {f"{mutant.path} {mutant}": mutant for mutant in mutants(self.tree)}
+        settled = ("failed", "timed out", f"survived {self.tests}")
+        left = [key for key in every if self.outcomes.get(key) not in settled]
         if left and self.outcome(session, None) != "survived":
             sys.exit(f"The tests of {self.module} fail before any mutation.")
-        for mutant in left:
+        for key in left:
             self.kills *= 0.7
-            if (outcome := self.outcome(session, mutant)) == "survived":
-                survivors.append(mutant)
-            else:
-                self.killed[f"{mutant.path} {mutant}"] = outcome
-        self.result = Result(len(every), [*self.killed.values()].count("timed out"), survivors)
+            outcome = self.outcome(session, every[key])
+            self.outcomes[key] = settled[-1] if outcome == "survived" else outcome
+        survivors = [every[key] for key in every if self.outcomes[key] == settled[-1]]
+        self.result = Result(len(every), [*self.outcomes.values()].count("timed out"), survivors)
         return True
 
     def outcome(self, session: pytest.Session, mutant: Mutant | None) -> str:
@@ -213,6 +212,10 @@ class Study:
             os._exit(1)
 
 
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def tests_of(module: str) -> list[str]:
     package, name = module.split("/")
     folder = ROOT / "tests" / package
@@ -234,7 +237,7 @@ def run(study: Study) -> Result:
 
 def reason(module: str, mutant: Mutant) -> str | None:
     known = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return next((e["why"] for e in known.get(module, []) if str(mutant) in e["edits"]), None)
+    return next((e["why"] for e in known["harmless"] if str(mutant) in e.get(module, ())), None)
 
 
 def prepare() -> None:
@@ -263,11 +266,11 @@ def main() -> None:
     prepare()
     paths = [path for each in PACKAGES for path in sorted(ROOT.glob(f"certify/{each}/[!_]*.py"))]
     memory, results = arguments.resume, {}
-    killed = json.loads(memory.read_text()) if memory and memory.exists() else {}
+    known = json.loads(memory.read_text()) if memory and memory.exists() else {}
     for module in arguments.modules or [f"{path.parent.name}/{path.stem}" for path in paths]:
-        results[module] = run(Study(module, killed))
+        results[module] = run(Study(module, known))
         if memory:
-            memory.write_text(json.dumps(killed))
+            memory.write_text(json.dumps(known))
     if not arguments.modules:
         report(results)
 

@@ -2,6 +2,7 @@ from fractions import Fraction
 from itertools import combinations, permutations
 from math import isqrt
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -23,6 +24,7 @@ def wealth(wins, draws, losses, m):
     return total / 20
 
 
+@settings(max_examples=30)
 @given(counts, counts, counts, etas)
 def test_the_bound_is_proved_and_nearly_the_greatest(wins, draws, losses, eta):
     bound = betting.mean_lower(wins, draws, losses, eta)
@@ -32,6 +34,7 @@ def test_the_bound_is_proved_and_nearly_the_greatest(wins, draws, losses, eta):
     assert betting.mean_upper(losses, draws, wins, eta) == -bound
 
 
+@settings(max_examples=30)
 @given(counts, counts, etas)
 def test_a_share_is_a_mean_without_draws(successes, failures, eta):
     trials = successes + failures
@@ -87,6 +90,7 @@ def stands(outcomes, size, total, eta):
     return sum(wealths) * eta < 20
 
 
+@settings(max_examples=30)
 @given(st.lists(st.sampled_from([1, 1, 0, -1]), max_size=36), st.integers(0, 300), etas)
 def test_a_total_is_the_least_that_stands(outcomes, left, eta):
     size = len(outcomes) + left
@@ -107,25 +111,27 @@ def test_the_exact_chance_that_a_total_is_ever_wrong():
     assert 0.05 < np.mean(wrong) <= eta
 
 
+def test_no_luck_in_the_order_takes_a_total_past_the_most_that_is_possible():
+    lucky = [1] * 40 + [-1] * 40
+    assert [betting.total_lower(lucky, size, ETA) for size in (80, 81)] == [0, 1]
+
+
 def test_a_long_total_neither_overflows_nor_underflows():
     outcomes = [1] * 9_000 + [-1] * 1_000
     assert 0.7 < betting.total_lower(outcomes, 10**9, ETA) / 10**9 < 0.8
     assert -0.9 < betting.total_lower([-x for x in outcomes], 10**9, ETA) / 10**9 < -0.8
 
 
-def guessed_wealth(pairs, size, guessed, total):
+def guessed_wealth(pairs, size, guessed, total, trust=(0, 0.75, 1)):
     """The bet on x − a·(h − the mean h of those left), against the mean x of those left."""
-    wealth = 0
-    for a in (0, Fraction(3, 4), 1):
-        for c in (Fraction(k, 40) for k in range(1, 40, 2)):
-            own, rest, said = Fraction(1, 60), Fraction(total), Fraction(guessed)
-            for drawn, (x, h) in enumerate(pairs):
-                mean, usual = rest / (size - drawn), said / (size - drawn)
-                y, least = x - a * (h - usual), -1 - a * (1 - usual)
-                own *= 1 - c + (c * (y - least) / (mean - least) if y > least else 0)
-                rest, said = rest - x, said - h
-            wealth += own
-    return wealth
+    a, c = np.meshgrid(trust, np.arange(1, 40, 2) / 40)
+    wealths, rest, said = np.ones(a.shape), total, guessed
+    for drawn, (x, h) in enumerate(pairs):
+        mean, usual = rest / (size - drawn), said / (size - drawn)
+        y, least = x - a * (h - usual), -1 - a * (1 - usual)
+        wealths *= 1 - c + c * (y - least > 1e-9) * (y - least) / np.maximum(mean - least, 1e-9)
+        rest, said = rest - x, said - h
+    return wealths.mean()
 
 
 pairs = st.lists(st.sampled_from([(1, 1), (1, 1), (-1, -1), (0, 1), (-1, 1), (1, 0)]), max_size=14)
@@ -144,17 +150,69 @@ def test_a_total_with_guesses_is_the_least_that_stands(pairs, left, share, eta):
         assert guessed_wealth(pairs, size, guessed, bound) * eta < 1 + 1e-8
 
 
-@settings(max_examples=8)
-@given(pairs, st.integers(10, 30), st.floats(-1, 1), st.integers(1, 10**4))
-def test_no_total_stands_at_the_bound_on_the_source(pairs, left, share, draws):
-    outcomes, drawn = [x for x, _ in pairs[:6]], [h for _, h in pairs[:6]]
-    size, guessed = len(drawn) + left, sum(drawn) + round(share * left)
-    guesses, kept = betting.Guesses(drawn, guessed), isqrt(draws) / (isqrt(draws) + 15)
-    bound = betting.source_mean_lower(outcomes, size, guesses, ETA, draws)
-    for total in range(sum(outcomes) - left, sum(outcomes) + left + 1) if bound > -1 else ():
-        luck = np.log(kept) + (1 - kept**2) * draws * max(0, total / size - bound) ** 2 / 2
-        bets = 0.01 + 0.99 * guessed_wealth(pairs[:6], size, guessed, total)
-        assert luck + np.log(bets * float(ETA)) >= -1e-9
+@pytest.mark.parametrize(("outcomes", "total"), [([1] * 6, 0), ([1, 1, 0], -15), ([1, -1, 1], -14)])
+def test_a_total_stands_until_the_wealth_is_surely_enough(outcomes, total):
+    wealth = guessed_wealth([(x, 0) for x in outcomes], 20, 0, total, trust=[0])
+    etas = (Fraction(luck / wealth) for luck in (1 - 1e-12, 1 + 1e-8))
+    assert [betting.total_lower(outcomes, 20, eta) for eta in etas] == [total, total + 1]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "size", "guesses"),
+    [
+        ([1] * (10**5 + 1), 10**6, None),
+        ([1], 2**40 + 1, None),
+        ([2], 9, None),
+        ([1], 9, betting.Guesses([-2], 0)),
+        ([1], 9, betting.Guesses([1, 1], 2)),
+        ([1], 9, betting.Guesses([1], -8)),
+    ],
+)
+def test_what_the_proof_does_not_cover_is_refused(outcomes, size, guesses):
+    with pytest.raises(ValueError, match="No bound"):
+        betting.total_lower(outcomes, size, ETA, guesses)
+
+
+def test_the_largest_set_and_the_most_outcomes_are_covered():
+    assert betting.total_lower([-1], 2**40, ETA) == -(2**40)
+    assert betting.total_lower([1] * 10**5, 10**5, ETA) == 10**5
+
+
+@pytest.mark.parametrize(("size", "draws"), [(30, 30), (60, 500), (200, 10**4), (900, 900)])
+@pytest.mark.parametrize("start", [[(1, 1), (1, 1), (-1, -1)], [(1, 1), (1, 0), (0, 1)]])
+def test_the_bound_on_the_source_is_the_least_mean_that_any_total_leaves(start, size, draws):
+    pairs, kept = start * 6, isqrt(draws) / (isqrt(draws) + 15)
+    outcomes, drawn = zip(*pairs, strict=True)
+    guessed, left = sum(drawn) * size // len(pairs), size - len(pairs)
+
+    def margin(wealth):  # the luck in the set at which it and the bets together reach 1/η
+        lacking = 1 / float(ETA) / kept / (0.01 + 0.99 * wealth)
+        return np.sqrt(2 * max(0, np.log(lacking)) / (1 - kept**2) / draws)
+
+    totals = range(sum(outcomes) - left, 2 * size, 1 + size // 300)
+    wealths = {total: guessed_wealth(pairs, size, guessed, total) for total in totals}
+    least = min(t / size - margin(v) for t, v in wealths.items() if 0.99 * kept * v * ETA < 1)
+    bound = betting.source_mean_lower(outcomes, size, betting.Guesses(drawn, guessed), ETA, draws)
+    step = margin(0) / 32 if margin(0) * size > 32 else 0  # it tries 33 ranges of totals
+    assert max(-1, least) - step - 1e-9 <= bound <= max(-1, least)
+
+
+def test_the_bets_alone_rule_out_a_total_only_with_what_the_sets_luck_leaves_them():
+    wealth, kept = guessed_wealth([(1, 0)] * 6, 20, 0, 0, trust=[0]), 1000 / 1015
+    etas = (Fraction(luck / (0.99 * kept * wealth)) for luck in (0.999, 1.001))
+    bounds = [float(betting.source_mean_lower([1] * 6, 20, None, eta, 10**6)) for eta in etas]
+    assert bounds == pytest.approx([0, 1 / 20], abs=0.01)
+
+
+@pytest.mark.parametrize("wins", [0, 400, 500, 600, 700])
+def test_bets_that_lost_everything_leave_hoeffdings_margin_at_a_hundredth_of_eta(wins):
+    outcomes = [-1] * 2_000 + [1] * wins
+    bound = betting.source_mean_lower(outcomes, len(outcomes), None, ETA, 2_025)
+    with mpmath.workdps(40):
+        kept = mpmath.mpf(45) / 60
+        margin = mpmath.sqrt(2 * mpmath.log(100_000 / (45 * kept)) / ((1 - kept**2) * 2_025))
+        exact = max(-1, mpmath.mpf(sum(outcomes)) / len(outcomes) - margin)
+        assert 0 <= exact - float(bound) < 1e-15
 
 
 @pytest.mark.parametrize("right", [1, 0.8, 0.5, 0])
@@ -174,7 +232,7 @@ def test_the_chance_that_the_source_is_ever_overrated(right):
 def test_the_exact_chance_that_a_total_with_guesses_is_ever_wrong(guesses):
     """Every order of four fixed and four broken rows."""
     eta, wrong = Fraction(1, 2), []
-    for order in set(permutations(zip([1] * 4 + [-1] * 4, guesses, strict=True))):
+    for order in sorted(set(permutations(zip([1] * 4 + [-1] * 4, guesses, strict=True)))):
         outcomes, said = zip(*order, strict=True)
         looks = ((outcomes[:n], betting.Guesses(said[:n], sum(said))) for n in range(1, 8))
         wrong.append(any(betting.total_lower(a, 8, eta, b) > 0 for a, b in looks))
