@@ -24,7 +24,6 @@ def wealth(wins, draws, losses, m):
     return total / 20
 
 
-@settings(max_examples=30)
 @given(counts, counts, counts, etas)
 def test_the_bound_is_proved_and_nearly_the_greatest(wins, draws, losses, eta):
     bound = betting.mean_lower(wins, draws, losses, eta)
@@ -34,7 +33,6 @@ def test_the_bound_is_proved_and_nearly_the_greatest(wins, draws, losses, eta):
     assert betting.mean_upper(losses, draws, wins, eta) == -bound
 
 
-@settings(max_examples=30)
 @given(counts, counts, etas)
 def test_a_share_is_a_mean_without_draws(successes, failures, eta):
     trials = successes + failures
@@ -90,7 +88,6 @@ def stands(outcomes, size, total, eta):
     return sum(wealths) * eta < 20
 
 
-@settings(max_examples=30)
 @given(st.lists(st.sampled_from([1, 1, 0, -1]), max_size=36), st.integers(0, 300), etas)
 def test_a_total_is_the_least_that_stands(outcomes, left, eta):
     size = len(outcomes) + left

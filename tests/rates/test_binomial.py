@@ -153,13 +153,13 @@ def test_the_first_proposal_is_proved(eta):
 def test_a_rank_does_not_rest_on_its_first_guess(trials, rate, guess, monkeypatch):
     expected = next((j for j in range(trials + 1) if rational_tail(j, trials, rate) <= ETA), None)
     monkeypatch.setattr(binomial, "bisect_left", lambda ranks, *_, key: int(guess * len(ranks)))
-    assert calibration_rank(trials, rate, ETA) == expected
+    assert calibration_rank.__wrapped__(trials, rate, ETA) == expected
 
 
 def test_a_good_first_guess_needs_two_proofs(monkeypatch):
     proved = []
     monkeypatch.setattr(binomial, "rate_lower", lambda *a: proved.append(a[0]) or rate_lower(*a))
-    assert calibration_rank(5000, 0.99, ETA) == 4962
+    assert calibration_rank.__wrapped__(5000, 0.99, ETA) == 4962
     assert proved == [4961, 4962]
 
 
@@ -167,7 +167,7 @@ def test_a_good_first_guess_needs_two_proofs(monkeypatch):
 def test_a_bound_that_equals_the_rate_certifies_it(guess, monkeypatch):
     assert rows_needed(rate_lower(20, 20, ETA), ETA) == 20
     monkeypatch.setattr(binomial, "bisect_left", lambda *_, key: guess)
-    assert calibration_rank(20, rate_lower(15, 20, ETA), ETA) == 15
+    assert calibration_rank.__wrapped__(20, rate_lower(15, 20, ETA), ETA) == 15
 
 
 @pytest.mark.parametrize("eta", [TINY, ETA, 1 - TINY])
@@ -199,3 +199,7 @@ def test_a_rank_names_a_row_even_if_nothing_is_required():
 
 def test_an_upper_bound_is_never_rounded_past_one():
     assert binomial.complement_above(1e-300) == 1
+
+
+def test_a_bound_that_rounds_to_one_is_the_last_float_below_it():
+    assert rate_lower(5, 5, 1 - Fraction(1, 10**30)) == 1 - 2**-53
