@@ -196,6 +196,11 @@ def test_a_pass_must_stand_with_each_answer_counted_once(
     assert audit_verdict(traffic, outcomes, settings()) == verdict
 
 
+def test_with_groups_the_different_answers_count_wherever_they_stand_in_the_orders():
+    traffic = LOG._replace(repeats=tuple(range(8)), groups=in_groups(range(16), range(8, 16)))
+    assert judged("f" * 16, traffic).verdict == "certified"
+
+
 @pytest.mark.parametrize(
     ("given", "verdict"),
     [({}, "certified"), ({"min_precision": 0.9}, "undecided"), ({"min_gain": 0.02}, "refuted")],
