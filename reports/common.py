@@ -45,12 +45,6 @@ def plain_fit(*rows: object, **options: object) -> "certify.Model":
     return certify.fit(*rows, **({"kernel": "linear", "min_retention": 0.99} | options))
 
 
-def timed(function: Callable, *arguments: object, **options: object) -> tuple:
-    """Its result, and the CPU seconds that it took."""
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
-
-
 def on_every_core(function: Callable, *arguments: Iterable) -> list:
     """Like `map`, for trials that each have their own seed."""
     with ProcessPoolExecutor() as pool:
