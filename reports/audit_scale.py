@@ -40,9 +40,9 @@ def write_files(folder: Path, count: int) -> None:
         columns = {
             "id": compute.binary_join_element_wise("message", numbers, "-"),
             "text": compute.binary_join_element_wise("Where is my order", numbers, " "),
-            "sender": rng.integers(count // 5, size=len(rows)),
+            "batch": rng.integers(count // 5, size=len(rows)),
             "old": old,
-            "new": compute.if_else(model.fires(rows), "new", old),
+            "new": compute.if_else(rng.random(len(rows)) < 0.01, "new", old),
             "embedding": pa.FixedSizeListArray.from_arrays(rows.ravel(), WIDTH),
         }
         part = pa.table(columns)
@@ -57,7 +57,7 @@ def cases(folder: Path, scheduler: str) -> dict[str, list[str]]:
     return {
         ".npy": [model, "--log", array],
         "Parquet with ids, texts and predictions": [model, *log],
-        "the same, with groups": [model, *log, "--group-column", "sender"],
+        "the same, with groups": [model, *log, "--group-column", "batch"],
         "the same, on Dask": [model, *log, "--dask", scheduler],
         "its two columns of predictions": [*log, "--candidate-column", "new"],
     }
@@ -117,10 +117,10 @@ def main(count: int) -> None:
         "# An audit's speed and memory",
         f"`python reports/audit_scale.py --rows {count}`, on {hardware()}.",
         f"The log has {count:,} synthetic rows of {WIDTH} float32 features, of which a fitted "
-        "linear patch changes about 1%. Narrow rows leave little of the time to scoring. Each cell "
-        "is one whole process of `sample`, and then one of `audit` with that sheet answered. "
-        "Memory is the peak resident size. On Dask, two local workers read and score the rows, and "
-        "CPU time and memory are the client's.",
+        "linear patch changes about 1%, as does the second column of predictions. Narrow rows "
+        "leave little of the time to scoring. Each cell is one whole process of `sample`, and "
+        "then one of `audit` with that sheet answered. Memory is the peak resident size. On Dask, "
+        "two local workers read and score the rows, and CPU time and memory are the client's.",
         table(["log", "seconds", "CPU seconds", "peak MB"], lines),
         key_times(),
     )
