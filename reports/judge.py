@@ -159,7 +159,8 @@ def real_case(path: str, cache: Path) -> str:
     current = old = head(rows[known], known).predict(rows[log])
     for name in added:
         examples = rows[first[labels[first] == name][:10]]
-        patches.append(certify.fit(examples, rows[known], target=name, after=patches))
+        aims = {"min_retention": 0.98, "prevalence": 0.015}  # too few rows for a joint 99%
+        patches.append(certify.fit(examples, rows[known], target=name, after=patches, **aims))
         current = np.where(patches[-1].fires(rows[log]), name, current)
     new, said = head(rows[second], second).predict(rows[log]), np.full(len(log), "", object)
     judge = head(embedded(texts, third, cache), third)
@@ -180,7 +181,7 @@ def real_case(path: str, cache: Path) -> str:
     judged = [labels_needed(x[at], h[at], len(x)) for at in orders]
     seen, truth = audit.observed, labels[log]
     return (
-        f"A logistic head on {len(known):,} rows lacks two intents, and two default patches add "
+        f"A logistic head on {len(known):,} rows lacks two intents, and two patches add "
         f"them. The retrained head has {TRAINING[1]:,} rows, and the judge is a head on "
         f"{TRAINING[2]:,} rows under {ENCODER}. On the other {len(log):,} rows, accuracy goes from "
         f"{np.mean(current == truth):.1%} to {np.mean(new == truth):.1%}. Of the {seen.changed:,} "

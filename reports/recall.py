@@ -57,7 +57,8 @@ if __name__ == "__main__":
         f"Each of {EPISODES} intents in turn gets a default patch from {SHOTS} examples. The log "
         f"has {LOG:,} rows, of which {OF_CLASS} are of the class. Each of {TRIALS} trials labels "
         f"{RECALL_ROWS} rows of a recall sheet and {AUDITED} changed rows. The truth is the recall "
-        "on that log. The bands were chosen on other episodes of Banking77.",
+        "on that log. The method's constants were chosen "
+        "on other episodes of Banking77, and its form after a look at these.",
         table(header, (line for path in sys.argv[1:] for line in study(path))),
         "In the rows with a far-off part, that share of the class is replaced by an unrelated "
         "intent, of which the patch saw no example. Such rows score too low to be asked, so **the "

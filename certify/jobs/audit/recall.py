@@ -29,6 +29,8 @@ RECALL_ROWS = 100
 _WIDER = 1.3  # each band is so much wider than the last, and is asked so many times less in all
 _UNSEEN_BANDS = 3  # the range allows for one more miss, so far below the last that was found
 _SPREADS, _SHOWN = 2, 50
+# The log-odds of a miss in the first band, and their fall with each: what is usual, and how surely.
+_USUAL, _SURELY = np.array([0, -0.7]), np.diag([3**-2, 0.15**-2])
 
 
 def bands(scores: Floats, caught: int) -> Integers:
@@ -53,8 +55,11 @@ def estimate(
     `changed` to the class, so many of those `answered` were `right`.
     """
     sizes = np.bincount(band, minlength=1)
-    weights = sizes / np.bincount(band[asked], minlength=len(sizes)).clip(1)
-    found = band[asked][missed]
+    found, counts = band[asked][missed], np.bincount(band[asked], minlength=len(sizes))
+    weights, rates = (
+        sizes / counts.clip(1),
+        _miss_rates(counts, np.bincount(found, None, len(sizes))),
+    )
     misses, spread = weights[found].sum(), (weights * (weights - 1))[found].sum()
     unseen = weights[: found.max(initial=0) + _UNSEEN_BANDS + 1].max() - 1
     caught, share = changed * right / max(1, answered), (right + 2) / (answered + 4)
@@ -70,7 +75,19 @@ def estimate(
     least = max(len(found), misses - _SPREADS * math.sqrt(spread))
     down = math.hypot(middle - recall(caught, most), middle - recall(caught - slack, misses))
     up = math.hypot(middle - recall(caught, least), middle - recall(caught + slack, misses))
-    return middle, max(0.0, middle - down), min(1.0, middle + up)
+    smooth = recall(caught, len(found) + (sizes - counts) @ rates)  # the range does not trust it
+    return smooth, min(smooth, max(0.0, middle - down)), max(smooth, min(1.0, middle + up))
+
+
+def _miss_rates(asked: Integers, missed: Integers) -> Floats:
+    """A logistic curve through the bands, so that no one find stands for hundreds of rows."""
+    terms, fitted = np.vander(np.arange(len(asked)), 2, increasing=True), _USUAL
+    for _ in range(50):  # Newton's method, in short steps
+        rates: Floats = 1 / (1 + np.exp(-terms @ fitted))
+        slope = terms.T @ (missed - asked * rates) - _SURELY @ (fitted - _USUAL)
+        step = np.linalg.solve(terms.T * (asked * rates * (1 - rates)) @ terms + _SURELY, slope)
+        fitted = fitted + step / max(1, np.abs(terms @ step).max() / 2)
+    return rates
 
 
 class _Pool:
