@@ -268,15 +268,16 @@ def _questions(
             ChangedRow(entry, current, proposed, unsettled, bool(seen[entry.row]), topic)
         )
     repeats = {*range(len(rows))} - {*first.values()}
-    return questions, tuple(sorted(repeats.union(_changed_together(log, found.changed, rows))))
+    return questions, tuple(sorted(repeats.union(_changed_together(log, found, rows))))
 
 
-def _changed_together(log: Log, changed: Flags, rows: Integers) -> Iterator[int]:
+def _changed_together(log: Log, found: finding.Changes, rows: Integers) -> Iterator[int]:
     """The positions of rows that share, with an earlier one, a value whose rows all change.
 
-    In a column of many values, whatever its name, that is the sign of one file, request or user.
+    In a column of many values, whatever its name, that is the sign of one file, request or user,
+    unless the value is the row's new class, as in a table that `apply` wrote.
     """
-    roles, cells = log.columns, log.cells
+    roles, cells, changed = log.columns, log.cells, found.changed
     known = (roles.prediction, roles.candidate, roles.judge, roles.label, roles.group, *roles.texts)
     for name in cells.names if 0 < 2 * np.count_nonzero(changed) < log.count else ():
         if name in (*known, *log.by_row.columns) or cells.names.count(name) > 1:
@@ -287,7 +288,10 @@ def _changed_together(log: Log, changed: Flags, rows: Integers) -> Iterator[int]
                 continue  # a change may be meant for one language, or a band of rounded scores
             again = np.flatnonzero(repeats_earlier(keys[rows]))
             elsewhere = keys[occurs_in(keys, keys[rows[again]]) & ~changed]
-            yield from again[~occurs_in(keys[rows[again]], elsewhere)].tolist()
+            again = again[~occurs_in(keys[rows[again]], elsewhere)]
+            for at, text in zip(again.tolist(), cells.take(rows[again], [name])[name], strict=True):
+                if plain_form(text) != plain_form(found.proposed.at(rows[at])):
+                    yield at
 
 
 def _messages(

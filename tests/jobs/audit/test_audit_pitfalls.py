@@ -138,6 +138,12 @@ def test_a_change_to_every_row_of_a_score_or_a_category_is_no_sign_of_copies(nam
     assert audited(None, log.assign(**{name: values}), truth).verdict == "certified"
 
 
+def test_a_column_of_the_new_answers_is_no_sign_of_copies():
+    log, truth = two_columns(fixed=40)
+    served = np.where(log.old != log.new, log.new, "topic " + (log.index % 40).astype(str))
+    assert audited(None, log.assign(served=served), truth).verdict == "certified"
+
+
 @pytest.mark.parametrize("ids", [True, False])
 @pytest.mark.parametrize("model", [None, patch()])
 def test_a_sheet_outlives_rows_at_the_top(model, ids):
