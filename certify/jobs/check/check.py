@@ -72,6 +72,7 @@ def check(
     that they, or their groups, are independent draws which played no part in the corrector. Each
     argument is the flag of the same name; see docs/flags.md.
 
+    >>> import numpy as np
     >>> rows = np.random.default_rng(0).normal(size=(500, 8))
     >>> model = {"support": rows[:10] + 3, "kernel": "linear", "theta": 4}
     >>> check(model, new=rows[10:100] + 3, legacy=rows[100:]).verdict
