@@ -87,12 +87,13 @@ def at_scale(texts, labels, rng):
     SentenceTransformer(modules=[words, Normalize()]).save("words")
     new = labels == labels[0]
     old = list(texts[~new][:2000])
-    certify.fit(list(texts[new][:SHOTS]), old, encoder="words", kernel="linear").save("m.npz")
-    lines = []
+    examples, options = list(texts[new][:SHOTS]), {"encoder": "words", "kernel": "linear"}
+    certify.fit(examples, old, target=labels[0], **options).save("m.npz")
+    lines, answers = [], np.where(new, labels[~new][0], labels)
     for count in (20_000, 100_000, 200_000):
         with open("log.csv", "w", newline="", encoding="utf-8") as file:
             picks = enumerate(rng.integers(len(texts), size=count))
-            rows = ([at, f"{texts[k]} ref {count + at}", labels[k], "other"] for at, k in picks)
+            rows = ([at, f"{texts[k]} {count}{at}", labels[k], answers[k]] for at, k in picks)
             csv.writer(file).writerows([["id", "text", "gold", "predicted"], *rows])
         cold = command("embed", "log.csv", "--encoder", "words", "-o", "log.parquet")
         plain = parquet.read_table("log.parquet").replace_schema_metadata(None)
@@ -224,7 +225,10 @@ def main():
         f"patch. `fit` has its defaults and the prevalence. Gain is in rows per 10,000 at a "
         f"prevalence of {SHARE:.0%}, where 100 is the most, ± one standard error over the classes.",
         encoders,
-        "The last is the one to try for other languages. These texts are English, so its gain in "
+        "No other model's gain differs from the default's by two standard errors, and the default "
+        "is about twice as fast as any, and the smallest. e5 declares no prompt of its own, so "
+        "certify adds none; its authors' prefix did not help here.",
+        "The last model is the one to try for other languages. These texts are English, so its gain in "
         "other languages is not measured here.",
         "## Beside a retrained head",
         "The same episodes, with the default encoder. Here the frozen classifier is a logistic "
