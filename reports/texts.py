@@ -218,6 +218,8 @@ def main():
         "other reads the same rows from a Parquet file without certify's metadata. Each is the "
         "quicker of two runs.",
         scale,
+        "The cached audit costs more for each row, as it looks each text up in SQLite, and parses "
+        "the CSV file again for each pass over its columns.",
         "## The default encoder",
         f"Of {EACH} texts from each class, {PLAYED} classes in turn play the new one, with {SHOTS} "
         "examples. Half of the other classes' texts are legacy rows, and all the rest are the "
@@ -228,8 +230,8 @@ def main():
         "No other model's gain differs from the default's by two standard errors, and the default "
         "is about twice as fast as any, and the smallest. e5 declares no prompt of its own, so "
         "certify adds none; its authors' prefix did not help here.",
-        "The last model is the one to try for other languages. These texts are English, so its gain in "
-        "other languages is not measured here.",
+        "The last model is the one to try for other languages. These texts are English, so its "
+        "gain in other languages is not measured here.",
         "## Beside a retrained head",
         "The same episodes, with the default encoder. Here the frozen classifier is a logistic "
         "head on its embeddings, and the rival is that head trained again with the same examples. "
