@@ -240,7 +240,7 @@ class Cache:
         with self._open() as database:
             database.execute("INSERT INTO encoder VALUES (?)", [encoder.to_json()])
 
-    def truncated(self, keys: Sequence[bytes]) -> dict[bytes, int]:
+    def truncated(self, keys: Iterable[bytes]) -> dict[bytes, int]:
         """For each of these texts that it holds, whether the encoder read only its start."""
         return dict(self._select("truncated", keys))
 
@@ -257,10 +257,11 @@ class Cache:
         with self._open() as database:
             database.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?, ?)", entries)
 
-    def _select(self, column: str, keys: Sequence[bytes]) -> Iterator[tuple[bytes, Any]]:
+    def _select(self, column: str, keys: Iterable[bytes]) -> Iterator[tuple[bytes, Any]]:
+        ordered = sorted(keys)  # so that each page of the index is read once
         with self._open() as database:
-            for start in range(0, len(keys), _AT_ONCE):
-                some = keys[start : start + _AT_ONCE]
+            for start in range(0, len(ordered), _AT_ONCE):
+                some = ordered[start : start + _AT_ONCE]
                 query = f"SELECT key, {column} FROM rows WHERE key IN ({','.join('?' * len(some))})"
                 yield from database.execute(query, some).fetchall()
 

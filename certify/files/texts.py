@@ -19,6 +19,7 @@ from certify.files.values import row_shape
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # see reports/texts.md
 KEY = np.dtype("V16")
 _TEXTS_AT_ONCE = 512  # between saves, and in one task on Dask
+_KEYS_AT_ONCE = 2**16
 
 
 class Messages(Table):
@@ -57,6 +58,8 @@ class Messages(Table):
 
     def embed(self, embedding: Embedding) -> None:
         """Fill the cache with the texts that it lacks."""
+        if self._counted_in_cache():
+            return
         waiting, encoder = deque[list[tuple[bytes, int]]](), self.encoder
         with progress(f"Embedding {self.name}", self.count) as advance:
             pieces = self._missing(waiting, advance)
@@ -69,6 +72,17 @@ class Messages(Table):
                 self._cache.add(keys, encoded)
                 self.truncated += int(np.dot(times, encoded.truncated))
                 advance(sum(times))
+
+    def _counted_in_cache(self) -> bool:
+        """Whether it holds them all. Their keys tell that, so the texts need not be read again."""
+        truncated = 0
+        for at in range(0, self.count, _KEYS_AT_ONCE):
+            times = Counter(self.text_keys[at : at + _KEYS_AT_ONCE].tolist())
+            if len(held := self._cache.truncated(times)) < len(times):
+                return False
+            truncated += sum(times[key] for key, cut in held.items() if cut)
+        self.truncated += truncated
+        return True
 
     def _missing(
         self, waiting: deque[list[tuple[bytes, int]]], advance: Callable[[int], None]
