@@ -150,7 +150,7 @@ def _ridge(gram: Floats, members: Flags, known: int, *, flat: bool) -> _Fit:
     A `flat` score cannot be 0 on all legacy rows, nor 1 on a whole class. So it gets an intercept,
     and a row that is beyond its target has no say.
     """
-    targets = np.where(members, 1, _SIBLING * members.sum(axis=1, keepdims=True) > 0)
+    targets = np.where(members, 1, _SIBLING * members.any(axis=1, keepdims=True))
     squares = gram.diagonal() - 2 * gram.mean(axis=1) + gram.mean()
     scale = max(squares[targets.any(axis=1)].mean(), 1e-9 * gram.diagonal().max())
     noise = scale * np.where(np.arange(len(gram)) < known, _NOISE, _CENTRE_NOISE)

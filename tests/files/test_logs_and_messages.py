@@ -131,7 +131,7 @@ for path in sys.argv[1:]:
 
 def test_any_type_of_column_is_read_without_pandas(tmp_path):
     ticks = pl.Series([1_700_000_000_000_000_001, 1_700_000_000_000_000_002])
-    frame = pl.DataFrame({"e": [[0.5, 1], [2, 3]], "raw": [b"\xff\0", b"b"]}).with_columns(
+    frame = pl.DataFrame({"e": [[0.5, 1.0], [2.0, 3.0]], "raw": [b"\xff\0", b"b"]}).with_columns(
         at=ticks.cast(pl.Datetime("ns")),
         zoned=ticks.cast(pl.Datetime("ns", "UTC")),
         took=ticks.cast(pl.Duration("ns")),

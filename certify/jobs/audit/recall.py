@@ -56,10 +56,8 @@ def estimate(
     """
     sizes = np.bincount(band, minlength=1)
     found, counts = band[asked][missed], np.bincount(band[asked], minlength=len(sizes))
-    weights, rates = (
-        sizes / counts.clip(1),
-        _miss_rates(counts, np.bincount(found, None, len(sizes))),
-    )
+    weights = sizes / counts.clip(1)
+    rates = _miss_rates(counts, np.bincount(found, minlength=len(sizes)))
     misses, spread = weights[found].sum(), (weights * (weights - 1))[found].sum()
     unseen = weights[: found.max(initial=0) + _UNSEEN_BANDS + 1].max() - 1
     caught, share = changed * right / max(1, answered), (right + 2) / (answered + 4)
@@ -75,7 +73,8 @@ def estimate(
     least = max(len(found), misses - _SPREADS * math.sqrt(spread))
     down = math.hypot(middle - recall(caught, most), middle - recall(caught - slack, misses))
     up = math.hypot(middle - recall(caught, least), middle - recall(caught + slack, misses))
-    smooth = recall(caught, len(found) + (sizes - counts) @ rates)  # the range does not trust it
+    unasked = float((sizes - counts) @ rates)
+    smooth = recall(caught, len(found) + unasked)  # the range does not trust it
     return smooth, min(smooth, max(0.0, middle - down)), max(smooth, min(1.0, middle + up))
 
 
