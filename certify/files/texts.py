@@ -57,32 +57,34 @@ class Messages(Table):
         self.truncated = self._table.truncated
 
     def embed(self, embedding: Embedding) -> None:
-        """Fill the cache with the texts that it lacks."""
-        if self._counted_in_cache():
-            return
+        """Fill the cache with the texts that it lacks, and count those that were truncated."""
+        if (truncated := self._truncated_in_cache()) is None:
+            self._fill_cache(embedding)
+            truncated = self._truncated_in_cache()
+        self.truncated = truncated or 0  # if rows have gone again, reading them says so
+
+    def _truncated_in_cache(self) -> int | None:
+        """None if it lacks a text. The keys tell that, so the texts need not be read again."""
+        truncated = 0
+        for at in range(0, self.count, _KEYS_AT_ONCE):
+            times = Counter(self.text_keys[at : at + _KEYS_AT_ONCE].tolist())
+            if len(held := self._cache.truncated(times)) < len(times):
+                return None
+            truncated += sum(times[key] for key, cut in held.items() if cut)
+        return truncated
+
+    def _fill_cache(self, embedding: Embedding) -> None:
         waiting, encoder = deque[list[tuple[bytes, int]]](), self.encoder
         with progress(f"Embedding {self.name}", self.count) as advance:
             pieces = self._missing(waiting, advance)
-            if (first := next(pieces, None)) is None:
+            if (first := next(pieces, None)) is None:  # another run has just embedded them
                 return
             if embedding.workers.dask:
                 announce(encoder.name, encoder.revision, remote=True)
             for encoded in embedding.run(partial(encode, encoder), chain([first], pieces)):
                 keys, times = zip(*waiting.popleft(), strict=True)
                 self._cache.add(keys, encoded)
-                self.truncated += int(np.dot(times, encoded.truncated))
                 advance(sum(times))
-
-    def _counted_in_cache(self) -> bool:
-        """Whether it holds them all. Their keys tell that, so the texts need not be read again."""
-        truncated = 0
-        for at in range(0, self.count, _KEYS_AT_ONCE):
-            times = Counter(self.text_keys[at : at + _KEYS_AT_ONCE].tolist())
-            if len(held := self._cache.truncated(times)) < len(times):
-                return False
-            truncated += sum(times[key] for key, cut in held.items() if cut)
-        self.truncated += truncated
-        return True
 
     def _missing(
         self, waiting: deque[list[tuple[bytes, int]]], advance: Callable[[int], None]
@@ -92,7 +94,6 @@ class Messages(Table):
         for texts in self._texts():
             keys = self.text_keys[start : (start := start + len(texts))].tolist()
             held, times = self._cache.truncated(keys), Counter(keys)
-            self.truncated += sum(times[key] for key, cut in held.items() if cut)
             advance(sum(map(times.__getitem__, held)))
             lacking = {key: text for key, text in zip(keys, texts, strict=True) if key not in held}
             order = sorted(lacking, key=lambda key: len(lacking[key]))
